@@ -1,0 +1,224 @@
+//! rule.yaml: what a controller watches, and what it may own and read.
+
+mod units;
+mod validate;
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+pub use units::{ByteSize, Period};
+
+use crate::{
+    call::HookName,
+    selector::{AnnotationSelector, LabelSelector},
+    yaml::{self, SourceError},
+};
+
+/// A controller's rule.yaml.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Rule {
+    /// The rule's identity, a DNS label. Defaults to the name of its ConfigMap, folder or file.
+    pub name: Option<String>,
+    pub parent: ParentRule,
+    /// The kinds that the hook may return.
+    #[serde(default)]
+    pub children: Vec<ChildRule>,
+    /// The kinds that the hook may look up.
+    #[serde(default)]
+    pub reads: Vec<ReadRule>,
+    /// A file beside the rule, `file:NAME.wasm` in the host's controllers folder, or `oci://REF`.
+    pub module: String,
+    /// A Secret in the host's namespace with credentials for the module's registry.
+    pub pull_secret: Option<String>,
+    /// The hooks of a WASI command, which cannot say for itself. Defaults to `[sync]`.
+    pub hooks: Option<Vec<HookName>>,
+    /// Only parents in these namespaces. Empty means all.
+    #[serde(default)]
+    pub namespaces: Vec<String>,
+    /// Handed to the hook in every request.
+    #[serde(default)]
+    pub config: Map<String, Value>,
+    /// Syncs every parent this often, even if nothing changed.
+    pub resync: Option<Period>,
+    /// The parent's fields that a rolling update rolls out.
+    #[serde(default = "default_revision_fields")]
+    pub revision_fields: Vec<String>,
+    #[serde(default)]
+    pub limits: Limits,
+}
+
+/// The kind that the rule watches.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ParentRule {
+    pub api_version: String,
+    pub kind: Option<String>,
+    /// The plural name, in place of `kind`.
+    pub resource: Option<String>,
+    #[serde(default)]
+    pub label_selector: LabelSelector,
+    #[serde(default)]
+    pub annotation_selector: AnnotationSelector,
+    /// Another controller owns this kind, so the host adds nothing to its status. Always true for built-in kinds.
+    #[serde(default)]
+    pub decorate: bool,
+    /// The parts of the parent that the hook's `patch` may set.
+    #[serde(default = "default_patch")]
+    pub patch: Vec<String>,
+    /// A change to the parent's status alone causes no sync.
+    #[serde(default)]
+    pub ignore_status_changes: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ChildRule {
+    pub api_version: String,
+    pub kind: Option<String>,
+    /// The plural name, in place of `kind`.
+    pub resource: Option<String>,
+    #[serde(default)]
+    pub update: Update,
+    /// Defaults to Never for Namespaces and CRDs, and to WithParent for other kinds.
+    pub deletion: Option<Deletion>,
+    /// The conditions that make a child ready, in place of its kind's default.
+    pub ready_when: Option<Vec<ConditionCheck>>,
+    /// Fields that are set at creation, and never repaired or removed.
+    #[serde(default)]
+    pub set_once: Vec<String>,
+    /// Takes over an object that has a child's name and no controller.
+    #[serde(default)]
+    pub adopt: bool,
+    /// A namespaced parent may own these in other namespaces, or cluster-scoped.
+    #[serde(default)]
+    pub any_namespace: bool,
+    /// The rule runs without this kind until it is installed.
+    #[serde(default)]
+    pub optional: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ReadRule {
+    pub api_version: String,
+    pub kind: Option<String>,
+    /// The plural name, in place of `kind`.
+    pub resource: Option<String>,
+    /// A namespaced parent may look these up in other namespaces.
+    #[serde(default)]
+    pub any_namespace: bool,
+}
+
+/// What happens to a child when the hook's output for it changes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+pub enum Update {
+    #[default]
+    InPlace,
+    Recreate,
+    OnDelete,
+    RollingInPlace,
+    RollingRecreate,
+}
+
+/// What happens to a child when its parent goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+pub enum Deletion {
+    WithParent,
+    AfterFinalize,
+    Never,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ConditionCheck {
+    pub r#type: String,
+    /// Defaults to "True".
+    #[serde(default = "default_condition_status")]
+    pub status: String,
+    pub reason: Option<String>,
+}
+
+/// What one call may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Limits {
+    pub memory: ByteSize,
+    pub timeout: Period,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { memory: ByteSize(64 << 20), timeout: Period(Duration::from_secs(5)) }
+    }
+}
+
+fn default_revision_fields() -> Vec<String> {
+    vec!["spec".into()]
+}
+
+fn default_patch() -> Vec<String> {
+    vec!["metadata.labels".into(), "metadata.annotations".into()]
+}
+
+fn default_condition_status() -> String {
+    "True".into()
+}
+
+impl Rule {
+    /// Reads and checks a rule. `file` names it in errors.
+    pub fn parse(file: &str, bytes: &[u8]) -> Result<Self, SourceError> {
+        let document = yaml::read_one(file, bytes)?;
+        let rule: Self = document.parse()?;
+        validate::rule(&rule).map_err(|fault| document.error_at(&fault.pointer, fault.message))?;
+        Ok(rule)
+    }
+
+    /// Every kind that the rule names: the parent's, the children's, then those it reads.
+    pub fn kind_refs(&self) -> impl Iterator<Item = KindRef<'_>> {
+        std::iter::once(self.parent.kind_ref())
+            .chain(self.children.iter().map(ChildRule::kind_ref))
+            .chain(self.reads.iter().map(ReadRule::kind_ref))
+    }
+}
+
+impl Update {
+    pub fn rolls(self) -> bool {
+        matches!(self, Self::RollingInPlace | Self::RollingRecreate)
+    }
+
+    pub fn recreates(self) -> bool {
+        matches!(self, Self::Recreate | Self::RollingRecreate)
+    }
+}
+
+/// A kind as a rule names it: by `kind` or by `resource`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct KindRef<'a> {
+    pub api_version: &'a str,
+    pub kind: Option<&'a str>,
+    pub resource: Option<&'a str>,
+}
+
+impl std::fmt::Display for KindRef<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}.{}", self.kind.or(self.resource).unwrap_or_default(), self.api_version)
+    }
+}
+
+// The three keys are repeated in each entry because serde cannot both flatten and refuse unknown keys.
+macro_rules! names_a_kind {
+    ($($entry:ty),*) => {$(
+        impl $entry {
+            pub fn kind_ref(&self) -> KindRef<'_> {
+                KindRef { api_version: &self.api_version, kind: self.kind.as_deref(), resource: self.resource.as_deref() }
+            }
+        }
+    )*};
+}
+names_a_kind!(ParentRule, ChildRule, ReadRule);
+
+#[cfg(test)]
+mod tests;

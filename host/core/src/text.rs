@@ -1,0 +1,75 @@
+//! Making other people's text safe and useful in a message.
+
+/// Escapes everything that could start a new log line or drive a terminal.
+pub fn one_line(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    for character in text.chars() {
+        let reorders = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if character.is_control() || reorders {
+            line.extend(character.escape_default());
+        } else {
+            line.push(character);
+        }
+    }
+    line
+}
+
+/// Cuts text to at most `max_bytes`, ending in an ellipsis if anything was lost.
+pub fn clip(text: &str, max_bytes: usize) -> String {
+    if text.len() <= max_bytes {
+        return text.to_owned();
+    }
+    let end = text.floor_char_boundary(max_bytes.saturating_sub('…'.len_utf8()));
+    format!("{}…", &text[..end])
+}
+
+/// Joins the first few items, and counts the rest.
+pub fn first_few(items: &[String], separator: &str) -> String {
+    const SHOWN: usize = 3;
+    if items.len() <= SHOWN {
+        return items.join(separator);
+    }
+    format!("{}{separator}and {} more", items[..SHOWN].join(separator), items.len() - SHOWN)
+}
+
+/// The candidate that `word` is most likely a misspelling of.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = clip(word, 64).to_lowercase();
+    let likeness = |candidate: &str| strsim::jaro_winkler(&word, &candidate.to_lowercase());
+    candidates.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+}
+
+/// Whether `name` is an RFC 1123 label, as the names of rules and namespaces must be.
+pub fn is_dns_label(name: &str) -> bool {
+    let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+    (1..=63).contains(&name.len()) && name.bytes().all(allowed) && !name.starts_with('-') && !name.ends_with('-')
+}
+
+/// Whether the API server could hold an object of this name, of any kind.
+pub fn is_object_name(name: &str) -> bool {
+    (1..=512).contains(&name.len()) && name != "." && name != ".." && !name.contains(['/', '%'])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_are_escaped_and_letters_are_not() {
+        assert_eq!(one_line("é\n\u{1b}[2J\u{202e}"), "é\\n\\u{1b}[2J\\u{202e}");
+    }
+
+    #[test]
+    fn clipping_respects_character_boundaries() {
+        assert_eq!(clip("ééééé", 8), "éé…");
+        assert_eq!(clip("éééé", 8), "éééé");
+    }
+
+    #[test]
+    fn a_name_that_would_change_a_url_is_no_object_name() {
+        for name in ["", ".", "..", "a/b", "a%2fb"] {
+            assert!(!is_object_name(name), "{name}");
+        }
+        assert!(is_object_name("system:node?x"));
+    }
+}

@@ -1,0 +1,253 @@
+//! The one reader of users' YAML and JSON. It reads a file as kubectl does, and remembers lines.
+
+use std::{borrow::Cow, collections::BTreeMap, fmt};
+
+use serde::de::{self, DeserializeOwned, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::{Map, Value};
+use serde_path_to_error::Segment;
+use serde_saphyr::Spanned;
+
+use crate::{limits, text};
+
+/// A fault in a user's file: `FILE:LINE: cause`.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct SourceError {
+    pub file: String,
+    pub line: Option<u64>,
+    pub message: String,
+}
+
+impl SourceError {
+    pub fn new(file: &str, line: Option<u64>, message: impl AsRef<str>) -> Self {
+        Self { file: file.to_owned(), line, message: text::one_line(&text::clip(message.as_ref(), 1000)) }
+    }
+}
+
+impl fmt::Display for SourceError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            Some(line) => write!(f, "{}:{line}: {}", self.file, self.message),
+            None => write!(f, "{}: {}", self.file, self.message),
+        }
+    }
+}
+
+/// One document of a file.
+#[derive(Clone, Debug)]
+pub struct Document {
+    pub file: String,
+    pub value: Value,
+    lines: Lines,
+}
+
+/// Where a value starts, and where those inside it do, by key or index.
+#[derive(Clone, Debug, Default)]
+struct Lines {
+    line: u64,
+    inner: BTreeMap<String, Lines>,
+}
+
+/// Every document of a file that is not empty.
+pub fn read(file: &str, bytes: &[u8]) -> Result<Vec<Document>, SourceError> {
+    let source = decode(file, bytes)?;
+    let options = serde_saphyr::options! {
+        legacy_octal_numbers: true,
+        with_snippet: false,
+        budget: serde_saphyr::budget! {
+            max_depth: limits::NESTING,
+            max_documents: 100_000,
+            max_events: 10_000_000,
+            max_nodes: 5_000_000,
+            enforce_alias_anchor_ratio: false,
+        },
+    };
+    let nodes: Vec<Spanned<Node>> = serde_saphyr::from_multiple_with_options(&source, options).map_err(|error| {
+        let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+        let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
+        SourceError::new(file, error.location().map(|location| location.line()), cause)
+    })?;
+    let documents = nodes.into_iter().map(|node| {
+        let lines = Lines { line: node.referenced.line(), inner: node.value.lines };
+        Document { file: file.to_owned(), value: node.value.value, lines }
+    });
+    Ok(documents.filter(|document| !document.value.is_null()).collect())
+}
+
+/// The only document of a file.
+pub fn read_one(file: &str, bytes: &[u8]) -> Result<Document, SourceError> {
+    let mut documents = read(file, bytes)?.into_iter();
+    match (documents.next(), documents.next()) {
+        (Some(document), None) => Ok(document),
+        (_, Some(second)) => Err(second.error_at("", "a second document starts here; the file must hold only one")),
+        (None, None) => Err(SourceError::new(file, None, "the file is empty")),
+    }
+}
+
+/// A text file as editors and shells save it: UTF-8 or UTF-16, with or without a byte-order mark.
+pub fn decode<'a>(file: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, SourceError> {
+    if bytes.len() > limits::FILE_BYTES {
+        return Err(SourceError::new(
+            file,
+            None,
+            format!("the file is over the limit of {} MiB", limits::FILE_BYTES >> 20),
+        ));
+    }
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, odd_byte) = bytes.as_chunks();
+        let decoded: Result<String, _> = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
+        let decoded = decoded.ok().filter(|_| odd_byte.is_empty());
+        decoded.map(Cow::Owned).ok_or_else(|| SourceError::new(file, None, "the file is not valid UTF-16"))
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => std::str::from_utf8(rest).map(Cow::Borrowed).map_err(|error| {
+            let line = rest[..error.valid_up_to()].iter().filter(|byte| **byte == b'\n').count() + 1;
+            SourceError::new(file, Some(line as u64), "this line is not valid UTF-8; save the file as UTF-8")
+        }),
+    }
+}
+
+impl Document {
+    /// The line of the value at a JSON pointer, or else of the nearest one around it.
+    pub fn line_of(&self, pointer: &str) -> u64 {
+        let mut lines = &self.lines;
+        for key in pointer.split('/').skip(1) {
+            match lines.inner.get(&key.replace("~1", "/").replace("~0", "~")) {
+                Some(inner) => lines = inner,
+                None => break,
+            }
+        }
+        lines.line
+    }
+
+    pub fn error_at(&self, pointer: &str, message: impl AsRef<str>) -> SourceError {
+        SourceError::new(&self.file, Some(self.line_of(pointer)), message)
+    }
+
+    /// Reads the document as a `T`. A key with nothing after it counts as unset, where null is no value for it.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, SourceError> {
+        let mut value = Cow::Borrowed(&self.value);
+        loop {
+            let error = match serde_path_to_error::deserialize(value.as_ref()) {
+                Ok(parsed) => return Ok(parsed),
+                Err(error) => error,
+            };
+            let pointer = pointer_of(error.path());
+            let cause = error.inner().to_string();
+            if cause.starts_with("unknown") || !remove_null(value.to_mut(), &pointer) {
+                let place = if pointer.is_empty() { String::new() } else { format!("{}: ", error.path()) };
+                return Err(self.error_at(&pointer, format!("{place}{}", explain(&cause))));
+            }
+        }
+    }
+}
+
+fn pointer_of(path: &serde_path_to_error::Path) -> String {
+    let keys = path.iter().filter_map(|segment| match segment {
+        Segment::Seq { index } => Some(format!("/{index}")),
+        Segment::Map { key } | Segment::Enum { variant: key } => {
+            Some(format!("/{}", key.replace('~', "~0").replace('/', "~1")))
+        }
+        Segment::Unknown => None,
+    });
+    keys.collect()
+}
+
+fn remove_null(value: &mut Value, pointer: &str) -> bool {
+    let Some((outer, key)) = pointer.rsplit_once('/') else { return false };
+    let Some(Value::Object(map)) = value.pointer_mut(outer) else { return false };
+    map.get(key) == Some(&Value::Null) && map.remove(key).is_some()
+}
+
+/// Rewords one of serde's errors for someone who wrote data, not Rust.
+pub(crate) fn explain(cause: &str) -> String {
+    for (prefix, noun) in [("unknown field `", "key"), ("unknown variant `", "value")] {
+        if let Some((word, expected)) = cause.strip_prefix(prefix).and_then(|rest| rest.rsplit_once("`, expected")) {
+            let nearest = text::nearest(word, expected.split('`').skip(1).step_by(2)).unwrap_or_default();
+            return format!("unknown {noun} `{word}`; did you mean `{nearest}`?");
+        }
+    }
+    let cause = cause
+        .replace("missing field", "missing key")
+        .replace("a sequence", "a list")
+        .replace("type: sequence", "type: list");
+    match cause.split_once("expected struct ") {
+        Some((found, _)) => format!("{found}expected a map"),
+        None if cause.ends_with("expected a string") && (cause.contains("boolean") || cause.contains("integer")) => {
+            format!("{cause}; put it in quotes")
+        }
+        None => cause,
+    }
+}
+
+struct Node {
+    value: Value,
+    lines: BTreeMap<String, Lines>,
+}
+
+impl<'de> de::Deserialize<'de> for Node {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(NodeVisitor)
+    }
+}
+
+struct NodeVisitor;
+
+fn scalar<E>(value: impl Into<Value>) -> Result<Node, E> {
+    Ok(Node { value: value.into(), lines: BTreeMap::new() })
+}
+
+impl<'de> Visitor<'de> for NodeVisitor {
+    type Value = Node;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a value that JSON can hold")
+    }
+
+    fn visit_unit<E>(self) -> Result<Node, E> {
+        scalar(Value::Null)
+    }
+
+    fn visit_none<E>(self) -> Result<Node, E> {
+        scalar(Value::Null)
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Node, E> {
+        scalar(value)
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Node, E> {
+        scalar(value)
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Node, E> {
+        scalar(value)
+    }
+
+    fn visit_f64<E>(self, value: f64) -> Result<Node, E> {
+        scalar(value)
+    }
+
+    fn visit_str<E>(self, value: &str) -> Result<Node, E> {
+        scalar(value)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Node, A::Error> {
+        let (mut items, mut lines) = (Vec::new(), BTreeMap::new());
+        while let Some(item) = access.next_element::<Spanned<Node>>()? {
+            lines.insert(items.len().to_string(), Lines { line: item.referenced.line(), inner: item.value.lines });
+            items.push(item.value.value);
+        }
+        Ok(Node { value: Value::Array(items), lines })
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Node, A::Error> {
+        let (mut map, mut lines) = (Map::new(), BTreeMap::new());
+        while let Some((key, node)) = access.next_entry::<Spanned<String>, Node>()? {
+            lines.insert(key.value.clone(), Lines { line: key.referenced.line(), inner: node.lines });
+            map.insert(key.value, node.value);
+        }
+        Ok(Node { value: Value::Object(map), lines })
+    }
+}
