@@ -1,0 +1,1 @@
+//! Tests of the binary and the guests that need no cluster.
