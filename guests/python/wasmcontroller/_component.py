@@ -1,0 +1,64 @@
+"""Joins the SDK to the bindings that componentize-py generates. Importable only inside a component."""
+
+import contextlib
+import random
+import sys
+from types import ModuleType
+
+from componentize_py_types import Err
+from wit_world.exports import reconcile
+from wit_world.imports import cluster, host
+
+from ._context import ClusterError, InvalidLookupError, Level, UndeclaredLookupError
+from ._dispatch import Failure, dispatch
+
+
+class ComponentHost:
+    """The real host."""
+
+    def log(self, level: Level, message: str) -> None:
+        flush()  # Keeps what was printed in order with what is logged.
+        host.log(host.Level[level.upper()], message)
+
+    def get(self, api_version: str, kind: str, name: str, namespace: str | None) -> str | None:
+        try:
+            found: str | None = cluster.get(api_version, kind, name, namespace)
+        except Err as error:
+            raise _cluster_error(error.value) from None
+        return found
+
+    def list(self, api_version: str, kind: str, options: str) -> str:
+        try:
+            found: str = cluster.list(api_version, kind, options)
+        except Err as error:
+            raise _cluster_error(error.value) from None
+        return found
+
+
+def _cluster_error(error: cluster.LookupError) -> ClusterError:
+    if isinstance(error, cluster.LookupError_Undeclared):
+        return UndeclaredLookupError(error.value)
+    return InvalidLookupError(error.value)
+
+
+def reseed() -> None:
+    """Call before any user code: the generator's state was frozen into the component when it was built."""
+    random.seed(host.random_bytes(32))
+
+
+def flush() -> None:
+    """Call after user code: the instance is dropped without Python's shutdown."""
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(AttributeError, OSError, ValueError):
+            stream.flush()
+
+
+def call(module: ModuleType, hook: str, request: str) -> str:
+    """Runs a hook as the `reconcile` interface wants it."""
+    try:
+        return dispatch(module, hook, request, ComponentHost())
+    except Failure as failure:
+        case = reconcile.Failure_Reject if failure.rejected else reconcile.Failure_Retry
+        raise Err(case(failure.message)) from None
+    finally:
+        flush()

@@ -1,0 +1,37 @@
+"""The helpers that every language has."""
+
+import hashlib
+from typing import NoReturn
+
+from ._documents import Object, Request
+
+
+class Reject(Exception):
+    """The inputs are wrong, so the host does not call again until one of them changes."""
+
+
+def reject(message: str) -> NoReturn:
+    """Ends the call with `Reject`. Any other exception is retried, with backoff."""
+    raise Reject(message)
+
+
+def find_child(request: Request, kind: str, name: str) -> Object | None:
+    """The observed child, if it exists. `kind` is "Deployment" or "Deployment.apps/v1"."""
+    for key, children in request["children"].items():
+        if kind in (key, key.partition(".")[0]) and name in children:
+            return children[name]
+    return None
+
+
+def condition(obj: Object | None, type: str) -> Object | None:
+    """The entry of `status.conditions` that has this type, if there is one."""
+    status = obj.get("status") if obj else None
+    entries = status.get("conditions") if isinstance(status, dict) else None
+    if not isinstance(entries, list):
+        return None
+    return next((entry for entry in entries if isinstance(entry, dict) and entry.get("type") == type), None)
+
+
+def sha256(text: str) -> str:
+    """The digest of the text's UTF-8, in lower-case hex."""
+    return hashlib.sha256(text.encode()).hexdigest()
