@@ -1,1 +1,41 @@
-fn main() {}
+//! `cargo xtask`: the project's chores. Each installs the pinned tools that it lacks.
+
+mod demo;
+mod lint;
+mod shell;
+mod test;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Run the Website example on a throwaway control plane
+    Demo {
+        /// Leave it running, and print its KUBECONFIG
+        #[arg(long)]
+        keep: bool,
+    },
+    /// Check formatting, lints and types
+    Lint,
+    /// Run every test, the end-to-end ones included
+    Test {
+        /// Run only the host's tests whose names contain this
+        filter: Option<String>,
+    },
+}
+
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
+        Task::Demo { keep } => demo::run(keep),
+        Task::Lint => lint::run(),
+        Task::Test { filter } => test::run(filter.as_deref()),
+    };
+    if let Err(error) = outcome {
+        eprintln!("error: {error:#}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
+}

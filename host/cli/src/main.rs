@@ -3,9 +3,8 @@
 mod commands;
 mod logging;
 
-use std::{env, path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::Context;
 use clap::Parser;
 
 /// Runs Kubernetes controllers that are scripts or WebAssembly modules.
@@ -30,9 +29,5 @@ async fn main() -> ExitCode {
 
 /// Where compiled code, pulled modules and the Python engine are kept.
 fn cache_dir() -> anyhow::Result<PathBuf> {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let user_cache = || variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
-    variable("WASMCONTROLLER_CACHE_DIR")
-        .or_else(|| Some(user_cache()?.join("wasmcontroller")))
-        .context("there is no home folder: set WASMCONTROLLER_CACHE_DIR")
+    Ok(wasmcontroller_control_plane::cache_dir()?)
 }

@@ -1,0 +1,101 @@
+//! Certificates for one throwaway control plane.
+
+use std::sync::Arc;
+
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
+    KeyPair, KeyUsagePurpose,
+};
+use rustls::{ClientConfig, RootCertStore, ServerConfig, crypto::CryptoProvider, pki_types::PrivateKeyDer};
+
+use crate::Error;
+
+/// A certificate authority whose key never leaves this process.
+pub struct Authority(CertifiedIssuer<'static, KeyPair>);
+
+/// A certificate and its key.
+pub struct Identity {
+    certificate: rcgen::Certificate,
+    key: KeyPair,
+}
+
+impl Authority {
+    pub fn new(name: &str) -> Result<Self, Error> {
+        let mut params = named(name, &[])?;
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+        Ok(Self(CertifiedIssuer::self_signed(params, KeyPair::generate()?)?))
+    }
+
+    pub fn pem(&self) -> String {
+        self.0.pem()
+    }
+
+    /// A user, as Kubernetes reads a client certificate. The group `system:masters` may do anything.
+    pub fn user(&self, name: &str, group: Option<&str>) -> Result<Identity, Error> {
+        let mut params = named(name, &[])?;
+        if let Some(group) = group {
+            params.distinguished_name.push(DnType::OrganizationName, group);
+        }
+        self.issue(params, ExtendedKeyUsagePurpose::ClientAuth)
+    }
+
+    /// A server with these host names or addresses.
+    pub fn server(&self, hosts: &[&str]) -> Result<Identity, Error> {
+        self.issue(named("server", hosts)?, ExtendedKeyUsagePurpose::ServerAuth)
+    }
+
+    /// Settings for a client that trusts only this authority's servers.
+    pub fn client_tls(&self, user: &Identity) -> Result<Arc<ClientConfig>, Error> {
+        let mut roots = RootCertStore::empty();
+        roots.add(self.0.der().clone())?;
+        let builder = ClientConfig::builder_with_provider(provider());
+        let builder = builder.with_safe_default_protocol_versions()?.with_root_certificates(roots);
+        Ok(builder.with_client_auth_cert(vec![user.certificate.der().clone()], user.key_der())?.into())
+    }
+
+    fn issue(&self, mut params: CertificateParams, purpose: ExtendedKeyUsagePurpose) -> Result<Identity, Error> {
+        params.extended_key_usages = vec![purpose];
+        params.use_authority_key_identifier_extension = true;
+        let key = KeyPair::generate()?;
+        Ok(Identity { certificate: params.signed_by(&key, &self.0)?, key })
+    }
+}
+
+impl Identity {
+    /// The certificate, then the key. Kubernetes reads either from such a file.
+    pub fn pem(&self) -> String {
+        self.certificate_pem() + &self.key_pem()
+    }
+
+    pub fn certificate_pem(&self) -> String {
+        self.certificate.pem()
+    }
+
+    pub fn key_pem(&self) -> String {
+        self.key.serialize_pem()
+    }
+
+    /// Settings for a server that has this identity.
+    pub fn server_tls(&self) -> Result<Arc<ServerConfig>, Error> {
+        let builder = ServerConfig::builder_with_provider(provider());
+        let builder = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
+        Ok(builder.with_single_cert(vec![self.certificate.der().clone()], self.key_der())?.into())
+    }
+
+    fn key_der(&self) -> PrivateKeyDer<'static> {
+        PrivateKeyDer::Pkcs8(self.key.serialize_der().into())
+    }
+}
+
+fn named(name: &str, hosts: &[&str]) -> Result<CertificateParams, Error> {
+    let mut params = CertificateParams::new(hosts.iter().map(|host| host.to_string()).collect::<Vec<_>>())?;
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(DnType::CommonName, name);
+    Ok(params)
+}
+
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, which loopback does not need")]
+fn provider() -> Arc<CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
+}

@@ -1,0 +1,77 @@
+//! The programs' command lines, and the files that these name. Paths are relative to the control plane's folder.
+
+use std::net::SocketAddr;
+
+use super::Options;
+use crate::{Authority, Error};
+
+pub const AUDIT_LOG: &str = "audit.log";
+
+const AUDIT_POLICY: &str = r#"
+apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+rules:
+  - {level: None, users: ["system:apiserver"]}
+  - {level: Metadata}
+"#;
+
+pub fn files(authority: &Authority) -> Result<[(&'static str, String); 7], Error> {
+    // Whoever this one signs may speak for any user, so it is not the authority that signs users.
+    let front_proxy = Authority::new("front-proxy")?;
+    let token_key = rcgen::KeyPair::generate()?;
+    Ok([
+        ("ca.pem", authority.pem()),
+        ("server.pem", authority.server(&["127.0.0.1", "localhost"])?.pem()),
+        ("front-proxy-ca.pem", front_proxy.pem()),
+        ("front-proxy.pem", front_proxy.user("aggregator", None)?.pem()),
+        ("tokens.key", token_key.serialize_pem()),
+        ("tokens.pub", token_key.public_key_pem()),
+        ("audit.yaml", AUDIT_POLICY.to_owned()),
+    ])
+}
+
+/// etcd asks for no credentials, so it listens on sockets in the private folder. It wants their names as HOST:PORT.
+pub fn etcd() -> Vec<String> {
+    words(
+        "--data-dir=etcd --unsafe-no-fsync --enable-grpc-gateway=false
+         --listen-client-urls=unix://etcd-client:0 --advertise-client-urls=unix://etcd-client:0
+         --listen-peer-urls=unix://etcd-peer:0",
+    )
+}
+
+pub fn api_server(address: SocketAddr, options: &Options) -> Vec<String> {
+    let (ip, port) = (address.ip(), address.port());
+    let mut flags = words(&format!(
+        "--etcd-servers=unix://etcd-client:0
+         --bind-address={ip} --advertise-address={ip} --secure-port={port}
+         --tls-cert-file=server.pem --tls-private-key-file=server.pem
+         --client-ca-file=ca.pem --authorization-mode=RBAC
+         --endpoint-reconciler-type=none --service-cluster-ip-range=10.96.0.0/16 --allow-privileged
+         --service-account-issuer=https://kubernetes.default.svc
+         --service-account-key-file=tokens.pub --service-account-signing-key-file=tokens.key
+         --proxy-client-cert-file=front-proxy.pem --proxy-client-key-file=front-proxy.pem
+         --requestheader-client-ca-file=front-proxy-ca.pem --requestheader-allowed-names=aggregator
+         --requestheader-username-headers=X-Remote-User --requestheader-group-headers=X-Remote-Group
+         --requestheader-extra-headers-prefix=X-Remote-Extra-"
+    ));
+    if options.audit {
+        // The size is in megabytes: a reader never sees the file rotated.
+        flags.extend(words(&format!(
+            "--audit-policy-file=audit.yaml --audit-log-path={AUDIT_LOG} --audit-log-maxsize=100000"
+        )));
+    }
+    flags.extend_from_slice(&options.api_server_flags);
+    flags
+}
+
+pub fn controller_manager() -> Vec<String> {
+    words(
+        "--kubeconfig=kubeconfig --leader-elect=false --secure-port=0 --kube-api-qps=500 --kube-api-burst=1000
+         --controllers=garbagecollector,namespace,serviceaccount,clusterrole-aggregation,pvc-protection",
+    )
+}
+
+fn words(text: &str) -> Vec<String> {
+    text.split_whitespace().map(str::to_owned).collect()
+}

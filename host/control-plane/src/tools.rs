@@ -1,0 +1,173 @@
+//! Programs at pinned versions, installed from conda-forge on first use.
+
+use std::{
+    env,
+    fs::{self, File},
+    io::ErrorKind,
+    path::{self, Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use crate::{Error, error::cannot, path_variable};
+
+pub const KUBERNETES: Tool =
+    Tool::new("kubernetes-1.34.3", &["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd=3.4.16"]);
+pub const RUST: Tool = Tool::new("rust-1.96.0", &["rust=1.96.0", "rust-std-wasm32-unknown-unknown=1.96.0"]);
+
+/// Written last, and holds the package list: without it an installation was cut short, or is of other packages.
+const RECEIPT: &str = ".installed";
+
+/// Some conda-forge packages, kept together in `CACHE/tools/NAME`.
+pub struct Tool {
+    name: &'static str,
+    packages: &'static [&'static str],
+}
+
+impl Tool {
+    pub const fn new(name: &'static str, packages: &'static [&'static str]) -> Self {
+        Self { name, packages }
+    }
+
+    /// The path of one of the tool's programs. Installs the tool if the cache lacks it.
+    pub fn program(&self, cache: &Path, program: &str) -> Result<PathBuf, Error> {
+        let bin = self.install(cache, Path::new("micromamba"))?.join("bin");
+        existing(&bin, program, || bin.display().to_string())
+    }
+
+    fn install(&self, cache: &Path, micromamba: &Path) -> Result<PathBuf, Error> {
+        let tools = path::absolute(cache.join("tools")).map_err(cannot("find", cache))?;
+        let prefix = tools.join(self.name);
+        let (receipt, contents) = (prefix.join(RECEIPT), self.packages.join("\n"));
+        let is_installed = || fs::read_to_string(&receipt).is_ok_and(|found| found == contents);
+        if is_installed() {
+            return Ok(prefix);
+        }
+
+        fs::create_dir_all(&tools).map_err(cannot("create", &tools))?;
+        let lock_path = tools.join(".lock");
+        let lock = File::create(&lock_path).map_err(cannot("create", &lock_path))?;
+        lock.lock().map_err(cannot("lock", &lock_path))?;
+        if is_installed() {
+            return Ok(prefix);
+        }
+
+        eprintln!("Installing {} into {}", self.name, prefix.display());
+        // Packages have their prefix written into them, so they cannot be installed elsewhere and then moved.
+        if prefix.exists() {
+            fs::remove_dir_all(&prefix).map_err(cannot("remove", &prefix))?;
+        }
+        let output = Command::new(micromamba)
+            .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"])
+            .arg(&prefix)
+            .args(self.packages)
+            // micromamba shares the lock, in case it outlives this process.
+            .stdin(lock.try_clone().map_err(cannot("share", &lock_path))?)
+            .output()
+            .map_err(|error| match error.kind() {
+                ErrorKind::NotFound => Error::NoMicromamba { tool: self.name.to_owned() },
+                _ => cannot("run", micromamba)(error),
+            })?;
+        if !output.status.success() {
+            let output = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).trim().to_owned();
+            return Err(Error::Install { tool: self.name.to_owned(), output });
+        }
+        fs::write(&receipt, &contents).map_err(cannot("write", &receipt))?;
+        Ok(prefix)
+    }
+}
+
+/// etcd, kube-apiserver, kube-controller-manager or kubectl: from `$KUBEBUILDER_ASSETS` if that is set, else pinned.
+pub fn kubernetes(cache: &Path, program: &str) -> Result<PathBuf, Error> {
+    match path_variable("KUBEBUILDER_ASSETS") {
+        Some(assets) => existing(&assets, program, || format!("{}, which KUBEBUILDER_ASSETS names", assets.display())),
+        None => KUBERNETES.program(cache, program),
+    }
+}
+
+fn existing(folder: &Path, program: &str, place: impl FnOnce() -> String) -> Result<PathBuf, Error> {
+    let found = path::absolute(folder.join(program)).ok().filter(|path| path.is_file());
+    found.ok_or_else(|| Error::NoProgram { program: program.to_owned(), place: place() })
+}
+
+/// A Rust toolchain that can build for `wasm32-unknown-unknown`.
+pub struct GuestRust {
+    pub cargo: PathBuf,
+    pub rustc: PathBuf,
+}
+
+impl GuestRust {
+    /// The user's own toolchain if it has the target, else the pinned one.
+    pub fn find(cache: &Path) -> Result<Self, Error> {
+        let rustc = path_variable("RUSTC").unwrap_or_else(|| "rustc".into());
+        if has_wasm_target(&rustc) {
+            return Ok(Self { cargo: path_variable("CARGO").unwrap_or_else(|| "cargo".into()), rustc });
+        }
+        Ok(Self { cargo: RUST.program(cache, "cargo")?, rustc: RUST.program(cache, "rustc")? })
+    }
+
+    /// `CARGO` and `RUSTC`, for [`Command::envs`].
+    pub fn variables(&self) -> [(&'static str, &Path); 2] {
+        [("CARGO", &self.cargo), ("RUSTC", &self.rustc)]
+    }
+
+    /// This toolchain's cargo, set up to find this toolchain's rustdoc, clippy and rustfmt too.
+    pub fn cargo(&self) -> Command {
+        let mut command = Command::new(&self.cargo);
+        command.envs(self.variables());
+        let bin = self.cargo.parent().filter(|bin| bin.is_absolute()).map(Path::to_owned);
+        let inherited = env::var_os("PATH").unwrap_or_default();
+        if let Ok(path) = env::join_paths(bin.into_iter().chain(env::split_paths(&inherited))) {
+            command.env("PATH", path);
+        }
+        command
+    }
+}
+
+fn has_wasm_target(rustc: &Path) -> bool {
+    Command::new(rustc)
+        .args(["--print", "target-libdir", "--target", "wasm32-unknown-unknown"])
+        .stdin(Stdio::null())
+        .output()
+        .is_ok_and(|output| Path::new(String::from_utf8_lossy(&output.stdout).trim()).is_dir())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TOOL: Tool = Tool::new("tool-1", &["tool=1"]);
+
+    fn cache_with(files: &[(&str, &str)]) -> tempfile::TempDir {
+        let cache = tempfile::tempdir().unwrap();
+        let prefix = cache.path().join("tools/tool-1");
+        fs::create_dir_all(&prefix).unwrap();
+        files.iter().for_each(|(name, text)| fs::write(prefix.join(name), text).unwrap());
+        cache
+    }
+
+    #[test]
+    fn an_installed_tool_needs_no_micromamba() {
+        let cache = cache_with(&[(RECEIPT, "tool=1")]);
+        assert_eq!(
+            TOOL.install(cache.path(), &cache.path().join("absent")).unwrap(),
+            cache.path().join("tools/tool-1")
+        );
+    }
+
+    #[test]
+    fn an_unfinished_or_different_installation_is_started_again() {
+        for left in [("half", ""), (RECEIPT, "tool=0")] {
+            let cache = cache_with(&[left]);
+            let error = TOOL.install(cache.path(), &cache.path().join("absent")).unwrap_err();
+            assert!(error.to_string().starts_with("installing tool-1 needs micromamba"), "{error}");
+            assert!(!cache.path().join("tools/tool-1").exists());
+        }
+    }
+
+    #[test]
+    fn a_failed_installation_leaves_no_receipt() {
+        let cache = cache_with(&[]);
+        assert!(matches!(TOOL.install(cache.path(), Path::new("false")), Err(Error::Install { .. })));
+        assert!(!cache.path().join("tools/tool-1").join(RECEIPT).exists());
+    }
+}
