@@ -1,5 +1,8 @@
 //! The one reader of users' YAML and JSON. It reads a file as kubectl does, and remembers lines.
 
+mod objects;
+mod write;
+
 use std::{borrow::Cow, collections::BTreeMap, fmt};
 
 use serde::de::{self, DeserializeOwned, Deserializer, MapAccess, SeqAccess, Visitor};
@@ -7,6 +10,7 @@ use serde_json::{Map, Value};
 use serde_path_to_error::Segment;
 use serde_saphyr::Spanned;
 
+pub use self::{objects::objects, write::write};
 use crate::{limits, text};
 
 /// A fault in a user's file: `FILE:LINE: cause`.
