@@ -1,1 +1,25 @@
+//! A controller's files, however they arrive: a folder, a ConfigMap, a self-contained module or a registry.
+//!
+//! A [`Source`] is the files as found. It defines a [`Definition`], whose module a [`Loader`] fetches to make a
+//! [`Bundle`].
 
+mod config_map;
+mod definition;
+mod error;
+mod file;
+mod folder;
+mod loader;
+mod sections;
+mod source;
+mod watch;
+
+pub use config_map::RULE_LABEL;
+pub use definition::Definition;
+pub use error::Error;
+pub use loader::{Bundle, Credentials, Loader, Module, Options};
+pub use sections::embed;
+pub use source::Source;
+pub use watch::{Snapshot, watch_folder};
+
+pub const RULE_FILE: &str = "rule.yaml";
+pub const CRD_FILE: &str = "crd.yaml";

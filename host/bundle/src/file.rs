@@ -1,0 +1,109 @@
+//! Reading and decompressing one file, within the size limit.
+
+use std::{
+    fmt::{self, Display},
+    fs,
+    io::Read,
+    path::Path,
+};
+
+use bytes::Bytes;
+use flate2::bufread::MultiGzDecoder;
+use wasmcontroller_core::{digest, limits::MODULE_BYTES};
+
+use crate::Error;
+
+/// A file's content, compared by digest.
+#[derive(Clone)]
+pub struct Blob {
+    pub bytes: Bytes,
+    pub digest: String,
+}
+
+impl Blob {
+    pub fn new(bytes: impl Into<Bytes>) -> Self {
+        let bytes = bytes.into();
+        Self { digest: digest::sha256(&bytes), bytes }
+    }
+}
+
+impl PartialEq for Blob {
+    fn eq(&self, other: &Self) -> bool {
+        self.digest == other.digest
+    }
+}
+
+impl fmt::Debug for Blob {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} bytes, sha256:{}", self.bytes.len(), self.digest)
+    }
+}
+
+/// Reads a regular file of at most `limit` bytes.
+pub fn read(path: &Path, limit: usize) -> Result<Bytes, Error> {
+    let metadata = fs::metadata(path).map_err(|error| Error::io(path, &error))?;
+    // Opening a named pipe would wait for ever.
+    if !metadata.is_file() {
+        return Err(Error::invalid(path.display(), "this is not a regular file"));
+    }
+    if metadata.len() > limit as u64 {
+        return Err(too_large(path.display(), limit));
+    }
+    read_stream(path, limit)
+}
+
+/// Reads anything that can be opened, such as the pipe of a shell's `<(command)`.
+pub fn read_stream(path: &Path, limit: usize) -> Result<Bytes, Error> {
+    let mut bytes = Vec::new();
+    fs::File::open(path)
+        .and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|error| Error::io(path, &error))?;
+    if bytes.len() > limit {
+        return Err(too_large(path.display(), limit));
+    }
+    Ok(bytes.into())
+}
+
+pub fn too_large(place: impl Display, limit: usize) -> Error {
+    Error::invalid(place, format!("the file is over the limit of {} MiB", limit >> 20))
+}
+
+pub fn is_gzip(bytes: &[u8]) -> bool {
+    bytes.starts_with(&[0x1f, 0x8b])
+}
+
+/// The bytes themselves, unless they are gzip.
+pub fn gunzip(place: impl Display, bytes: Bytes) -> Result<Bytes, Error> {
+    if !is_gzip(&bytes) {
+        return Ok(bytes);
+    }
+    let mut plain = Vec::new();
+    if let Err(error) = MultiGzDecoder::new(&*bytes).take(MODULE_BYTES as u64 + 1).read_to_end(&mut plain) {
+        return Err(Error::invalid(place, format!("the gzip data is damaged or cut short: {error}")));
+    }
+    if plain.len() > MODULE_BYTES {
+        let limit = MODULE_BYTES >> 20;
+        return Err(Error::invalid(place, format!("decompressed, the module is over the limit of {limit} MiB")));
+    }
+    plain.shrink_to_fit();
+    Ok(plain.into())
+}
+
+pub fn without_gz(name: &str) -> &str {
+    name.strip_suffix(".gz").unwrap_or(name)
+}
+
+/// `NAME` of `NAME.wasm` or `NAME.wasm.gz`.
+pub fn wasm_stem(name: &str) -> Option<&str> {
+    without_gz(name).strip_suffix(".wasm")
+}
+
+/// The names under which a rule's module may be stored. `pack` compresses a module without editing its rule.
+pub fn module_names(module: &str) -> [String; 2] {
+    [module.to_owned(), format!("{module}.gz")]
+}
+
+/// Whether joining `name` to a folder gives a file in that folder.
+pub fn is_bare_name(name: &str) -> bool {
+    !matches!(name, "" | "." | "..") && !name.contains(['/', '\\', ':']) && !name.contains(char::is_control)
+}
