@@ -1,28 +1,46 @@
-"""The entry point that `wasmcontroller build` gives componentize-py. It wraps the user's hook.py."""
+"""The entry point that `wasmcontroller build` gives componentize-py. It wraps the user's hook file."""
 
 import ast
+import codecs
 import contextlib
 import importlib
-import os.path
 import sys
-
-import hook
+from pathlib import Path
+from types import ModuleType
 
 from wasmcontroller import _component, _dispatch
+
+# `build` shows what follows this, in place of componentize-py's long report.
+FAULT_MARK = "wasmcontroller-fault: "
 
 # A component holds only the modules imported while it is built. The standard library imports these on first use.
 IMPORTED_LATE = ("_strptime", "encodings.ascii", "encodings.idna", "encodings.latin_1", "encodings.utf_16")
 
 
-def late_imports() -> set[str]:
-    """Those, and the imports inside the user's functions."""
-    folder = os.path.dirname(hook.__file__) + os.sep
+def read_source(file: Path) -> str | bytes:
+    """Python reads every encoding that editors save in, except UTF-16."""
+    data = file.read_bytes()
+    return data.decode("utf-16") if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else data
+
+
+def load(file: Path) -> ModuleType:
+    """Runs the file as the module `hook`, whatever its name, or ends the build with the line at fault."""
+    module = sys.modules["hook"] = ModuleType("hook")
+    module.__file__ = str(file)
+    try:
+        exec(compile(read_source(file), file, "exec"), module.__dict__)
+    except Exception as error:
+        raise SystemExit(f"{FAULT_MARK}{_dispatch.describe(error, str(file))}") from None
+    return module
+
+
+def late_imports(folder: Path) -> set[str]:
+    """`IMPORTED_LATE`, and the imports inside the user's functions."""
     names = set(IMPORTED_LATE)
     for module in list(sys.modules.values()):
-        file = getattr(module, "__file__", None) or ""
-        if file.startswith(folder) and file.endswith(".py"):
-            with open(file, "rb") as source:
-                nodes = list(ast.walk(ast.parse(source.read())))
+        file = Path(getattr(module, "__file__", None) or "")
+        if file.is_relative_to(folder) and file.suffix == ".py":
+            nodes = list(ast.walk(ast.parse(read_source(file))))
             names.update(alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names)
             for node in nodes:
                 if isinstance(node, ast.ImportFrom) and node.module and not node.level:
@@ -30,7 +48,13 @@ def late_imports() -> set[str]:
     return names
 
 
-for late_import in sorted(late_imports()):
+# The user's folder follows this one on the path, and `build` leaves the hook's file name here.
+HERE = Path(__file__).parent
+HOOK_FILE = Path(sys.path[sys.path.index(str(HERE)) + 1], (HERE / "hook-file").read_text(encoding="utf-8"))
+
+sys.dont_write_bytecode = True
+hook = load(HOOK_FILE)
+for late_import in sorted(late_imports(HOOK_FILE.parent)):
     with contextlib.suppress(ImportError):  # The hook may guard the import, or never reach it.
         importlib.import_module(late_import)
 

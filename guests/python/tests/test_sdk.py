@@ -16,7 +16,7 @@ def load(source):
 
 def run(body):
     module = load(f"import json, sys\ndef sync(request, context):\n    {body}\n")
-    return dispatch(module, "sync", '{"parent": {"n": 9007199254740993}, "later": 1}', FakeContext()._host)
+    return dispatch(module, "sync", '{"parent": {"n": 9007199254740993}, "later": 1}', None)
 
 
 def config_map(name, namespace, **labels):
@@ -95,5 +95,6 @@ class Fake(unittest.TestCase):
 
     def test_logs_are_kept(self):
         context = FakeContext()
-        context.log(1, "warn")
-        self.assertEqual(context.logs, [("warn", "1")])
+        context.log.warn(1, "a")
+        context.log("b")
+        self.assertEqual(context.logs, [("warn", "1 a"), ("info", "b")])

@@ -58,18 +58,36 @@ class Cluster:
         return found
 
 
+class Log:
+    """Adds a line to the host's log, joining values as `print` does. Calling it is the same as `info`."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+
+    def debug(self, *values: object) -> None:
+        self._write("debug", values)
+
+    def info(self, *values: object) -> None:
+        self._write("info", values)
+
+    def warn(self, *values: object) -> None:
+        self._write("warn", values)
+
+    def error(self, *values: object) -> None:
+        self._write("error", values)
+
+    __call__ = info
+
+    def _write(self, level: Level, values: tuple[object, ...]) -> None:
+        self._host.log(level, encodable(" ".join(map(str, values))))
+
+
 class Context:
     """What a hook can reach outside its request."""
 
     def __init__(self, host: Host) -> None:
-        self._host = host
         self.cluster = Cluster(host)
-
-    def log(self, message: object, level: Level = "info") -> None:
-        """Adds a line to the host's log."""
-        if level not in ("debug", "info", "warn", "error"):
-            raise ValueError(f"the level must be debug, info, warn or error, not {level!r}")
-        self._host.log(level, encodable(str(message)))
+        self.log = Log(host)
 
     reject = staticmethod(_helpers.reject)
     find_child = staticmethod(_helpers.find_child)

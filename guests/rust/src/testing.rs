@@ -64,7 +64,7 @@ impl FakeHost {
         self.logs.borrow().clone()
     }
 
-    fn visible(&self, version: &str, kind: &str, namespace: Option<&str>) -> impl Iterator<Item = &Value> {
+    fn visible<'a>(&'a self, version: &str, kind: &str, namespace: Option<&str>) -> impl Iterator<Item = &'a Value> {
         let wanted = namespace.or(self.namespace.as_deref()).unwrap_or("default");
         self.objects.iter().filter(move |object| {
             let in_scope = wanted == "*" || object["metadata"]["namespace"].as_str().is_none_or(|own| own == wanted);
