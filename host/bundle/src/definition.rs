@@ -13,6 +13,7 @@ use wasmcontroller_core::{
 use crate::{
     CRD_FILE, Error, RULE_FILE, Source,
     file::{self, Blob},
+    oci,
     source::Files,
 };
 
@@ -88,7 +89,7 @@ fn locate(files: &Files, module: &str, rule: &Document) -> Result<Location, Erro
         return Ok(Location::Here { name, blob });
     }
     if let Some(reference) = module.strip_prefix("oci://") {
-        return reference.parse().map(Location::Registry).map_err(|error| fault(format!("{error}")));
+        return oci::parse(reference).map(Location::Registry).map_err(fault);
     }
     if let Some(name) = module.strip_prefix("file:") {
         if !file::is_bare_name(name) || file::wasm_stem(name).is_none() {

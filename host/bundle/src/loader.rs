@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 use wasmcontroller_core::{digest, limits};
 
-use crate::{Definition, Error, RULE_FILE, definition::Location, file, folder, sections, source};
+use crate::{Credentials, Definition, Error, RULE_FILE, definition::Location, file, folder, oci, sections, source};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -18,15 +18,6 @@ pub struct Options {
     pub registries: Vec<String>,
     /// The registries that are reached without TLS.
     pub plain_http: Vec<String>,
-}
-
-/// Where to look for a registry's password.
-#[derive(Clone)]
-pub enum Credentials {
-    /// The Docker config of the user who runs this process.
-    Docker,
-    /// This Secret, as the API server returns it, and then the Docker config.
-    PullSecret(Value),
 }
 
 /// A controller, complete.
@@ -44,7 +35,7 @@ pub struct Bundle {
 pub struct Module {
     /// Its extension tells a script's language. It never ends in `.gz`.
     pub file_name: String,
-    /// Decompressed, and without the sections that hold a rule and CRDs.
+    /// Decompressed. In a [`Bundle`], it lacks the sections that hold a rule and CRDs.
     pub bytes: Bytes,
 }
 
@@ -64,26 +55,35 @@ impl Loader {
         Self { options: Arc::new(options) }
     }
 
-    pub async fn load(&self, definition: &Definition, _credentials: Credentials) -> Result<Bundle, Error> {
+    pub async fn load(&self, definition: &Definition, credentials: Credentials) -> Result<Bundle, Error> {
         let (definition, options) = (definition.clone(), self.options.clone());
-        match definition.location.clone() {
-            Location::Here { name, blob } => {
-                let place = definition.source.0.place(&name);
-                blocking(move || bundle(definition, &place, &name, blob.bytes, None)).await
-            }
-            Location::ControllersDir(name) => blocking(move || load_file(&options, definition, &name)).await,
-            Location::Registry(reference) => Err(Error::invalid(reference, "this build cannot pull")),
-        }
+        let pulled = match &definition.location {
+            Location::Registry(reference) => Some(oci::pull(&options, reference, credentials).await?),
+            _ => None,
+        };
+        blocking(move || {
+            let oci_digest = pulled.as_ref().map(|pulled| pulled.digest.clone());
+            let module = match &definition.location {
+                Location::Here { name, blob } => {
+                    unwrap_module(&definition.source.0.place(name), name, blob.bytes.clone())
+                }
+                Location::ControllersDir(name) => load_file(&options, &definition, name),
+                Location::Registry(_) => {
+                    let stored = pulled.map(|pulled| pulled.module).unwrap_or_default();
+                    unwrap_module(&definition.rule.module, &format!("{}.wasm", definition.name), stored)
+                }
+            }?;
+            Ok(Bundle { revision: revision(&definition, &module), definition, module, oci_digest })
+        })
+        .await?
     }
 }
 
-pub(crate) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
-) -> Result<T, Error> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| Error::unavailable("loading the controller", error))?
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Error::unavailable("loading the controller", error))
 }
 
-fn load_file(options: &Options, definition: Definition, name: &str) -> Result<Bundle, Error> {
+fn load_file(options: &Options, definition: &Definition, name: &str) -> Result<Module, Error> {
     let Some(dir) = &options.controllers_dir else {
         let cause = format!("file:{name} is in the controllers folder, and none is given: pass --controllers DIR");
         return Err(Error::invalid(definition.source.0.place(RULE_FILE), cause));
@@ -93,22 +93,15 @@ fn load_file(options: &Options, definition: Definition, name: &str) -> Result<Bu
         return Err(Error::unavailable(dir.display(), format!("there is no {name}; {listing}")));
     };
     let bytes = file::read(&path, limits::MODULE_BYTES)?;
-    bundle(definition, &source::shown(&path), name, bytes, None)
+    unwrap_module(&source::shown(&path), name, bytes)
 }
 
-fn bundle(
-    definition: Definition,
-    place: &str,
-    name: &str,
-    stored: Bytes,
-    oci_digest: Option<String>,
-) -> Result<Bundle, Error> {
+pub(crate) fn unwrap_module(place: &str, name: &str, stored: Bytes) -> Result<Module, Error> {
     let mut bytes = file::gunzip(place, stored)?;
     if sections::is_wasm(&bytes) || file::wasm_stem(name).is_some() {
         bytes = sections::split(place, bytes)?.code;
     }
-    let module = Module { file_name: file::without_gz(name).to_owned(), bytes };
-    Ok(Bundle { revision: revision(&definition, &module), definition, module, oci_digest })
+    Ok(Module { file_name: file::without_gz(name).to_owned(), bytes })
 }
 
 /// Users commit this digest, in `deleteGuard.approve`, so its recipe must never change.

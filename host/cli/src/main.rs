@@ -1,6 +1,7 @@
 //! The `wasmcontroller` binary.
 
 mod commands;
+mod controller;
 mod logging;
 
 use std::{path::PathBuf, process::ExitCode};

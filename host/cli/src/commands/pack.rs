@@ -1,0 +1,28 @@
+//! `wasmcontroller pack`: a controller's ConfigMap.
+
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use wasmcontroller_bundle::{Source, pack};
+use wasmcontroller_core::yaml;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A folder, a rule's ConfigMap manifest or a self-contained module
+    controller: PathBuf,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let packed = pack(&Source::from_path(&args.controller)?.define()?)?;
+    if packed.needs_server_side {
+        eprintln!(
+            "note: apply this with `kubectl apply --server-side`. Plain `kubectl apply` keeps a copy in an annotation, \
+             which holds only 256 KiB"
+        );
+    }
+    io::stdout().write_all(yaml::write(&packed.config_map).as_bytes())?;
+    Ok(ExitCode::SUCCESS)
+}

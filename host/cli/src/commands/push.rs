@@ -1,0 +1,27 @@
+//! `wasmcontroller push`: a module to a registry.
+
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use wasmcontroller_bundle::{module_to_push, push};
+
+use crate::controller::RegistryArgs;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A WebAssembly module, or a controller that has one
+    controller: PathBuf,
+    /// Where to put it: REGISTRY/REPOSITORY:TAG
+    reference: String,
+    #[command(flatten)]
+    registry: RegistryArgs,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let pinned = push(&module_to_push(&args.controller)?, &args.reference, &args.registry.plain_http).await?;
+    writeln!(io::stdout(), "{pinned}")?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,45 @@
+//! From a CONTROLLER argument to its files and its hook.
+
+use std::path::{Path, PathBuf};
+
+use wasmcontroller_bundle::{Bundle, Credentials, Loader, Options, Source};
+
+/// How to reach registries.
+#[derive(clap::Args, Clone, Default)]
+pub struct RegistryArgs {
+    /// Reach this registry (HOST[:PORT]) without TLS. May be repeated
+    #[arg(long, value_name = "REGISTRY", value_parser = registry_name)]
+    pub plain_http: Vec<String>,
+}
+
+/// Where a rule's module may be, other than beside it.
+#[derive(clap::Args, Clone, Default)]
+pub struct ModuleArgs {
+    /// The folder of `file:` modules [default: the one that holds CONTROLLER]
+    #[arg(long, value_name = "DIR")]
+    pub controllers: Option<PathBuf>,
+    #[command(flatten)]
+    pub registry: RegistryArgs,
+}
+
+/// Checks a flag's value that names a registry, and perhaps a path in it.
+pub fn registry_name(text: &str) -> Result<String, String> {
+    let allowed = |character: char| character.is_ascii_alphanumeric() || ".-_:/".contains(character);
+    if !text.starts_with(char::is_alphanumeric) || text.contains("://") || !text.chars().all(allowed) {
+        return Err("write it as in a module's reference, such as localhost:5000 or registry.example.com/team".into());
+    }
+    Ok(text.to_owned())
+}
+
+/// Reads a controller and fetches its module. With no cluster there is no pull Secret, so the Docker config serves.
+pub async fn read(controller: &Path, args: &ModuleArgs) -> anyhow::Result<Bundle> {
+    let definition = Source::from_path(controller)?.define()?;
+    let around = || Some(std::path::absolute(definition.source().origin()).ok()?.parent()?.to_owned());
+    let loader = Loader::new(Options {
+        cache_dir: crate::cache_dir()?,
+        controllers_dir: args.controllers.clone().or_else(around),
+        registries: Vec::new(),
+        plain_http: args.registry.plain_http.clone(),
+    });
+    Ok(loader.load(&definition, Credentials::Docker).await?)
+}
