@@ -64,12 +64,13 @@ impl FakeHost {
         self.logs.borrow().clone()
     }
 
-    fn visible<'a>(&'a self, version: &str, kind: &str, namespace: Option<&str>) -> impl Iterator<Item = &'a Value> {
+    fn visible(&self, version: &str, kind: &str, namespace: Option<&str>) -> Vec<&Value> {
         let wanted = namespace.or(self.namespace.as_deref()).unwrap_or("default");
-        self.objects.iter().filter(move |object| {
+        let is_visible = |object: &&Value| {
             let in_scope = wanted == "*" || object["metadata"]["namespace"].as_str().is_none_or(|own| own == wanted);
             in_scope && object["apiVersion"] == version && object["kind"] == kind
-        })
+        };
+        self.objects.iter().filter(is_visible).collect()
     }
 }
 
@@ -88,7 +89,7 @@ impl Host for FakeHost {
     }
 
     fn get(&self, version: &str, kind: &str, name: &str, ns: Option<&str>) -> Result<Option<String>, LookupError> {
-        Ok(self.visible(version, kind, ns).find(|object| object["metadata"]["name"] == name).map(Value::to_string))
+        Ok(self.visible(version, kind, ns).into_iter().find(|object| object["metadata"]["name"] == name).map(Value::to_string))
     }
 
     fn list(&self, version: &str, kind: &str, options: &str) -> Result<String, LookupError> {
@@ -97,7 +98,7 @@ impl Host for FakeHost {
         let labels = equal_labels(selector)
             .unwrap_or_else(|| panic!("FakeHost selects by equal labels only, not by {selector}"));
         let selected = |object: &&Value| labels.iter().all(|(key, value)| object["metadata"]["labels"][key] == *value);
-        let found: Vec<_> = self.visible(version, kind, options["namespace"].as_str()).filter(selected).collect();
+        let found: Vec<_> = self.visible(version, kind, options["namespace"].as_str()).into_iter().filter(selected).collect();
         Ok(json!(found).to_string())
     }
 }
