@@ -4,6 +4,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{Context, Request, Response, Result, reject};
 
+/// Public only for `export!`.
 pub fn dispatch<P: DeserializeOwned, C: DeserializeOwned>(
     hook: impl FnOnce(Request<P, C>, &Context) -> Result<Response>,
     request: &str,

@@ -3,6 +3,8 @@
 mod commands;
 mod controller;
 mod logging;
+mod scaffold;
+mod toolchain;
 
 use std::{path::PathBuf, process::ExitCode};
 

@@ -1,5 +1,7 @@
 //! One thin file a command.
 
+mod build;
+mod new;
 mod pack;
 mod push;
 
@@ -7,6 +9,10 @@ use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Write a working controller: a rule, a CRD, a sample parent and a hook
+    New(new::Args),
+    /// Compile a controller to one module that holds its rule and CRDs
+    Build(build::Args),
     /// Print the ConfigMap that delivers a controller
     Pack(pack::Args),
     /// Publish a module to an OCI registry
@@ -16,6 +22,8 @@ pub enum Command {
 impl Command {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::New(args) => new::run(args).await,
+            Self::Build(args) => build::run(args).await,
             Self::Pack(args) => pack::run(args).await,
             Self::Push(args) => push::run(args).await,
         }

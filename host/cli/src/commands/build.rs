@@ -1,0 +1,30 @@
+use std::{path::PathBuf, process::ExitCode};
+
+use wasmcontroller_core::text::one_line;
+
+use crate::toolchain::{self, Project};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The controller's folder
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+    /// Where to write the module [default: the rule's `module` if that is a .wasm, else NAME.wasm beside the rule]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let project = Project::read(&args.dir)?;
+    if project.is_javascript() {
+        let advice = format!("there is nothing to compile: the host runs {} as it is", one_line(&project.rule.module));
+        // A script that asked for a file must not go on as if it had one.
+        anyhow::ensure!(args.output.is_none(), "{advice}; `wasmcontroller pack` makes one file of it");
+        eprintln!("{advice}");
+        return Ok(ExitCode::SUCCESS);
+    }
+    let output = args.output.unwrap_or_else(|| project.default_output());
+    toolchain::build(&project, &output).await?;
+    println!("{}", output.display());
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,59 @@
+//! The SDKs and templates that the binary carries, since none is published.
+
+/// Paths and contents.
+pub type Files = &'static [(&'static str, &'static str)];
+
+macro_rules! guest_files {
+    ($folder:literal: $($name:literal),+ $(,)?) => {
+        &[$(($name, include_str!(concat!("../../../../guests/", $folder, "/", $name)))),+]
+    };
+}
+
+pub const WIT: &str = include_str!("../../../../wit/controller.wit");
+
+pub const GITIGNORE: &str = include_str!("../../../../guests/templates/common/gitignore");
+pub const MANIFESTS: Files = guest_files!("templates/common": "rule.yaml", "crd.yaml", "sample.yaml");
+pub const JS_TEMPLATE: Files = guest_files!("templates/js": "hook.js");
+pub const TS_TEMPLATE: Files = guest_files!("templates/ts": "hook.ts");
+pub const PYTHON_TEMPLATE: Files = guest_files!("templates/python": "hook.py", "test_hook.py");
+pub const GO_TEMPLATE: Files = guest_files!("templates/go": "go.mod", "hook.go", "hook_test.go");
+pub const RUST_TEMPLATE: Files = guest_files!("templates/rust": "Cargo.toml", "Cargo.lock", "src/lib.rs");
+
+pub const JAVASCRIPT_TYPES: Files = &[];
+
+pub const PYTHON_SDK: Files = guest_files!("python":
+    "wasmcontroller/__init__.py",
+    "wasmcontroller/_context.py",
+    "wasmcontroller/_documents.py",
+    "wasmcontroller/_helpers.py",
+    "wasmcontroller/py.typed",
+    "wasmcontroller/testing.py",
+);
+/// What `build` adds to the SDK.
+pub const PYTHON_RUNTIME: Files =
+    guest_files!("python": "compiled.py", "wasmcontroller/_component.py", "wasmcontroller/_dispatch.py");
+
+pub const GO_SDK: Files = guest_files!("go":
+    "abi_wasip1.go",
+    "context.go",
+    "documents.go",
+    "fake.go",
+    "go.mod",
+    "helpers.go",
+    "hook.go",
+    "memory_wasip1.go",
+);
+
+pub const RUST_SDK: Files = guest_files!("rust":
+    "Cargo.toml",
+    "src/component.rs",
+    "src/context.rs",
+    "src/dispatch.rs",
+    "src/error.rs",
+    "src/helpers.rs",
+    "src/lib.rs",
+    "src/request.rs",
+    "src/response.rs",
+    "src/testing.rs",
+    "wit/controller.wit",
+);
