@@ -2,11 +2,30 @@
 //!
 //! Nothing here has a client, a runtime or a clock, so every command shares it.
 
+pub mod action;
 pub mod call;
 pub mod digest;
+pub mod driver;
+pub mod fields;
+pub mod json;
+pub mod kind;
 pub mod limits;
+pub mod lookup;
+pub mod marks;
+pub mod object;
+pub mod observed;
+mod path;
+pub mod plan;
+pub mod problem;
 mod quantity;
+mod readiness;
+pub mod repair;
+pub mod request;
+pub mod resolved;
+pub mod response;
+mod revision;
 pub mod rule;
 pub mod selector;
+pub mod status_schema;
 pub mod text;
 pub mod yaml;

@@ -1,0 +1,64 @@
+use serde_json::json;
+
+use super::*;
+
+fn set(value: Value) -> FieldSet {
+    serde_json::from_value(value).unwrap()
+}
+
+fn lost(fields: Value, sent: Value, stored: Value) -> Option<String> {
+    set(fields).first_lost(&json::into_map(sent), &stored)
+}
+
+#[test]
+fn an_owned_value_is_trusted_however_it_was_stored() {
+    assert_eq!(lost(json!({"f:image": {}}), json!({"image": "a", "none": []}), json!({"image": "mirror/a"})), None);
+}
+
+#[test]
+fn a_keyed_item_is_found_though_part_of_its_key_was_defaulted() {
+    let fields = json!({"f:ports": {
+        r#"k:{"port":53,"protocol":"TCP"}"#: {".": {}, "f:port": {}, "f:name": {}},
+        r#"k:{"port":53,"protocol":"SCTP"}"#: {".": {}, "f:port": {}, "f:protocol": {}},
+    }});
+    let sent = |port| json!({"ports": [{"port": port, "name": "dns"}, {"port": 53, "protocol": "SCTP"}]});
+    assert_eq!(lost(fields.clone(), sent(53), json!({})), None);
+    assert_eq!(lost(fields, sent(54), json!({})), Some(".ports[0]".into()));
+}
+
+#[test]
+fn a_schemaless_map_that_lost_its_only_key_is_compared_by_value() {
+    let check = |stored| lost(json!({"f:a": {}}), json!({"a": {"b": 1}}), json!({"a": {"b": stored}}));
+    assert_eq!((check(1), check(2)), (None, Some(".a.b".into())));
+}
+
+#[test]
+fn reordered_init_containers_are_drift_and_an_injected_one_is_not() {
+    let item = json!({".": {}, "f:name": {}});
+    let fields = json!({"f:initContainers": {r#"k:{"name":"a"}"#: item, r#"k:{"name":"b"}"#: item}});
+    let pod =
+        |names: &[&str]| json!({"initContainers": names.iter().map(|name| json!({"name": name})).collect::<Value>()});
+    assert_eq!(lost(fields.clone(), pod(&["a", "b"]), pod(&["x", "a", "b"])), None);
+    assert_eq!(lost(fields, pod(&["a", "b"]), pod(&["b", "a"])), Some(".initContainers".into()));
+}
+
+#[test]
+fn extraction_leaves_out_what_others_own() {
+    let fields = set(json!({"f:a": {}, "f:list": {r#"k:{"type":"Ours"}"#: {".": {}, "f:type": {}}}}));
+    let stored = json!({"a": [1], "b": 2, "list": [{"type": "Theirs"}, {"type": "Ours", "added": true}]});
+    assert_eq!(Value::Object(fields.extract(&stored)), json!({"a": [1], "list": [{"type": "Ours"}]}));
+}
+
+#[test]
+fn adoption_takes_neither_finalizers_nor_what_kubernetes_set() {
+    let entry = |manager, fields| json!({"manager": manager, "apiVersion": "v1", "fieldsV1": fields});
+    let finalizers = json!({"f:metadata": {"f:finalizers": {r#"v:"x""#: {}}}});
+    let mut creator = finalizers.clone();
+    creator["f:data"] = json!({"f:old": {}});
+    let system = entry("kube-controller-manager", json!({"f:spec": {"f:volumeName": {}}}));
+
+    let result = take_over(&[entry("helm", creator), system.clone()], &Takeover::Everything, "wasmcontroller/r", "v1");
+
+    assert_eq!(result[..2], [entry("helm", finalizers), system]);
+    assert_eq!(result[2]["fieldsV1"]["f:data"], json!({"f:old": {}}));
+}

@@ -1,0 +1,211 @@
+//! An observed object: compact JSON beside its parsed metadata.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{
+    Value,
+    value::{RawValue, to_raw_value},
+};
+
+use crate::{
+    fields::FieldSet,
+    kind::{Address, Kind},
+    marks,
+    selector::Labels,
+};
+
+#[derive(Debug)]
+pub struct Object {
+    pub address: Address,
+    pub meta: Meta,
+    /// Without managedFields.
+    json: Box<RawValue>,
+    /// The managedFields entries of rules. Other managers' are dropped, as they are most of an object's size.
+    managers: Vec<Manager>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Meta {
+    pub uid: String,
+    pub resource_version: String,
+    pub generation: Option<i64>,
+    pub creation_timestamp: Option<String>,
+    pub deletion_timestamp: Option<String>,
+    pub deletion_grace_period_seconds: Option<i64>,
+    pub labels: Labels,
+    pub annotations: Labels,
+    pub finalizers: Vec<String>,
+    pub owner_references: Vec<OwnerReference>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OwnerReference {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+    pub uid: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub controller: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub block_owner_deletion: Option<bool>,
+}
+
+#[derive(Debug, Deserialize)]
+struct Manager {
+    #[serde(default)]
+    manager: String,
+    #[serde(default)]
+    operation: String,
+    #[serde(default)]
+    subresource: String,
+    #[serde(rename = "fieldsV1")]
+    fields: Option<Box<RawValue>>,
+}
+
+/// Which of an object's two halves a write goes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Main,
+    Status,
+}
+
+type RawMap<'a> = BTreeMap<String, &'a RawValue>;
+
+impl Object {
+    /// Only the metadata is parsed, so no body is too deep or too odd to cache.
+    pub fn parse(kind: &Arc<Kind>, json: &str) -> serde_json::Result<Self> {
+        let mut top: RawMap<'_> = serde_json::from_str(json)?;
+        let raw_metadata = top.get("metadata").map_or("{}", |raw| raw.get());
+        let mut metadata: RawMap<'_> = serde_json::from_str(raw_metadata)?;
+        let mut meta: Meta = serde_json::from_str(raw_metadata)?;
+        // kubectl's copy of the whole object would otherwise be held even by a watch of metadata.
+        if let Some(copy) = meta.annotations.get_mut("kubectl.kubernetes.io/last-applied-configuration") {
+            *copy = String::new();
+        }
+
+        let entries = metadata.remove("managedFields").map_or("[]", RawValue::get);
+        let mut managers: Vec<Manager> = serde_json::from_str(entries)?;
+        managers.retain(|entry| entry.manager.starts_with(marks::MANAGER_PREFIX));
+        managers.shrink_to_fit();
+
+        let text = |key| metadata.get(key).map(|raw| serde_json::from_str::<String>(raw.get())).transpose();
+        let address = Address::new(kind, text("namespace")?.as_deref(), &text("name")?.unwrap_or_default());
+
+        // The items of a list of a built-in kind come without their type.
+        let replaced = [
+            ("apiVersion", to_raw_value(&kind.api_version)?),
+            ("kind", to_raw_value(&kind.kind)?),
+            ("metadata", to_raw_value(&metadata)?),
+        ];
+        top.extend(replaced.iter().map(|(key, raw)| (key.to_string(), &**raw)));
+        Ok(Self { address, meta, json: to_raw_value(&top)?, managers })
+    }
+
+    pub fn from_value(kind: &Arc<Kind>, value: &Value) -> serde_json::Result<Self> {
+        Self::parse(kind, &value.to_string())
+    }
+
+    /// The same object with no body, for caches that follow only metadata.
+    pub fn metadata_only(&self) -> Self {
+        let json = RawValue::NULL.to_owned();
+        Self { address: self.address.clone(), meta: self.meta.clone(), json, managers: Vec::new() }
+    }
+
+    pub fn json(&self) -> &RawValue {
+        &self.json
+    }
+
+    /// The parsed body, or null if it is nested too deeply to parse.
+    pub fn value(&self) -> Value {
+        serde_json::from_str(self.json.get()).unwrap_or_default()
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.meta.deletion_timestamp.is_some()
+    }
+
+    pub fn has_finalizer(&self, finalizer: &str) -> bool {
+        self.meta.finalizers.iter().any(|held| held == finalizer)
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.meta.annotations.get(key).map(String::as_str)
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.meta.labels.get(key).map(String::as_str)
+    }
+
+    pub fn controller(&self) -> Option<&OwnerReference> {
+        self.meta.owner_references.iter().find(|owner| owner.controller == Some(true))
+    }
+
+    pub fn has_manager(&self, manager: &str) -> bool {
+        self.managers.iter().any(|entry| entry.manager == manager)
+    }
+
+    /// The fields that `manager` applied and that nobody has changed since.
+    pub fn applied_fields(&self, manager: &str, part: Part) -> FieldSet {
+        let subresource = if part == Part::Status { "status" } else { "" };
+        self.managers
+            .iter()
+            .find(|entry| entry.manager == manager && entry.operation == "Apply" && entry.subresource == subresource)
+            .and_then(|entry| serde_json::from_str(entry.fields.as_ref()?.get()).ok())
+            .unwrap_or_default()
+    }
+
+    /// Whether nothing but status differs, where the metadata can tell.
+    pub fn same_apart_from_status(&self, other: &Self) -> bool {
+        let versionless = |meta: &Meta| Meta { resource_version: String::new(), ..meta.clone() };
+        if versionless(&self.meta) != versionless(&other.meta) {
+            return false;
+        }
+        if self.meta.generation.is_some() {
+            return true;
+        }
+        fn body(object: &Object) -> Option<Vec<(String, &str)>> {
+            let mut top: RawMap<'_> = serde_json::from_str(object.json.get()).ok()?;
+            top.retain(|key, _| key != "status" && key != "metadata");
+            Some(top.into_iter().map(|(key, raw)| (key, raw.get())).collect())
+        }
+        body(self).is_some_and(|mine| Some(mine) == body(other))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_list_item_gains_its_type_and_loses_its_managed_fields() {
+        let item =
+            r#"{"metadata":{"name":"a","namespace":"n","managedFields":[{"manager":"kubectl"}]},"n":9007199254740993}"#;
+        let object = Object::parse(&Kind::config_map(), item).unwrap();
+        let expected =
+            r#"{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"a","namespace":"n"},"n":9007199254740993}"#;
+        assert_eq!(object.json().get(), expected);
+        assert_eq!(object.address.to_string(), "ConfigMap n/a");
+    }
+
+    #[test]
+    fn an_object_too_deep_to_parse_can_still_be_cached() {
+        let item = format!(r#"{{"metadata":{{"name":"a"}},"spec":{}{}}}"#, "[".repeat(5000), "]".repeat(5000));
+        let object = Object::parse(&Kind::config_map(), &item).unwrap();
+        assert_eq!((object.address.name.as_str(), object.value()), ("a", Value::Null));
+    }
+
+    #[test]
+    fn without_a_generation_the_body_tells_whether_only_status_changed() {
+        let service = |port, status| {
+            let value = json!({"metadata": {"name": "a"}, "spec": {"port": port}, "status": status});
+            Object::from_value(&Kind::new("v1", "Service", "services", true), &value).unwrap()
+        };
+        assert!(service(80, "old").same_apart_from_status(&service(80, "new")));
+        assert!(!service(80, "old").same_apart_from_status(&service(81, "old")));
+    }
+}
