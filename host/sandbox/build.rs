@@ -1,1 +1,37 @@
-fn main() {}
+//! Builds the JavaScript engine: guests/javascript/engine, snapshotted inside QuickJS.
+
+use std::{env, error::Error, fs, path::PathBuf};
+
+use componentize_qjs::{ComponentizeOpts, Runtime, componentize};
+
+const SOURCES: &str = "../../guests/javascript/engine";
+const CONTRACT: &str = "../../wit/controller.wit";
+const WORLD: &str = "wit/engine.wit";
+
+fn main() -> Result<(), Box<dyn Error>> {
+    for input in [SOURCES, CONTRACT, WORLD] {
+        println!("cargo::rerun-if-changed={input}");
+    }
+    let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
+    let wit = out.join("wit");
+    fs::create_dir_all(wit.join("deps"))?;
+    fs::copy(WORLD, wit.join("engine.wit"))?;
+    fs::copy(CONTRACT, wit.join("deps/controller.wit"))?;
+
+    let sources = fs::canonicalize(SOURCES)?;
+    let entry = sources.join("main.js");
+    let options = ComponentizeOpts {
+        wit_path: &wit,
+        js_source: &fs::read_to_string(&entry)?,
+        js_path: Some(&entry),
+        module_root: Some(&sources),
+        world_name: Some("javascript"),
+        stub_wasi: false,
+        disable_gc: false,
+        // Only the async runtime runs the continuations of promises.
+        runtime: Runtime::builtin(false, false),
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    fs::write(out.join("javascript.wasm"), runtime.block_on(componentize(&options))?)?;
+    Ok(())
+}

@@ -1,0 +1,65 @@
+// The engine's one export. host/sandbox/wit/engine.wit describes it.
+
+import { Rejection, context } from "./context.js";
+import { format } from "./format.js";
+import { installGlobals } from "./globals.js";
+
+const HOOKS = ["sync", "finalize"];
+// Called by another name, eval sees only the global scope.
+// oxlint-disable-next-line no-eval
+const evaluate = eval;
+const { parse, stringify } = JSON;
+
+installGlobals();
+
+/**
+ * @param {string} script
+ * @param {string} options
+ * @param {string} request
+ * @returns {Promise<[string, string, string]>}
+ */
+export async function run(script, options, request) {
+  try {
+    const { hook } = parse(options);
+    const hooks = await load(script);
+    if (hook === null) return ["ok", stringify([...hooks.keys()]), ""];
+
+    const response = await hooks.get(hook)?.(parse(request), context);
+    if (response === null || typeof response !== "object") {
+      const message = `${hook} returned ${format([response], true)}: return an object, such as {children: []}`;
+      return ["retry", message.toWellFormed(), ""];
+    }
+    return ["ok", stringify(response) ?? "null", ""];
+  } catch (error) {
+    if (error instanceof Rejection) return ["reject", error.message.toWellFormed(), ""];
+    const stack = error instanceof Error ? String(error.stack) : "";
+    const message = error instanceof Error ? format([error]) : `the script threw ${format([error], true)}`;
+    return ["retry", message.toWellFormed(), stack.toWellFormed()];
+  }
+}
+
+/**
+ * Runs the script's top level. The host has wrapped it in a function that takes the CommonJS
+ * variables and resolves to the ES exports.
+ *
+ * @param {string} script
+ * @returns {Promise<Map<string, Function>>}
+ */
+async function load(script) {
+  const module = { exports: /** @type {any} */ ({}) };
+  const exported = await evaluate(script).call(module.exports, module, module.exports, refuseModule);
+  const owners = [exported, exported?.default, module.exports, module.exports?.default];
+  const hooks = new Map();
+  for (const name of HOOKS) {
+    const owner = owners.find((candidate) => candidate?.[name] !== undefined);
+    if (owner === undefined) continue;
+    if (typeof owner[name] !== "function") throw new TypeError(`the export ${name} is not a function`);
+    hooks.set(name, owner[name].bind(owner));
+  }
+  return hooks;
+}
+
+/** @param {unknown} name */
+function refuseModule(name) {
+  throw new Error(`cannot require ${format([name], true)}: a script is one file, so bundle it first, as with esbuild`);
+}

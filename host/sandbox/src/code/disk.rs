@@ -1,0 +1,154 @@
+//! The compile cache on disk. It holds native code, so nothing is read that another user could
+//! have written. It is only a cache, so every failure is at most a warning.
+//!
+//! An entry is the code, then the SHA-256 of its key and the code.
+
+use std::{
+    fs::{self, DirBuilder, File, Permissions},
+    io::{self, Read, Write},
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt},
+    path::PathBuf,
+    time::SystemTime,
+};
+
+use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
+
+const CHECKSUM_BYTES: usize = 32;
+
+pub struct Disk {
+    dir: PathBuf,
+    capacity: u64,
+}
+
+/// The right to compile one entry, among all processes.
+pub struct Claim {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        // At worst, a process that arrives now compiles the entry a second time.
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+impl Disk {
+    pub fn open(dir: PathBuf, capacity: u64) -> Self {
+        Self { dir, capacity }
+    }
+
+    pub fn read(&self, key: &str) -> Option<Vec<u8>> {
+        let path = self.dir.join(key);
+        let file = File::open(&path).ok()?;
+        verified(file, key).inspect_err(|error| tracing::warn!("ignoring {}: {error}", path.display())).ok()
+    }
+
+    pub fn claim(&self, key: &str) -> Option<Claim> {
+        self.make_private_dir().ok()?;
+        let path = self.dir.join(format!("{key}.lock"));
+        let lock = File::options().append(true).create(true).mode(0o600).open(&path).ok()?;
+        lock.lock().ok()?;
+        Some(Claim { path, _lock: lock })
+    }
+
+    pub fn write(&self, key: &str, code: &[u8]) {
+        if let Err(error) = self.try_write(key, code) {
+            tracing::warn!("cannot write to the cache {}, so a restart will be slower: {error}", self.dir.display());
+        }
+    }
+
+    fn try_write(&self, key: &str, code: &[u8]) -> io::Result<()> {
+        self.make_private_dir()?;
+        self.evict(self.capacity.saturating_sub((code.len() + CHECKSUM_BYTES) as u64))?;
+        // The checksum stands in for an fsync: a torn file is only a miss.
+        let mut file = NamedTempFile::new_in(&self.dir)?;
+        file.write_all(code)?;
+        file.write_all(&checksum(key, code))?;
+        file.persist(self.dir.join(key))?;
+        Ok(())
+    }
+
+    fn make_private_dir(&self) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.dir)?;
+        if fs::metadata(&self.dir)?.mode() & 0o077 != 0 {
+            fs::set_permissions(&self.dir, Permissions::from_mode(0o700))?;
+        }
+        Ok(())
+    }
+
+    /// Removes the least recently used files, until the rest fit in `room`.
+    fn evict(&self, room: u64) -> io::Result<()> {
+        let describe = |entry: fs::DirEntry| {
+            let metadata = entry.metadata().ok()?;
+            Some((metadata.modified().ok()?, metadata.len(), entry.path()))
+        };
+        let mut files: Vec<_> = fs::read_dir(&self.dir)?.flatten().filter_map(describe).collect();
+        files.sort();
+        let mut total: u64 = files.iter().map(|(_, size, _)| size).sum();
+        for (_, size, path) in files {
+            if total <= room {
+                break;
+            }
+            // Another process may have got there first.
+            let _ = fs::remove_file(path);
+            total -= size;
+        }
+        Ok(())
+    }
+}
+
+fn verified(mut file: File, key: &str) -> io::Result<Vec<u8>> {
+    let metadata = file.metadata()?;
+    // Root's files count as ours, so that an image can ship a warm cache.
+    let trusted_owner = metadata.uid() == 0 || metadata.uid() == rustix::process::geteuid().as_raw();
+    if !trusted_owner || metadata.mode() & 0o022 != 0 {
+        return Err(io::Error::other("another user could have written it"));
+    }
+    let mut code = Vec::new();
+    file.read_to_end(&mut code)?;
+    let stored = code.split_off(code.len().saturating_sub(CHECKSUM_BYTES));
+    if stored != checksum(key, &code) {
+        return Err(io::Error::other("it is damaged"));
+    }
+    // Eviction goes by this time. A read-only cache evicts nothing.
+    let _ = file.set_modified(SystemTime::now());
+    Ok(code)
+}
+
+fn checksum(key: &str, code: &[u8]) -> [u8; CHECKSUM_BYTES] {
+    Sha256::new().chain_update(key).chain_update(code).finalize().into()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn the_least_recently_read_entry_makes_room() {
+        let dir = tempfile::tempdir().unwrap();
+        let disk = Disk::open(dir.path().to_owned(), 300);
+        for (seconds, key) in [(1, "read"), (2, "unread")] {
+            disk.write(key, &[7; 100]);
+            let written = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
+            File::open(dir.path().join(key)).unwrap().set_modified(written).unwrap();
+        }
+        assert_eq!(disk.read("read"), Some(vec![7; 100]));
+
+        disk.write("new", &[8; 100]);
+
+        assert_eq!(["read", "unread", "new"].map(|key| disk.read(key).is_some()), [true, false, true]);
+    }
+
+    #[test]
+    fn an_entry_under_another_name_is_not_read() {
+        let dir = tempfile::tempdir().unwrap();
+        let disk = Disk::open(dir.path().to_owned(), 300);
+        disk.write("one", b"code");
+        fs::rename(dir.path().join("one"), dir.path().join("other")).unwrap();
+        assert_eq!(disk.read("other"), None);
+    }
+}
