@@ -1,15 +1,19 @@
 //! The one reader of users' YAML and JSON. It reads a file as kubectl does, and remembers lines.
 
+mod events;
+mod json;
 mod objects;
+mod scalar;
+mod tree;
 mod write;
 
 use std::{borrow::Cow, collections::BTreeMap, fmt};
 
-use serde::de::{self, DeserializeOwned, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_json::{Map, Value};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 use serde_path_to_error::Segment;
-use serde_saphyr::Spanned;
 
+use self::tree::{Fault, Node};
 pub use self::{objects::objects, write::write};
 use crate::{limits, text};
 
@@ -54,27 +58,22 @@ struct Lines {
 /// Every document of a file that is not empty.
 pub fn read(file: &str, bytes: &[u8]) -> Result<Vec<Document>, SourceError> {
     let source = decode(file, bytes)?;
-    let options = serde_saphyr::options! {
-        legacy_octal_numbers: true,
-        with_snippet: false,
-        budget: serde_saphyr::budget! {
-            max_depth: limits::NESTING,
-            max_documents: 100_000,
-            max_events: 10_000_000,
-            max_nodes: 5_000_000,
-            enforce_alias_anchor_ratio: false,
-        },
-    };
-    let nodes: Vec<Spanned<Node>> = serde_saphyr::from_multiple_with_options(&source, options).map_err(|error| {
-        let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-        let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
-        SourceError::new(file, error.location().map(|location| location.line()), cause)
-    })?;
-    let documents = nodes.into_iter().map(|node| {
-        let lines = Lines { line: node.referenced.line(), inner: node.value.lines };
-        Document { file: file.to_owned(), value: node.value.value, lines }
-    });
-    Ok(documents.filter(|document| !document.value.is_null()).collect())
+    let nodes = parse(&source).map_err(|fault| SourceError::new(file, Some(fault.line), fault.cause))?;
+    Ok(nodes.into_iter().map(|Node { value, lines }| Document { file: file.to_owned(), value, lines }).collect())
+}
+
+/// Like kubectl, this tries JSON first on text that starts with a brace.
+fn parse(source: &str) -> Result<Vec<Node>, Fault> {
+    if !source.trim_start().starts_with('{') {
+        return events::read(source);
+    }
+    match json::check(source) {
+        Ok(()) => json::read(source),
+        // The reading that got further is the one that was meant.
+        Err(as_json) => {
+            events::read(source).map_err(|as_yaml| if as_yaml.line >= as_json.line { as_yaml } else { as_json })
+        }
+    }
 }
 
 /// The only document of a file.
@@ -103,6 +102,11 @@ pub fn decode<'a>(file: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, SourceErr
         decoded.map(Cow::Owned).ok_or_else(|| SourceError::new(file, None, "the file is not valid UTF-16"))
     };
     match bytes {
+        [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => {
+            Err(SourceError::new(file, None, "the file is UTF-32; save it as UTF-8"))
+        }
+        [1..0x80, 0, 1..0x80, 0, ..] => utf16(bytes, u16::from_le_bytes),
+        [0, 1..0x80, 0, 1..0x80, ..] => utf16(bytes, u16::from_be_bytes),
         [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
         [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
         [0xef, 0xbb, 0xbf, rest @ ..] | rest => std::str::from_utf8(rest).map(Cow::Borrowed).map_err(|error| {
@@ -185,73 +189,5 @@ pub(crate) fn explain(cause: &str) -> String {
     }
 }
 
-struct Node {
-    value: Value,
-    lines: BTreeMap<String, Lines>,
-}
-
-impl<'de> de::Deserialize<'de> for Node {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(NodeVisitor)
-    }
-}
-
-struct NodeVisitor;
-
-fn scalar<E>(value: impl Into<Value>) -> Result<Node, E> {
-    Ok(Node { value: value.into(), lines: BTreeMap::new() })
-}
-
-impl<'de> Visitor<'de> for NodeVisitor {
-    type Value = Node;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a value that JSON can hold")
-    }
-
-    fn visit_unit<E>(self) -> Result<Node, E> {
-        scalar(Value::Null)
-    }
-
-    fn visit_none<E>(self) -> Result<Node, E> {
-        scalar(Value::Null)
-    }
-
-    fn visit_bool<E>(self, value: bool) -> Result<Node, E> {
-        scalar(value)
-    }
-
-    fn visit_i64<E>(self, value: i64) -> Result<Node, E> {
-        scalar(value)
-    }
-
-    fn visit_u64<E>(self, value: u64) -> Result<Node, E> {
-        scalar(value)
-    }
-
-    fn visit_f64<E>(self, value: f64) -> Result<Node, E> {
-        scalar(value)
-    }
-
-    fn visit_str<E>(self, value: &str) -> Result<Node, E> {
-        scalar(value)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Node, A::Error> {
-        let (mut items, mut lines) = (Vec::new(), BTreeMap::new());
-        while let Some(item) = access.next_element::<Spanned<Node>>()? {
-            lines.insert(items.len().to_string(), Lines { line: item.referenced.line(), inner: item.value.lines });
-            items.push(item.value.value);
-        }
-        Ok(Node { value: Value::Array(items), lines })
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Node, A::Error> {
-        let (mut map, mut lines) = (Map::new(), BTreeMap::new());
-        while let Some((key, node)) = access.next_entry::<Spanned<String>, Node>()? {
-            lines.insert(key.value.clone(), Lines { line: key.referenced.line(), inner: node.lines });
-            map.insert(key.value, node.value);
-        }
-        Ok(Node { value: Value::Object(map), lines })
-    }
-}
+#[cfg(test)]
+mod tests;
