@@ -13,6 +13,8 @@ mod oci;
 mod pack;
 mod sections;
 mod source;
+#[cfg(test)]
+mod tests;
 mod watch;
 
 pub use config_map::RULE_LABEL;

@@ -104,7 +104,7 @@ fn difficulty(packed: &Result<Packed, usize>) -> u8 {
     packed.as_ref().map_or(2, |packed| packed.needs_server_side.into())
 }
 
-fn gzip(bytes: &[u8]) -> Bytes {
+pub(crate) fn gzip(bytes: &[u8]) -> Bytes {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
     encoder.write_all(bytes).and_then(|()| encoder.finish()).expect("writing to memory cannot fail").into()
 }

@@ -88,9 +88,9 @@ impl Stamps {
         self.0.values().flatten().filter(|stamp| stamp.length > 0).count()
     }
 
-    /// The folders that the files really are in, links followed.
-    pub fn folders(&self) -> impl Iterator<Item = PathBuf> {
-        self.0.keys().filter_map(|path| Some(path.canonicalize().ok()?.parent()?.to_owned()))
+    /// Where the files really are, links followed.
+    pub fn real_paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.0.keys().filter_map(|path| path.canonicalize().ok())
     }
 }
 

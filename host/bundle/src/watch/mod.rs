@@ -6,6 +6,8 @@
 mod alarm;
 mod entry;
 mod scanner;
+#[cfg(test)]
+mod tests;
 
 use std::{
     collections::BTreeMap,
@@ -42,19 +44,20 @@ pub struct Snapshot {
 pub fn watch_folder(dir: impl AsRef<Path>) -> Result<watch::Receiver<Arc<Snapshot>>, Error> {
     let dir = path::absolute(&dir).map_err(|error| Error::io(dir.as_ref(), &error))?;
     let scanner = Scanner::new(dir.clone())?;
+    let mut alarm = Alarm::new();
+    alarm.watch(&dir, scanner.folders());
     let (sender, receiver) = watch::channel(Arc::new(scanner.snapshot()));
     thread::Builder::new()
         .name("watch-folder".into())
-        .spawn(move || follow(scanner, &sender))
+        .spawn(move || follow(scanner, alarm, &sender))
         .map_err(|error| Error::io(&dir, &error))?;
     Ok(receiver)
 }
 
-fn follow(mut scanner: Scanner, sender: &watch::Sender<Arc<Snapshot>>) {
-    let mut alarm = Alarm::new();
+fn follow(mut scanner: Scanner, mut alarm: Alarm, sender: &watch::Sender<Arc<Snapshot>>) {
     let mut unreadable = false;
     while !sender.is_closed() {
-        let scan = scanner.scan(Instant::now());
+        let scan = scanner.scan(Instant::now(), &alarm.being_written());
         match (&scan, unreadable) {
             (Err(error), false) => tracing::warn!(%error, "cannot read the controllers folder; its rules keep running"),
             (Ok(_), true) => tracing::info!("the controllers folder can be read again"),

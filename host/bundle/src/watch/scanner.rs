@@ -55,7 +55,7 @@ impl Scanner {
     }
 
     /// After an error, everything stays as it was.
-    pub fn scan(&mut self, now: Instant) -> Result<Progress, Error> {
+    pub fn scan(&mut self, now: Instant, being_written: &BTreeSet<PathBuf>) -> Result<Progress, Error> {
         let mut earlier = std::mem::take(&mut self.changing);
         let mut names = BTreeSet::from_iter(folder::entry_names(&self.dir)?);
         self.subfolders = names.iter().map(|name| self.dir.join(name)).filter(|path| path.is_dir()).collect();
@@ -73,7 +73,7 @@ impl Scanner {
                 _ => SETTLE,
             };
             let since = earlier.remove(&name).filter(|(seen, _)| *seen == stamps).map_or(now, |(_, since)| since);
-            if now.duration_since(since) < wait {
+            if now.duration_since(since) < wait || stamps.real_paths().any(|path| being_written.contains(&path)) {
                 self.changing.insert(name, (stamps, since));
             } else if stamps.is_empty() {
                 self.accepted.remove(&name);
@@ -121,7 +121,7 @@ impl Scanner {
 
     /// The folders in which a change would matter.
     pub fn folders(&self) -> BTreeSet<PathBuf> {
-        let linked = self.accepted.values().flat_map(|accepted| accepted.stamps.folders());
-        linked.chain(self.subfolders.iter().cloned()).collect()
+        let files = self.accepted.values().flat_map(|accepted| accepted.stamps.real_paths());
+        files.filter_map(|file| Some(file.parent()?.to_owned())).chain(self.subfolders.iter().cloned()).collect()
     }
 }
