@@ -1,1 +1,3 @@
 //! Tests against a real control plane.
+
+mod support;

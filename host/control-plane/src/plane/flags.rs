@@ -10,9 +10,8 @@ pub const AUDIT_LOG: &str = "audit.log";
 const AUDIT_POLICY: &str = r#"
 apiVersion: audit.k8s.io/v1
 kind: Policy
-omitStages: [RequestReceived]
 rules:
-  - {level: None, users: ["system:apiserver"]}
+  - {level: None, users: ["system:apiserver", admin]}
   - {level: Metadata}
 "#;
 

@@ -24,7 +24,7 @@ const PORT_ATTEMPTS: usize = 5;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// Record every request in [`ControlPlane::audit_log`].
+    /// Record requests in [`ControlPlane::audit_log`], apart from the administrator's and the controllers'.
     pub audit: bool,
     /// Run no garbage collector or other controller.
     pub without_controllers: bool,
@@ -129,7 +129,7 @@ impl ControlPlane {
         &self.authority
     }
 
-    /// One JSON event a line, if [`Options::audit`] is set.
+    /// One JSON event a line, when a request arrives and when it is answered, if [`Options::audit`] is set.
     pub fn audit_log(&self) -> PathBuf {
         self.tether.dir().join(flags::AUDIT_LOG)
     }
