@@ -1,3 +1,4 @@
 //! Tests against a real control plane.
 
+mod api_server;
 mod support;
