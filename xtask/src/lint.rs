@@ -2,9 +2,19 @@
 
 use anyhow::Result;
 
-use crate::shell::{Run, Step, cargo, run_steps};
+use crate::{
+    guests,
+    shell::{Run, Step, cargo, run_steps},
+};
 
-const STEPS: &[Step] = &[("rustfmt", rustfmt), ("clippy", clippy)];
+const STEPS: &[Step] = &[
+    ("rustfmt", rustfmt),
+    ("clippy", clippy),
+    ("Rust guests", guests::lint_rust),
+    ("Go guests", guests::lint_go),
+    ("ruff", guests::ruff),
+    ("mypy", guests::mypy),
+];
 
 pub fn run() -> Result<()> {
     run_steps(STEPS)

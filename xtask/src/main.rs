@@ -1,6 +1,7 @@
 //! `cargo xtask`: the project's chores. Each installs the pinned tools that it lacks.
 
 mod demo;
+mod guests;
 mod lint;
 mod shell;
 mod test;

@@ -4,19 +4,29 @@ use std::{env, num::NonZero, thread};
 
 use anyhow::Result;
 use wasmcontroller_control_plane::{
-    cache_dir,
+    cache_dir, packages,
     tools::{self, GuestRust},
 };
 
-use crate::shell::{Run, Step, cargo, run_steps};
+use crate::{
+    guests,
+    shell::{Run, Step, cargo, run_steps},
+};
 
-const STEPS: &[Step] = &[("host", || host(None))];
+const STEPS: &[Step] = &[
+    ("host", || host(None)),
+    ("Rust guests", guests::test_rust),
+    ("Go guests", guests::test_go),
+    ("Python guests", guests::test_python),
+];
 
 pub fn run(filter: Option<&str>) -> Result<()> {
     // Tests would install these themselves, but silently, and inside their deadlines.
     let cache = cache_dir()?;
     tools::kubernetes(&cache, "kube-apiserver")?;
     GuestRust::find(&cache)?;
+    packages::PYTHON.program(&cache, "componentize-py")?;
+    packages::JCO.program(&cache, "jco")?;
     match filter {
         Some(_) => host(filter),
         None => run_steps(STEPS),

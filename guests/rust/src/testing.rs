@@ -89,7 +89,11 @@ impl Host for FakeHost {
     }
 
     fn get(&self, version: &str, kind: &str, name: &str, ns: Option<&str>) -> Result<Option<String>, LookupError> {
-        Ok(self.visible(version, kind, ns).into_iter().find(|object| object["metadata"]["name"] == name).map(Value::to_string))
+        Ok(self
+            .visible(version, kind, ns)
+            .into_iter()
+            .find(|object| object["metadata"]["name"] == name)
+            .map(Value::to_string))
     }
 
     fn list(&self, version: &str, kind: &str, options: &str) -> Result<String, LookupError> {
@@ -98,7 +102,8 @@ impl Host for FakeHost {
         let labels = equal_labels(selector)
             .unwrap_or_else(|| panic!("FakeHost selects by equal labels only, not by {selector}"));
         let selected = |object: &&Value| labels.iter().all(|(key, value)| object["metadata"]["labels"][key] == *value);
-        let found: Vec<_> = self.visible(version, kind, options["namespace"].as_str()).into_iter().filter(selected).collect();
+        let found: Vec<_> =
+            self.visible(version, kind, options["namespace"].as_str()).into_iter().filter(selected).collect();
         Ok(json!(found).to_string())
     }
 }

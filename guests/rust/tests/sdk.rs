@@ -2,8 +2,8 @@ use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
 use wasmcontroller_sdk::{
-    Context, Error, Event, Level, ListOptions, LookupError, Request, Response, Result, Value, condition, dispatch, json,
-    sha256, testing::FakeHost,
+    Context, Error, Event, Level, ListOptions, LookupError, Request, Response, Result, Value, condition, dispatch,
+    json, sha256, testing::FakeHost,
 };
 
 #[derive(Debug, Deserialize)]

@@ -1,6 +1,7 @@
 import unittest
 
 from hook import sync
+
 from wasmcontroller.testing import FakeContext
 
 

@@ -10,6 +10,7 @@
 
 mod credentials;
 mod error;
+pub mod packages;
 mod plane;
 mod server;
 mod tether;

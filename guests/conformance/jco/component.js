@@ -1,0 +1,41 @@
+// The script's probes on the bare WIT world, with no SDK.
+
+import { get, list } from "wasmcontroller:controller/cluster@1.0.0";
+import { log } from "wasmcontroller:controller/host@1.0.0";
+
+import * as hooks from "./hook.js";
+
+class Rejection extends Error {}
+
+function lookUp(ask) {
+  try {
+    return JSON.parse(ask() ?? "null");
+  } catch (error) {
+    throw Object.assign(new Error(error.payload.val), { code: error.payload.tag });
+  }
+}
+
+const context = {
+  cluster: {
+    get: (apiVersion, kind, name, namespace) => lookUp(() => get(apiVersion, kind, name, namespace)),
+    list: (apiVersion, kind, options = {}) => lookUp(() => list(apiVersion, kind, JSON.stringify(options))),
+  },
+  log: Object.fromEntries(["debug", "info", "warn", "error"].map((level) => [level, (text) => log(level, text)])),
+  reject(message) {
+    throw new Rejection(message);
+  },
+};
+
+function call(hook, request) {
+  try {
+    return JSON.stringify(hook(JSON.parse(request), context));
+  } catch (error) {
+    throw { tag: error instanceof Rejection ? "reject" : "retry", val: String(error.message ?? error) };
+  }
+}
+
+export const reconcile = {
+  implemented: () => ["sync", "finalize"],
+  sync: (request) => call(hooks.sync, request),
+  finalize: (request) => call(hooks.finalize, request),
+};

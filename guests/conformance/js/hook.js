@@ -1,0 +1,94 @@
+/** @import { Context, Request, Response } from "../../javascript/wasmcontroller.js" */
+
+/** @param {() => unknown} lookUp */
+function refusal(lookUp) {
+  try {
+    lookUp();
+  } catch (/** @type {any} */ error) {
+    return error.code;
+  }
+}
+
+/** @type {Record<string, (request: Request, context: Context) => Response>} */
+const probes = {
+  website({ parent }) {
+    const { name } = parent.metadata;
+    const labels = { app: name };
+    const containers = [{ name: "git-sync", args: [`--repo=${parent.spec.gitRepo}`] }];
+    const template = { metadata: { labels }, spec: { containers } };
+    return {
+      children: [
+        { apiVersion: "apps/v1", kind: "Deployment", metadata: { name }, spec: { template } },
+        { apiVersion: "v1", kind: "Service", metadata: { name }, spec: { selector: labels } },
+      ],
+    };
+  },
+  echo: ({ parent }) => ({ status: parent.spec }),
+  absent: () => ({}),
+  empty: () => ({ children: [], status: {} }),
+  helpers: (request, { findChild, condition, sha256 }) => ({
+    status: {
+      found: ["Deployment", "Deployment.apps/v1", "Deploy"].map((kind) => findChild(request, kind, "blog")),
+      conditions: ["blog", "absent"].map((name) => condition(findChild(request, "Deployment", name), "Available")),
+      sha256: sha256(request.parent.spec.text),
+    },
+  }),
+  reject: (_, { reject }) => reject("refusé"),
+  fail() {
+    throw new Error("échec");
+  },
+  crash: ({ parent }) => parent.absent.field, // crashes here
+  lookups: (_, { cluster }) => ({
+    status: {
+      found: cluster.get("v1", "Secret", "clé"),
+      elsewhere: cluster.get("v1", "Secret", "clé", "other"),
+      absent: cluster.get("v1", "Secret", "absent"),
+      all: cluster.list("v1", "Secret"),
+      selected: cluster.list("v1", "Secret", { labelSelector: "app=dns", namespace: "*" }),
+      refusals: ["Undeclared", "Invalid"].flatMap((kind) => [
+        refusal(() => cluster.get("v1", kind, "a")),
+        refusal(() => cluster.list("v1", kind)),
+      ]),
+    },
+  }),
+  outage: (_, { cluster }) => ({ status: { swallowed: refusal(() => cluster.get("v1", "Unavailable", "a")) } }),
+  large(_, { cluster }) {
+    let bytes = 0;
+    for (let round = 0; round < 40; round++) {
+      for (const item of cluster.list("v1", "Large")) bytes += item.data.length;
+    }
+    return { status: { bytes } };
+  },
+  log(_, { log }) {
+    log.debug("un");
+    log.info("deux é");
+    log.warn("trois");
+    log.error("quatre");
+    return {};
+  },
+  entropy: () => ({
+    status: { now: Date.now(), random: [Math.random(), [...crypto.getRandomValues(new Uint8Array(16))]] },
+  }),
+  spin() {
+    for (;;);
+  },
+  hoard() {
+    for (const kept = []; ; ) kept.push(new Uint8Array(1 << 20));
+  },
+  flood(_, { log }) {
+    for (;;) log.info("x".repeat(1000));
+  },
+};
+
+/**
+ * @param {Request} request
+ * @param {Context} context
+ */
+export function sync(request, context) {
+  return probes[request.config.probe](request, context);
+}
+
+/** @param {Request} request */
+export function finalize(request) {
+  return { status: { reason: request.reason }, finalized: request.finalizing };
+}

@@ -1,0 +1,107 @@
+import contextlib
+import random
+import secrets
+import time
+from collections.abc import Callable
+
+from wasmcontroller import Context, InvalidLookupError, Request, Response, UndeclaredLookupError
+
+
+def sync(request: Request, context: Context) -> Response:
+    match request["config"]["probe"]:
+        case "website":
+            return website(request)
+        case "echo":
+            return {"status": request["parent"]["spec"]}
+        case "empty":
+            return {"children": [], "status": {}}
+        case "helpers":
+            return helpers(request, context)
+        case "reject":
+            context.reject("refusé")
+        case "fail":
+            raise ValueError("échec")
+        case "crash":
+            return {"status": request["parent"]["absent"]}  # crashes here
+        case "lookups":
+            return lookups(context)
+        case "outage":
+            with contextlib.suppress(BaseException):
+                context.cluster.get("v1", "Unavailable", "a")
+        case "large":
+            sizes = (len(item["data"]) for _ in range(40) for item in context.cluster.list("v1", "Large"))
+            return {"status": {"bytes": sum(sizes)}}
+        case "log":
+            context.log.debug("un")
+            context.log("deux", "é")
+            context.log.warn("trois")
+            context.log.error("quatre")
+        case "entropy":
+            return {"status": {"now": time.time_ns() // 1_000_000, "random": [random.random(), secrets.token_hex()]}}
+        case "late-import":
+            import datetime
+
+            return {"status": {"year": datetime.datetime.strptime("2031", "%Y").year}}
+        case "spin":
+            while True:
+                pass
+        case "hoard":
+            kept = []
+            while True:
+                kept.append(bytearray(1 << 20))
+        case "flood":
+            while True:
+                context.log("x" * 1000)
+    return {}
+
+
+def finalize(request: Request, context: Context) -> Response:
+    return {"status": {"reason": request["reason"]}, "finalized": request["finalizing"]}
+
+
+def website(request: Request) -> Response:
+    metadata = {"name": request["parent"]["metadata"]["name"]}
+    labels = {"app": metadata["name"]}
+    containers = [{"name": "git-sync", "args": ["--repo=" + request["parent"]["spec"]["gitRepo"]]}]
+    template = {"metadata": {"labels": labels}, "spec": {"containers": containers}}
+    return {
+        "children": [
+            {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": {"template": template}},
+            {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"selector": labels}},
+        ]
+    }
+
+
+def helpers(request: Request, context: Context) -> Response:
+    found = [context.find_child(request, kind, "blog") for kind in ("Deployment", "Deployment.apps/v1", "Deploy")]
+    conditions = [context.condition(child, "Available") for child in (found[0], None)]
+    digest = context.sha256(request["parent"]["spec"]["text"])
+    return {"status": {"found": found, "conditions": conditions, "sha256": digest}}
+
+
+def lookups(context: Context) -> Response:
+    cluster = context.cluster
+    calls: list[Callable[[str], object]] = [
+        lambda kind: cluster.get("v1", kind, "a"),
+        lambda kind: cluster.list("v1", kind),
+    ]
+    return {
+        "status": {
+            "found": cluster.get("v1", "Secret", "clé"),
+            "elsewhere": cluster.get("v1", "Secret", "clé", "other"),
+            "absent": cluster.get("v1", "Secret", "absent"),
+            "all": cluster.list("v1", "Secret"),
+            "selected": cluster.list("v1", "Secret", label_selector="app=dns", namespace="*"),
+            "refusals": [refusal(call, kind) for kind in ("Undeclared", "Invalid") for call in calls],
+        }
+    }
+
+
+def refusal(look_up: Callable[[str], object], kind: str) -> str | None:
+    try:
+        look_up(kind)
+    except UndeclaredLookupError:
+        return "undeclared"
+    except InvalidLookupError:
+        return "invalid"
+    return None

@@ -1,0 +1,3 @@
+name: conformance
+parent: {apiVersion: extensions.example.com/v1, kind: Website}
+module: hook.py

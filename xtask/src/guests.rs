@@ -1,0 +1,127 @@
+//! The linters and native unit tests of the Rust, Go and Python under guests/ and examples/, found by their files.
+
+use std::{
+    collections::BTreeSet,
+    env, fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result, ensure};
+use wasmcontroller_control_plane::{cache_dir, packages, tools::GuestRust};
+
+use crate::shell::{Run, command, root};
+
+pub fn lint_rust() -> Result<()> {
+    const DENY: [&str; 3] = ["--", "--deny", "warnings"];
+    each(&folders_with(|name| name == "Cargo.toml")?, |folder| {
+        cargo(folder)?.args(["fmt", "--check"]).run()?;
+        cargo(folder)?.args(["clippy", "--locked", "--all-targets"]).args(DENY).run()?;
+        // In release, it shares its macros with the tests' builds.
+        cargo(folder)?.args(["clippy", "--locked", "--release", "--target", "wasm32-unknown-unknown"]).args(DENY).run()
+    })
+}
+
+pub fn test_rust() -> Result<()> {
+    let folders = folders_with(|name| name == "Cargo.toml")?;
+    each(&folders, |folder| cargo(folder)?.args(["test", "--locked", "--quiet"]).run())
+}
+
+pub fn lint_go() -> Result<()> {
+    let unformatted = command("gofmt").arg("-d").args(files(|name| name.ends_with(".go"))?).output();
+    let unformatted = unformatted.context("cannot run gofmt")?;
+    let report = String::from_utf8_lossy(&[unformatted.stdout, unformatted.stderr].concat()).into_owned();
+    ensure!(report.is_empty(), "gofmt would change:\n{report}");
+    each(&folders_with(|name| name == "go.mod")?, |folder| {
+        go(folder).args(["vet", "./..."]).run()?;
+        go(folder).args(["vet", "./..."]).env("GOOS", "wasip1").env("GOARCH", "wasm").run()
+    })
+}
+
+pub fn test_go() -> Result<()> {
+    each(&folders_with(|name| name == "go.mod")?, |folder| go(folder).args(["test", "./..."]).run())
+}
+
+pub fn ruff() -> Result<()> {
+    python_tool("ruff")?.args(["format", "--check"]).run()?;
+    python_tool("ruff")?.arg("check").run()
+}
+
+/// One run a folder, because so many modules are named `hook`.
+pub fn mypy() -> Result<()> {
+    let bindings = root().join("target/python-bindings");
+    if bindings.exists() {
+        fs::remove_dir_all(&bindings)?;
+    }
+    let world = ["--quiet", "--wit-path", "wit", "--world", "controller", "bindings"];
+    python_tool("componentize-py")?.args(world).arg(&bindings).run()?;
+
+    let is_source = |name: &str| name.ends_with(".py") && !is_python_test(name);
+    let (sources, search_path) = (files(is_source)?, env::join_paths([python_sdk(), bindings])?);
+    each(&folders_with(is_source)?, |folder| {
+        let own = sources.iter().filter(|file| file.parent() == Some(folder));
+        python_tool("mypy")?.args(own).env("MYPYPATH", &search_path).run()
+    })
+}
+
+pub fn test_python() -> Result<()> {
+    each(&folders_with(is_python_test)?, |folder| {
+        python_tool("python")?.current_dir(folder).args(["-B", "-m", "unittest"]).env("PYTHONPATH", python_sdk()).run()
+    })
+}
+
+fn is_python_test(name: &str) -> bool {
+    name.starts_with("test_") && name.ends_with(".py")
+}
+
+fn python_sdk() -> PathBuf {
+    root().join("guests/python")
+}
+
+fn python_tool(program: &str) -> Result<Command> {
+    Ok(command(packages::PYTHON.program(&cache_dir()?, program)?))
+}
+
+fn cargo(folder: &Path) -> Result<Command> {
+    let mut cargo = GuestRust::find(&cache_dir()?)?.cargo();
+    // One target folder, so that the SDK's dependencies are built once.
+    cargo.current_dir(folder).env("CARGO_TARGET_DIR", root().join("target/guests"));
+    Ok(cargo)
+}
+
+fn go(folder: &Path) -> Command {
+    let mut go = command("go");
+    go.current_dir(folder);
+    go
+}
+
+fn each(folders: &BTreeSet<PathBuf>, check: impl Fn(&Path) -> Result<()>) -> Result<()> {
+    let failures: Vec<_> = folders
+        .iter()
+        .filter_map(|folder| Some(format!("in {}: {:#}", folder.display(), check(folder).err()?)))
+        .collect();
+    ensure!(failures.is_empty(), "{}", failures.join("\n"));
+    Ok(())
+}
+
+fn folders_with(wanted: impl Fn(&str) -> bool) -> Result<BTreeSet<PathBuf>> {
+    Ok(files(wanted)?.iter().filter_map(|file| Some(file.parent()?.to_owned())).collect())
+}
+
+/// Follows no links, so each SDK is found once.
+fn files(wanted: impl Fn(&str) -> bool) -> Result<Vec<PathBuf>> {
+    let (mut folders, mut found) = (vec![root().join("guests"), root().join("examples")], Vec::new());
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            let (kind, name) = (entry.file_type()?, entry.file_name().to_string_lossy().into_owned());
+            if kind.is_dir() && !name.starts_with('.') && !["target", "node_modules"].contains(&name.as_str()) {
+                folders.push(entry.path());
+            } else if kind.is_file() && wanted(&name) {
+                found.push(entry.path());
+            }
+        }
+    }
+    ensure!(!found.is_empty(), "found nothing to check");
+    Ok(found)
+}
