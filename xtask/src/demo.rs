@@ -39,7 +39,9 @@ pub fn run(keep: bool) -> Result<()> {
     demo.plane.restart_controller_manager()?;
 
     demo.show(&["apply", "-f", SAMPLE])?;
-    // The host writes status after the children.
+    for kind in ["deployments", "services"] {
+        demo.wait_for(&format!("the Website's {kind}"), &["get", kind, CHILDREN, "--output=name"])?;
+    }
     demo.wait_for("the Website's status", &["get", "-f", SAMPLE, "--output=jsonpath={.status.url}"])?;
     demo.show(&["get", "websites"])?;
     demo.show(&["get", "deployments,services", CHILDREN])?;
