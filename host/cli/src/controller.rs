@@ -1,8 +1,14 @@
 //! From a CONTROLLER argument to its files and its hook.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
+use tokio::sync::OnceCell;
 use wasmcontroller_bundle::{Bundle, Credentials, Loader, Options, Source};
+use wasmcontroller_core::call::Hook;
+use wasmcontroller_sandbox::{Module, Sandbox};
 
 /// How to reach registries.
 #[derive(clap::Args, Clone, Default)]
@@ -29,6 +35,21 @@ pub fn registry_name(text: &str) -> Result<String, String> {
         return Err("write it as in a module's reference, such as localhost:5000 or registry.example.com/team".into());
     }
     Ok(text.to_owned())
+}
+
+/// Reads a controller, and loads its module in the sandbox.
+pub async fn load(controller: &Path, args: &ModuleArgs) -> anyhow::Result<(Bundle, Arc<dyn Hook>)> {
+    // A sandbox has its own threads and instance pool, so a command that loads several controllers shares one.
+    static SANDBOX: OnceCell<Sandbox> = OnceCell::const_new();
+    let bundle = read(controller, args).await?;
+    let sandbox = SANDBOX.get_or_try_init(|| async { anyhow::Ok(Sandbox::new(&crate::cache_dir()?)?) }).await?;
+    let module = Module {
+        file_name: bundle.module.file_name.clone(),
+        bytes: bundle.module.bytes.clone(),
+        hooks: bundle.definition.rule.hooks.clone(),
+        limits: bundle.definition.rule.limits,
+    };
+    Ok((bundle, sandbox.load(module).await?))
 }
 
 /// Reads a controller and fetches its module. With no cluster there is no pull Secret, so the Docker config serves.
