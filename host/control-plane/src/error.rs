@@ -9,7 +9,7 @@ pub enum Error {
          see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
     )]
     NoMicromamba { tool: String },
-    #[error("micromamba could not install {tool}:\n{output}")]
+    #[error("could not install {tool}:\n{output}")]
     Install { tool: String, output: String },
     #[error("there is no {program} in {place}")]
     NoProgram { program: String, place: String },

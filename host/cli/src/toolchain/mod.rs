@@ -17,6 +17,7 @@ use anyhow::{Context, Result, bail, ensure};
 use flate2::{Compression, write::GzEncoder};
 pub use project::Project;
 use wasmcontroller_core::text::one_line;
+use wasmcontroller_sandbox::{Module, Sandbox};
 
 /// Leaves `output` as it was unless the new module is whole and loads.
 pub async fn build(project: &Project, output: &Path) -> Result<()> {
@@ -26,7 +27,7 @@ pub async fn build(project: &Project, output: &Path) -> Result<()> {
     ensure!(folder.is_dir(), "cannot write {shown}: its folder does not exist");
 
     let code = compile(project)?;
-    check(project, &code).await?;
+    check(project, output, &code).await?;
     write(folder, output, &project.self_contained(&code)?).with_context(|| format!("cannot write {shown}"))
 }
 
@@ -48,7 +49,15 @@ fn compile(project: &Project) -> Result<Vec<u8>> {
     }
 }
 
-async fn check(_project: &Project, _code: &[u8]) -> Result<()> {
+/// Loads the module as the host will, under the rule's limits. That also leaves it in the compile cache.
+async fn check(project: &Project, output: &Path, code: &[u8]) -> Result<()> {
+    let module = Module {
+        file_name: shown(output),
+        bytes: code.to_vec().into(),
+        hooks: project.rule.hooks.clone(),
+        limits: project.rule.limits,
+    };
+    Sandbox::new(&crate::cache_dir()?)?.load(module).await?;
     Ok(())
 }
 
