@@ -11,7 +11,7 @@ use std::{
 
 use serde_json::Value;
 use tempfile::TempDir;
-use wasmcontroller_control_plane::{cache_dir, tools::GuestRust};
+use wasmcontroller_control_plane::{cache_dir, packages, tools::GuestRust};
 
 /// The top of the checkout.
 pub fn repository() -> PathBuf {
@@ -78,15 +78,17 @@ impl Offline {
         self.env("WASMCONTROLLER_CACHE_DIR", cache)
     }
 
-    /// For `build`: compilers need the real home and settings, and Rust its Wasm target. There is still no kubeconfig.
+    /// For `build`: with the pinned compilers, and the real home and settings that they need. There is still no kubeconfig.
     pub fn with_toolchains(mut self) -> Self {
         let is_withheld = |name: &str| {
             ["KUBE", "WASMCONTROLLER_", "CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|start| name.starts_with(start))
         };
         self.variables.splice(0..0, env::vars_os().filter(|(name, _)| !is_withheld(&name.to_string_lossy())));
-        let rust = GuestRust::find(&cache_dir().unwrap()).unwrap_or_else(|error| panic!("{error}"));
+        let cache = cache_dir().unwrap();
+        let rust = GuestRust::find(&cache).unwrap_or_else(|error| panic!("{error}"));
+        let python = packages::PYTHON.program(&cache, "componentize-py").unwrap_or_else(|error| panic!("{error}"));
         let absent = self.home.path().join("no-kubeconfig");
-        self.env("KUBECONFIG", absent).env("CARGO", rust.cargo).env("RUSTC", rust.rustc)
+        self.env("KUBECONFIG", absent).env("CARGO", rust.cargo).env("RUSTC", rust.rustc).env("COMPONENTIZE_PY", python)
     }
 
     /// The folder that commands run in.

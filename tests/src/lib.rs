@@ -14,6 +14,7 @@
 //! let _host = test.run([("rule.yaml", RULE), ("hook.js", HOOK)]);
 //! test.apply(WIDGET.object("a", "spec: {colour: red}"));
 //! let child = test.wait_for_match(CONFIG_MAP.named("a"), "data: {colour: red}");
+//! test.wait_for_match(WIDGET.named("a"), "status: {conditions: [{type: Ready, status: 'True'}]}");
 //!
 //! let mark = test.mark();
 //! test.merge_patch(&child, "data: {colour: blue}");

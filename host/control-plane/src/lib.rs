@@ -10,6 +10,7 @@
 
 mod credentials;
 mod error;
+mod install;
 pub mod packages;
 mod plane;
 mod server;

@@ -2,20 +2,16 @@
 
 use std::{
     env,
-    fs::{self, File},
     io::ErrorKind,
     path::{self, Path, PathBuf},
     process::{Command, Stdio},
 };
 
-use crate::{Error, error::cannot, path_variable};
+use crate::{Error, install, path_variable};
 
 pub const KUBERNETES: Tool =
     Tool::new("kubernetes-1.34.3", &["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd=3.4.16"]);
 pub const RUST: Tool = Tool::new("rust-1.96.0", &["rust=1.96.0", "rust-std-wasm32-unknown-unknown=1.96.0"]);
-
-/// Written last, and holds the package list: without it an installation was cut short, or is of other packages.
-const RECEIPT: &str = ".installed";
 
 /// Some conda-forge packages, kept together in `CACHE/tools/NAME`.
 pub struct Tool {
@@ -35,44 +31,15 @@ impl Tool {
     }
 
     fn install(&self, cache: &Path, micromamba: &Path) -> Result<PathBuf, Error> {
-        let tools = path::absolute(cache.join("tools")).map_err(cannot("find", cache))?;
-        let prefix = tools.join(self.name);
-        let (receipt, contents) = (prefix.join(RECEIPT), self.packages.join("\n"));
-        let is_installed = || fs::read_to_string(&receipt).is_ok_and(|found| found == contents);
-        if is_installed() {
-            return Ok(prefix);
-        }
-
-        fs::create_dir_all(&tools).map_err(cannot("create", &tools))?;
-        let lock_path = tools.join(".lock");
-        let lock = File::create(&lock_path).map_err(cannot("create", &lock_path))?;
-        lock.lock().map_err(cannot("lock", &lock_path))?;
-        if is_installed() {
-            return Ok(prefix);
-        }
-
-        eprintln!("Installing {} into {}", self.name, prefix.display());
-        // Packages have their prefix written into them, so they cannot be installed elsewhere and then moved.
-        if prefix.exists() {
-            fs::remove_dir_all(&prefix).map_err(cannot("remove", &prefix))?;
-        }
-        let output = Command::new(micromamba)
-            .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"])
-            .arg(&prefix)
-            .args(self.packages)
-            // micromamba shares the lock, in case it outlives this process.
-            .stdin(lock.try_clone().map_err(cannot("share", &lock_path))?)
-            .output()
-            .map_err(|error| match error.kind() {
-                ErrorKind::NotFound => Error::NoMicromamba { tool: self.name.to_owned() },
-                _ => cannot("run", micromamba)(error),
-            })?;
-        if !output.status.success() {
-            let output = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).trim().to_owned();
-            return Err(Error::Install { tool: self.name.to_owned(), output });
-        }
-        fs::write(&receipt, &contents).map_err(cannot("write", &receipt))?;
-        Ok(prefix)
+        install::once(cache, self.name, self.packages, |installation| {
+            let flags = ["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"];
+            match installation.run(Command::new(micromamba).args(flags).arg(installation.prefix).args(self.packages)) {
+                Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::NotFound => {
+                    Err(Error::NoMicromamba { tool: self.name.to_owned() })
+                }
+                outcome => outcome,
+            }
+        })
     }
 }
 
@@ -133,7 +100,10 @@ fn has_wasm_target(rustc: &Path) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
+    use crate::install::RECEIPT;
 
     const TOOL: Tool = Tool::new("tool-1", &["tool=1"]);
 
