@@ -1,1 +1,3 @@
 //! Tests of the binary and the guests that need no cluster.
+
+mod yaml;

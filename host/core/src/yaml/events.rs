@@ -67,6 +67,11 @@ fn resolve(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, S
 fn explain(source: &str, error: &ScanError) -> Fault {
     let line = error.marker().line();
     let text = source.lines().nth(line.saturating_sub(1)).unwrap_or_default();
+    // A key that such a space follows is only text, which the parser finds out on the next line.
+    let mut nearby = (1..).zip(source.lines()).take(line).skip(line.saturating_sub(2));
+    if let Some((line, _)) = nearby.find(|(_, text)| text.contains(":\u{a0}") || text.starts_with('\u{a0}')) {
+        return fault(line, "this line has a no-break space (U+00A0); YAML takes only plain ones");
+    }
     let margin = &text[..text.len() - text.trim_start().len()];
     let cause = match error.kind() {
         ErrorKind::RecursionLimitExceeded => return too_deep(line as u64),

@@ -1,6 +1,6 @@
 //! What an unquoted scalar means to kubectl, whose YAML is mostly 1.1 and whose numbers are Go's.
 
-use serde_json::Value;
+use serde_json::{Number, Value};
 
 pub fn plain(text: &str) -> Result<Value, String> {
     Ok(match text {
@@ -18,13 +18,15 @@ pub fn number(text: &str) -> Option<Value> {
         return None;
     }
     let text = text.replace('_', "");
-    if let Some(integer) = integer(&text) {
-        return Some(i64::try_from(integer).map_or_else(|_| (integer as f64).into(), Value::from));
-    }
-    // Rust would take "+inf" and "-nan" too.
-    let float = text.parse::<f64>().ok().filter(|float| float.is_finite())?;
+    let float = match integer(&text) {
+        Some(integer) if i64::try_from(integer).is_ok() => return Some((integer as i64).into()),
+        Some(integer) => integer as f64,
+        // Rust would take "+inf" and "-nan" too.
+        None => text.parse::<f64>().ok().filter(|float| float.is_finite())?,
+    };
     // kubectl passes it through JSON text, where 1.0 and 1e3 become integers.
-    Some(float.to_string().parse::<i64>().map_or_else(|_| float.into(), Value::from))
+    let whole = float.to_string().parse().ok().and_then(Number::from_i128);
+    Some(whole.map_or_else(|| float.into(), Value::Number))
 }
 
 /// One that fits 64 bits, signed or not.

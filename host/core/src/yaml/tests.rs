@@ -67,6 +67,7 @@ fn a_fault_gets_its_line_and_cause() {
         (&b"a: 1\nb: 2\na: 3"[..], "f:3: duplicate mapping key: a; it is on line 1 too"),
         (b"{\"a\": 1,\n\"a\": 2}", "f:2: duplicate mapping key: a"),
         (b"a:\n\tb: 1", "f:2: this line is indented with a tab"),
+        (b"a:\xc2\xa01\nb: 2", "f:1: this line has a no-break space"),
         (b"a: 1\nb: c: d", "f:2: a `:` cannot be here"),
         (b"a: 1\nb: *.example.com", "f:2: this alias has no anchor"),
         (b"a: &a 1\n---\nb: *a", "f:3: this alias has no anchor"),
