@@ -55,6 +55,11 @@ pub fn read_manifest(file: &str, bytes: &[u8]) -> Result<Source, Error> {
             let name = text::clip(second.value["metadata"]["name"].as_str().unwrap_or_default(), 253);
             Err(second.error_at("", format!("ConfigMap {name} is a second rule; give a file with only one")).into())
         }
-        (None, None) => Err(Error::invalid(file, format!("there is no ConfigMap with a {RULE_FILE} in this file"))),
+        (None, None) if objects.is_empty() => Err(Error::invalid(file, "the file has no objects")),
+        (None, None) => {
+            let kinds: Vec<_> = objects.iter().map(|object| object.value["kind"].to_string()).collect();
+            let kinds = text::first_few(&kinds, ", ");
+            Err(Error::invalid(file, format!("there is no ConfigMap with a {RULE_FILE}; the file's kinds are {kinds}")))
+        }
     }
 }

@@ -75,3 +75,42 @@ async fn fetch(
     }
     Ok(Pulled { module, digest })
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+
+    use base64::{Engine, prelude::BASE64_STANDARD};
+    use serde_json::json;
+
+    use super::*;
+
+    /// Pulls from a server that never answers. Returns the error, and whether the server was contacted.
+    async fn pull_from_silence(registries: &[&str]) -> (Error, bool) {
+        let (listener, cache) = (TcpListener::bind("127.0.0.1:0").unwrap(), tempfile::tempdir().unwrap());
+        let host = listener.local_addr().unwrap().to_string();
+        let options = Options {
+            cache_dir: cache.path().into(),
+            registries: registries.iter().map(ToString::to_string).collect(),
+            plain_http: vec![host.clone()],
+            ..Options::default()
+        };
+        let config = json!({&host: {"username": "me", "password": "x"}}).to_string();
+        let secret = Credentials::PullSecret(json!({"data": {".dockercfg": BASE64_STANDARD.encode(config)}}));
+        let error = pull(&options, &reference::parse(&format!("{host}/a:1")).unwrap(), secret).await.err().unwrap();
+        listener.set_nonblocking(true).unwrap();
+        (error, listener.accept().is_ok())
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_silent_registry_is_given_up_on_for_now() {
+        let (error, contacted) = pull_from_silence(&[]).await;
+        assert!(error.is_transient() && contacted, "{error}");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_registry_that_is_not_allowed_is_not_contacted() {
+        let (error, contacted) = pull_from_silence(&["127.0.0.1"]).await;
+        assert!(!error.is_transient() && !contacted, "{error}");
+    }
+}

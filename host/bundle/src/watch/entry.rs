@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use wasmcontroller_core::{digest, limits};
+use wasmcontroller_core::limits;
 
 use crate::{CRD_FILE, Error, RULE_FILE, Source, file, folder, source};
 
@@ -27,8 +27,8 @@ struct Stamp {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Content {
     Controller(Result<Source, Error>),
-    /// A module with no rule inside, by its digest.
-    PlainModule(String),
+    /// A module with no rule inside.
+    PlainModule,
 }
 
 impl Content {
@@ -36,7 +36,7 @@ impl Content {
         match self {
             Self::Controller(Ok(source)) => source.define().is_err_and(|error| error.is_transient()),
             Self::Controller(Err(error)) => error.is_transient(),
-            Self::PlainModule(_) => false,
+            Self::PlainModule => false,
         }
     }
 }
@@ -102,11 +102,6 @@ pub fn read(entry: &Path) -> Content {
         let cause = "a rule must be in a subfolder of the controllers folder, with its module";
         return Content::Controller(Err(Error::invalid(entry.display(), cause)));
     }
-    let content = file::read(entry, limits::MODULE_BYTES).and_then(|bytes| {
-        Ok(match Source::from_module(entry, bytes.clone())? {
-            Some(source) => Content::Controller(Ok(source)),
-            None => Content::PlainModule(digest::sha256(bytes)),
-        })
-    });
-    content.unwrap_or_else(|error| Content::Controller(Err(error)))
+    let source = file::read(entry, limits::MODULE_BYTES).and_then(|bytes| Source::from_module(entry, bytes));
+    source.transpose().map_or(Content::PlainModule, Content::Controller)
 }

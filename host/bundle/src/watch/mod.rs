@@ -19,7 +19,7 @@ use std::{
 
 use tokio::sync::watch;
 
-use self::{alarm::Alarm, scanner::Scanner};
+use self::{alarm::Alarm, entry::Stamps, scanner::Scanner};
 use crate::{Error, Source};
 
 /// The time between scans while something is changing.
@@ -34,8 +34,8 @@ pub struct Snapshot {
     ///
     /// An error means that the entry is there but cannot be used, so what it last defined should keep running.
     pub entries: BTreeMap<String, Result<Source, Error>>,
-    /// The digests of the modules with no rule inside, so that a change to one makes a new snapshot.
-    plain_modules: BTreeMap<String, String>,
+    /// Any write to a module makes a new snapshot, even of the same bytes: a `file:` rule may have read it half-way.
+    modules: Vec<Stamps>,
 }
 
 /// Gives a first snapshot at once, then one after each settled change, until every receiver is dropped.

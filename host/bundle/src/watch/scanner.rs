@@ -10,7 +10,7 @@ use super::{
     RESCAN, Snapshot,
     entry::{self, Content, Stamps},
 };
-use crate::{Error, folder};
+use crate::{Error, file, folder};
 
 /// How long an entry must stay the same before it is read.
 pub const SETTLE: Duration = Duration::from_millis(200);
@@ -99,17 +99,17 @@ impl Scanner {
     pub fn snapshot(&self) -> Snapshot {
         let mut snapshot = Snapshot::default();
         for (name, accepted) in &self.accepted {
-            match &accepted.content {
-                Content::Controller(source) => _ = snapshot.entries.insert(name.clone(), source.clone()),
-                Content::PlainModule(digest) => {
-                    snapshot.plain_modules.insert(name.clone(), digest.clone());
-                    // A copy that stops just before the custom sections is a sound module.
-                    if accepted.had_rule {
-                        let cause = "the module no longer has a rule inside; to remove the rule, delete the file";
-                        let error = Error::invalid(self.dir.join(name).display(), cause);
-                        snapshot.entries.insert(name.clone(), Err(error));
-                    }
-                }
+            let source = match &accepted.content {
+                Content::Controller(source) => Some(source.clone()),
+                // A copy that stops just before the custom sections is a sound module.
+                Content::PlainModule => accepted.had_rule.then(|| {
+                    let cause = "the module no longer has a rule inside; to remove the rule, delete the file";
+                    Err(Error::invalid(self.dir.join(name).display(), cause))
+                }),
+            };
+            snapshot.entries.extend(source.map(|source| (name.clone(), source)));
+            if file::wasm_stem(name).is_some() {
+                snapshot.modules.push(accepted.stamps.clone());
             }
         }
         snapshot

@@ -238,7 +238,7 @@ async fn snapshots_follow_rules_and_plain_modules() {
     };
     write(&folder.dir, "site/rule.yaml", site_rule("2s"));
     assert_eq!(next().await, "site=2");
-    for export in ["a", "b"] {
+    for export in ["a", "b", "b"] {
         write(&folder.dir, "plain.wasm", component(export));
         assert_eq!(next().await, "site=2");
     }
