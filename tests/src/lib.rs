@@ -31,6 +31,7 @@
 //! | See what the host asked of the API server | [`Test::mark`], [`Audited`] |
 //! | Delay, break or lose the host's requests | [`Proxy`] |
 //! | Serve kinds through an APIService | [`Test::aggregated_api`] |
+//! | Push to and pull from an OCI registry | [`Registry`] |
 //! | Run the binary with no cluster | [`Offline`] |
 //!
 //! # Sharing the control plane
@@ -55,6 +56,7 @@ mod host;
 mod kinds;
 mod manifest;
 mod proxy;
+mod registry;
 mod rule;
 mod transport;
 mod wait;
@@ -69,6 +71,7 @@ pub use host::{Host, HostBuilder};
 pub use kinds::*;
 pub use manifest::{Manifest, contains, yaml};
 pub use proxy::{Action, Fault, Proxy, Request, watches_of, writes_to};
+pub use registry::{Registry, versioned_module};
 pub use rule::{Rule, RuleStatus};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};

@@ -24,6 +24,7 @@ pub fn run(filter: Option<&str>) -> Result<()> {
     // Tests would install these themselves, but silently, and inside their deadlines.
     let cache = cache_dir()?;
     tools::kubernetes(&cache, "kube-apiserver")?;
+    tools::ORAS.program(&cache, "oras")?;
     GuestRust::find(&cache)?;
     packages::PYTHON.program(&cache, "componentize-py")?;
     packages::JCO.program(&cache, "jco")?;
