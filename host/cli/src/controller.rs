@@ -8,6 +8,7 @@ use std::{
 use tokio::sync::OnceCell;
 use wasmcontroller_bundle::{Bundle, Credentials, Loader, Options, Source};
 use wasmcontroller_core::call::Hook;
+use wasmcontroller_harness::Controller;
 use wasmcontroller_sandbox::{Module, Sandbox};
 
 /// How to reach registries.
@@ -50,6 +51,12 @@ pub async fn load(controller: &Path, args: &ModuleArgs) -> anyhow::Result<(Bundl
         limits: bundle.definition.rule.limits,
     };
     Ok((bundle, sandbox.load(module).await?))
+}
+
+/// A controller as `render` and `test` take it.
+pub async fn for_harness(controller: &Path, args: &ModuleArgs) -> anyhow::Result<Controller> {
+    let (Bundle { definition, .. }, hook) = load(controller, args).await?;
+    Ok(Controller { name: definition.name, rule: definition.rule, crds: definition.crds, hook })
 }
 
 /// Reads a controller and fetches its module. With no cluster there is no pull Secret, so the Docker config serves.

@@ -59,6 +59,8 @@ pub struct Report {
     pub events: Vec<Event>,
     pub logs: Vec<LogLine>,
     pub resync_after: Option<Duration>,
+    /// The hook's last answer for the parent as it is, less its events.
+    pub response: Option<Response>,
 }
 
 /// What a stage's replies mean for the rest of the sync.
@@ -75,7 +77,8 @@ impl Driver<'_> {
     pub async fn sync(&self, observed: Observed) -> Report {
         let mode = self.rule.mode(&observed.parent);
         let (writes, problems, waiting, events, logs) = Default::default();
-        let mut report = Report { observed, writes, problems, waiting, events, logs, resync_after: None };
+        let mut report =
+            Report { observed, writes, problems, waiting, events, logs, resync_after: None, response: None };
         let mut responses = self.call(&mut report).await;
         let mut surprises = 0;
         while !self.writer.is_superseded(&report.observed.parent) {
@@ -231,9 +234,10 @@ enum Fault {
 impl Report {
     fn conclude(&mut self, plan: Plan, responses: Responses) {
         (self.problems, self.waiting, self.events) = (plan.problems, plan.waiting, plan.warnings);
-        if let Ok(response) = responses.latest {
-            self.events.extend(response.events);
+        if let Ok(mut response) = responses.latest {
+            self.events.append(&mut response.events);
             self.resync_after = response.resync_after;
+            self.response = Some(response);
         }
     }
 }

@@ -4,6 +4,7 @@ mod build;
 mod new;
 mod pack;
 mod push;
+mod render;
 
 use std::process::ExitCode;
 
@@ -13,6 +14,8 @@ pub enum Command {
     New(new::Args),
     /// Compile a controller to one module that holds its rule and CRDs
     Build(build::Args),
+    /// Print the children that a controller wants for some parents, with no cluster
+    Render(render::Args),
     /// Print the ConfigMap that delivers a controller
     Pack(pack::Args),
     /// Publish a module to an OCI registry
@@ -24,6 +27,7 @@ impl Command {
         match self {
             Self::New(args) => new::run(args).await,
             Self::Build(args) => build::run(args).await,
+            Self::Render(args) => render::run(args).await,
             Self::Pack(args) => pack::run(args).await,
             Self::Push(args) => push::run(args).await,
         }

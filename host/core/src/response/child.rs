@@ -74,7 +74,7 @@ impl Settings {
     }
 
     /// A child whose annotations someone has made unreadable is never deleted on a guess.
-    pub(crate) fn of(rule: &ResolvedRule, child: &Object) -> Self {
+    pub fn of(rule: &ResolvedRule, child: &Object) -> Self {
         let kind = &child.address.kind;
         let settings = rule.child_rule(kind).and_then(|spec| Self::read(kind, spec, &child.meta.annotations).ok());
         settings.unwrap_or(Self { wave: 0, update: Update::InPlace, deletion: Deletion::Never })
@@ -244,7 +244,7 @@ pub(super) fn take_texts(object: &mut JsonMap, key: &str) -> Result<Labels, Stri
 }
 
 /// The server would turn `stringData` into `data` that nobody owns, which no later apply could remove.
-pub(super) fn fold_string_data(secret: &mut JsonMap) -> Result<(), String> {
+pub fn fold_string_data(secret: &mut JsonMap) -> Result<(), String> {
     let mut data = take_texts(secret, "data")?;
     for (key, encoded) in &mut data {
         // The server accepts line breaks, and stores the value without them.

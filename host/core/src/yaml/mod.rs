@@ -119,6 +119,16 @@ pub fn decode<'a>(file: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, SourceErr
 impl Document {
     /// The line of the value at a JSON pointer, or else of the nearest one around it.
     pub fn line_of(&self, pointer: &str) -> u64 {
+        self.lines_at(pointer).line
+    }
+
+    /// The value at a JSON pointer, as a document that knows its lines.
+    pub fn part(&self, pointer: &str) -> Self {
+        let value = self.value.pointer(pointer).cloned().unwrap_or_default();
+        Self { file: self.file.clone(), value, lines: self.lines_at(pointer).clone() }
+    }
+
+    fn lines_at(&self, pointer: &str) -> &Lines {
         let mut lines = &self.lines;
         for key in pointer.split('/').skip(1) {
             match lines.inner.get(&key.replace("~1", "/").replace("~0", "~")) {
@@ -126,7 +136,7 @@ impl Document {
                 None => break,
             }
         }
-        lines.line
+        lines
     }
 
     pub fn error_at(&self, pointer: &str, message: impl AsRef<str>) -> SourceError {

@@ -1,0 +1,81 @@
+//! `wasmcontroller render`: parents and other objects in, children out, with no cluster.
+
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use serde_json::json;
+use wasmcontroller_core::{text, yaml};
+use wasmcontroller_harness::{
+    DEFAULT_NAMESPACE, input, log_line, parse_time,
+    render::{Options, Rendered, render},
+};
+
+use crate::controller::{self, ModuleArgs};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A folder, a rule's ConfigMap manifest or a self-contained module
+    controller: PathBuf,
+    /// Parents, their children and what the hook looks up: files, folders, or - for standard input
+    #[arg(short, long, value_name = "FILE", required = true, num_args = 1..)]
+    filename: Vec<PathBuf>,
+    #[arg(short, long, value_enum, default_value_t = Output::Yaml)]
+    output: Output,
+    /// The namespace of objects that name none
+    #[arg(short, long, default_value = DEFAULT_NAMESPACE, value_parser = namespace)]
+    namespace: String,
+    /// Treat the parents as deleted, and call `finalize`
+    #[arg(long)]
+    finalize: bool,
+    /// The time that the hook sees [default: 2026-01-01T00:00:00Z, or when the newest input was made if that is later]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    now: Option<u64>,
+    /// Any text. The hook's random values follow from it
+    #[arg(long, value_name = "TEXT")]
+    seed: Option<String>,
+    #[command(flatten)]
+    module: ModuleArgs,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Output {
+    /// One document for each object
+    Yaml,
+    /// A List
+    Json,
+    /// What the host would do, with the status and events
+    Plan,
+}
+
+fn namespace(name: &str) -> Result<String, &'static str> {
+    text::is_dns_label(name).then(|| name.to_owned()).ok_or("a namespace has lower-case letters, digits and hyphens")
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let documents = args.filename.iter().map(|path| input::read_objects(path)).collect::<Result<Vec<_>, _>>()?.concat();
+    let controller = controller::for_harness(&args.controller, &args.module).await?;
+    let options = Options { namespace: args.namespace, finalize: args.finalize, now: args.now, seed: args.seed };
+    let rendering = render(&controller, &documents, &options).await?;
+
+    for Rendered { parent, logs, problems, .. } in &rendering.parents {
+        logs.iter().for_each(|line| eprintln!("{}", log_line(parent, line)));
+        for problem in problems {
+            eprintln!("error: rule {}: {}", controller.name, text::one_line(&format!("{parent}: {}", problem.message)));
+        }
+    }
+    rendering.warnings.iter().for_each(|warning| eprintln!("warning: {}", text::one_line(warning)));
+
+    let succeeded = rendering.parents.iter().filter(|parent| parent.problems.is_empty()).count();
+    let objects: Vec<_> = rendering.parents.iter().flat_map(|parent| &parent.objects).collect();
+    let output = match args.output {
+        Output::Plan => rendering.parents.iter().map(|parent| parent.plan.as_str()).collect::<Vec<_>>().join("\n"),
+        Output::Yaml => objects.into_iter().map(yaml::write).collect::<Vec<_>>().join("---\n"),
+        Output::Json if succeeded == 0 => String::new(),
+        Output::Json => format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": objects})),
+    };
+    io::stdout().write_all(output.as_bytes())?;
+    Ok(if succeeded == rendering.parents.len() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

@@ -1,0 +1,122 @@
+//! One sync of each parent among some objects, with no cluster.
+
+mod kinship;
+mod manifests;
+mod plan;
+mod scene;
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use wasmcontroller_core::{
+    call::LogLine,
+    kind::Address,
+    problem::Problem,
+    resolved::ResolveError,
+    response::EventType,
+    yaml::{Document, SourceError},
+};
+
+use self::scene::Scene;
+use crate::{
+    Controller, DEFAULT_NOW, World,
+    catalog::Catalog,
+    memory::Memory,
+    parse_time, seed_from,
+    simulation::{Simulation, observe_all},
+};
+
+pub struct Options {
+    /// For inputs that name none.
+    pub namespace: String,
+    /// Treats the parents as deleted.
+    pub finalize: bool,
+    /// Unix milliseconds.
+    pub now: Option<u64>,
+    pub seed: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Input(#[from] SourceError),
+    #[error(transparent)]
+    Rule(#[from] ResolveError),
+    #[error("no parent ({kind}) is among the inputs: {found}")]
+    NoParent { kind: String, found: String },
+    #[error("the inputs cannot be stored: {0}")]
+    Store(String),
+}
+
+pub struct Rendering {
+    pub parents: Vec<Rendered>,
+    pub warnings: Vec<String>,
+}
+
+pub struct Rendered {
+    pub parent: Address,
+    /// The children that the hook wants, then the parent if the hook changes it.
+    pub objects: Vec<Value>,
+    /// What the host would do, as lines of text.
+    pub plan: String,
+    pub logs: Vec<LogLine>,
+    /// The sync failed if there is any.
+    pub problems: Vec<Problem>,
+}
+
+pub async fn render(controller: &Controller, documents: &[Document], options: &Options) -> Result<Rendering, Error> {
+    let catalog = Arc::new(Catalog::new(controller, documents.iter().map(|document| &document.value)));
+    let rule = catalog.resolve(controller, true)?;
+    let now = options.now.unwrap_or_else(|| default_now(documents));
+    let memory = Memory::new(catalog.clone(), &rule.name, now);
+    let scene = Scene::set(&rule, &catalog, &memory, documents, options)?;
+    let seed = options.seed.as_deref().unwrap_or_default();
+    let mut simulation = Simulation::new(rule, controller.hook.clone(), memory.clone(), now, seed);
+    kinship::establish(&simulation, &memory, &scene).await.map_err(Error::Store)?;
+
+    let mut rendering = Rendering { parents: Vec::new(), warnings: scene.warnings.clone() };
+    let mut all = observe_all(&simulation.rule, &*memory).await.map_err(Error::Store)?;
+    let mut may_be_random = options.seed.is_none();
+    for input in &scene.parents {
+        let Some(observed) = all.remove(&input.address) else { continue };
+        let report = simulation.sync(observed.clone()).await;
+        let warnings = report.events.iter().filter(|event| event.r#type == EventType::Warning);
+        let warnings = warnings.map(|event| format!("{}: {}: {}", input.address, event.reason, event.message));
+        rendering.warnings.extend(warnings);
+
+        if let Some(children) = report.response.as_ref().map(|response| &response.children).filter(|_| may_be_random) {
+            let again = kinship::ask(&simulation, &observed, seed_from("another")).await;
+            if again.is_some_and(|again| again.children != *children) {
+                may_be_random = false;
+                rendering.warnings.push(format!(
+                    "{}: the children hold random values, which anyone can work out from the default seed; pass a \
+                     secret --seed before you apply them",
+                    input.address
+                ));
+            }
+        }
+        rendering.parents.push(Rendered {
+            parent: input.address.clone(),
+            objects: manifests::of(&simulation.rule, &scene, input, &report),
+            plan: plan::describe(&simulation.rule, &report),
+            logs: report.logs,
+            problems: report.problems,
+        });
+    }
+
+    if rendering.parents.iter().all(|parent| parent.problems.is_empty()) {
+        rendering.warnings.extend(simulation.settle(&mut |_| {}).await.err());
+        let later = simulation.problems();
+        rendering
+            .warnings
+            .extend(later.map(|(parent, problem)| format!("{parent}: a later sync fails: {}", problem.message)));
+    }
+    rendering.warnings.extend(memory.take_warnings());
+    Ok(rendering)
+}
+
+/// Fixed, so that output repeats, but never before an input was made.
+fn default_now(documents: &[Document]) -> u64 {
+    let created = documents.iter().filter_map(|document| document.value["metadata"]["creationTimestamp"].as_str());
+    created.filter_map(|time| parse_time(time).ok()).fold(DEFAULT_NOW, u64::max)
+}

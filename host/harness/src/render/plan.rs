@@ -1,0 +1,61 @@
+//! A sync's result as an account for people.
+
+use std::collections::BTreeSet;
+
+use wasmcontroller_core::{
+    action::{Action, Step, Verb},
+    driver::Report,
+    kind::Address,
+    marks,
+    resolved::ResolvedRule,
+    text, yaml,
+};
+
+pub fn describe(rule: &ResolvedRule, report: &Report) -> String {
+    let parent = &report.observed.parent;
+    let name =
+        |address: &Address| format!("{} {}", address.kind.kind, address.key_from(parent.address.namespace.as_deref()));
+    let mut out = format!("{}\n", text::one_line(&parent.address.to_string()));
+    let mut line = |word: &str, rest: &str| out.push_str(&format!("  {word:<10}{}\n", text::one_line(rest)));
+
+    for Action { address, verb } in &report.writes {
+        let word = match verb.step() {
+            Step::AddFinalizer => "hold",
+            // Its making is the second half of a replacement.
+            Step::Create if report.observed.succeeded(address, Step::Replace) => continue,
+            Step::Read | Step::NoteConditions | Step::Status | Step::ClosingStatus => continue,
+            step => &step.to_string(),
+        };
+        line(word, &format!("{}{}", name(address), detail(rule, verb)));
+    }
+    let written: BTreeSet<&Address> = report.writes.iter().map(|action| &action.address).collect();
+    let wanted = report.response.iter().flat_map(|response| response.children.iter().flatten());
+    for child in wanted.filter(|child| !written.contains(&child.address) && report.problems.is_empty()) {
+        let stored = report.observed.objects.get(&child.address);
+        let hash = stored.and_then(|stored| stored.annotation(marks::HASH_ANNOTATION));
+        line(if child.keep || hash == Some(&child.hash) { "unchanged" } else { "later" }, &name(&child.address));
+    }
+
+    report.waiting.iter().for_each(|awaited| line("waiting", &format!("for {awaited}")));
+    for event in &report.events {
+        line("event", &format!("{:?} {}: {}", event.r#type, event.reason, event.message));
+    }
+    report.problems.iter().for_each(|problem| line("failed", &format!("{}: {}", problem.reason, problem.message)));
+    if let Some(wait) = report.resync_after {
+        line("resync", &format!("after {wait:?}"));
+    }
+    if let Some(status) = parent.value().get("status") {
+        out.push_str("  status\n");
+        out.extend(yaml::write(status).lines().map(|line| format!("    {line}\n")));
+    }
+    out
+}
+
+fn detail(rule: &ResolvedRule, verb: &Verb) -> String {
+    match (verb, verb.change().and_then(|change| Some((change.field.as_ref()?, change.drift)))) {
+        (Verb::Edit { .. }, _) => format!(" (finalizer {})", rule.finalizer()),
+        (_, Some((field, true))) => format!(" ({field} has drifted)"),
+        (_, Some((field, false))) => format!(" ({field})"),
+        (_, None) => String::new(),
+    }
+}
