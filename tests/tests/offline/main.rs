@@ -1,3 +1,4 @@
 //! Tests of the binary and the guests that need no cluster.
 
+mod delivery;
 mod yaml;
