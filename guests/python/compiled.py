@@ -8,6 +8,9 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
+from componentize_py_types import Err
+from wit_world.exports import reconcile
+
 from wasmcontroller import _component, _dispatch
 
 # `build` shows what follows this, in place of componentize-py's long report.
@@ -59,14 +62,23 @@ for late_import in sorted(late_imports(HOOK_FILE.parent)):
         importlib.import_module(late_import)
 
 
+def call(name: str, request: str) -> str:
+    _component.reseed()
+    try:
+        return _dispatch.dispatch(hook, name, request, _component.ComponentHost())
+    except _dispatch.Failure as failure:
+        case = reconcile.Failure_Reject if failure.rejected else reconcile.Failure_Retry
+        raise Err(case(failure.message)) from None
+    finally:
+        _component.flush()
+
+
 class Reconcile:
     def implemented(self) -> list[str]:
         return _dispatch.implemented(hook)
 
     def sync(self, request: str) -> str:
-        _component.reseed()
-        return _component.call(hook, "sync", request)
+        return call("sync", request)
 
     def finalize(self, request: str) -> str:
-        _component.reseed()
-        return _component.call(hook, "finalize", request)
+        return call("finalize", request)

@@ -1,4 +1,4 @@
-//! The linters and native unit tests of the Rust, Go and Python under guests/ and examples/, found by their files.
+//! The linters and native unit tests of the code under guests/ and examples/, found by their files.
 
 use std::{
     collections::BTreeSet,
@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use serde_json::json;
 use wasmcontroller_control_plane::{cache_dir, packages, tools::GuestRust};
 
 use crate::shell::{Run, command, root};
@@ -68,6 +69,33 @@ pub fn test_python() -> Result<()> {
     each(&folders_with(is_python_test)?, |folder| {
         python_tool("python")?.current_dir(folder).args(["-B", "-m", "unittest"]).env("PYTHONPATH", python_sdk()).run()
     })
+}
+
+pub fn oxlint() -> Result<()> {
+    let rules = ["--deny-warnings", "--deny", "correctness", "--deny", "suspicious"];
+    javascript_tool("oxlint")?.args(rules).args(files(is_javascript)?).run()
+}
+
+pub fn tsc() -> Result<()> {
+    // component.js is a test's fixture, and imports a file that the test puts beside it.
+    let sources = files(|name| is_javascript(name) && name != "component.js")?;
+    let project = json!({
+        "extends": root().join("guests/javascript/tsconfig.json"),
+        // So that every hook finds wasmcontroller.d.ts beside it, where `new` puts it.
+        "compilerOptions": {"rootDirs": folders_with(is_javascript)?},
+        "files": sources,
+    });
+    let path = root().join("target/tsconfig.json");
+    fs::write(&path, project.to_string())?;
+    javascript_tool("tsc")?.arg("--project").arg(path).run()
+}
+
+fn is_javascript(name: &str) -> bool {
+    [".js", ".mjs", ".cjs", ".ts"].iter().any(|extension| name.ends_with(extension))
+}
+
+fn javascript_tool(program: &str) -> Result<Command> {
+    Ok(command(packages::JAVASCRIPT.program(&cache_dir()?, program)?))
 }
 
 fn is_python_test(name: &str) -> bool {

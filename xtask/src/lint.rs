@@ -14,6 +14,8 @@ const STEPS: &[Step] = &[
     ("Go guests", guests::lint_go),
     ("ruff", guests::ruff),
     ("mypy", guests::mypy),
+    ("oxlint", guests::oxlint),
+    ("tsc", guests::tsc),
 ];
 
 pub fn run() -> Result<()> {

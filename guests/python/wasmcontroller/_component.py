@@ -3,14 +3,11 @@
 import contextlib
 import random
 import sys
-from types import ModuleType
 
 from componentize_py_types import Err
-from wit_world.exports import reconcile
 from wit_world.imports import cluster, host
 
 from ._context import ClusterError, InvalidLookupError, Level, UndeclaredLookupError
-from ._dispatch import Failure, dispatch
 
 
 class ComponentHost:
@@ -51,14 +48,3 @@ def flush() -> None:
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(AttributeError, OSError, ValueError):
             stream.flush()
-
-
-def call(module: ModuleType, hook: str, request: str) -> str:
-    """Runs a hook as the `reconcile` interface wants it."""
-    try:
-        return dispatch(module, hook, request, ComponentHost())
-    except Failure as failure:
-        case = reconcile.Failure_Reject if failure.rejected else reconcile.Failure_Retry
-        raise Err(case(failure.message)) from None
-    finally:
-        flush()

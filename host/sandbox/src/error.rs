@@ -14,6 +14,16 @@ impl StartError {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("cannot install the Python engine: {0}")]
+pub struct InstallError(String);
+
+impl InstallError {
+    pub(crate) fn new(cause: impl fmt::Display) -> Self {
+        Self(format!("{cause:#}"))
+    }
+}
+
 /// One line that starts with the module's file name.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]

@@ -7,7 +7,7 @@ mod code;
 mod error;
 mod guest;
 mod hook;
-pub mod limits;
+mod limits;
 mod program;
 mod scheduler;
 mod script;
@@ -24,11 +24,8 @@ use wasmcontroller_core::{
     rule::Limits,
 };
 
+pub use crate::error::{InstallError, LoadError, StartError};
 use crate::{code::Library, hook::Sandboxed, program::Program, scheduler::Scheduler};
-pub use crate::{
-    error::{LoadError, StartError},
-    script::python::PythonEngine,
-};
 
 /// A rule's module, and what the rule says about it.
 #[derive(Clone, Debug)]
@@ -69,9 +66,5 @@ impl Sandbox {
             Sandboxed::new(sandbox.scheduler, program, &module).await
         });
         Ok(Arc::new(loading.await.map_err(|crash| LoadError::new(&file_name, crash))??))
-    }
-
-    pub fn python_engine(&self) -> PythonEngine {
-        PythonEngine::new(self.clone())
     }
 }

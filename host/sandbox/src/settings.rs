@@ -4,9 +4,9 @@ use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, WasmBacktraceDe
 
 use crate::limits;
 
-/// Room in the pool. A call takes one slot for each memory.
-pub const SLOTS: u32 = 128;
-pub const TABLES_PER_SLOT: u32 = 4;
+/// Room in the pool. A call takes one slot for each memory, and the JavaScript engine has two.
+pub const SLOTS: u32 = 256;
+pub const TABLES_PER_SLOT: u32 = 2;
 /// Stack for the host functions that a guest calls at its deepest.
 const HOST_STACK_BYTES: usize = 1 << 20;
 
@@ -47,7 +47,7 @@ fn pool() -> PoolingAllocationConfig {
         // Resetting the few pages that a call dirtied is cheaper than faulting them in again.
         .linear_memory_keep_resident(2 << 20)
         .table_keep_resident(64 << 10)
-        .max_unused_warm_slots(8)
+        .max_unused_warm_slots(32)
         .pagemap_scan(Enabled::Auto);
     pool
 }

@@ -1,6 +1,7 @@
 //! One thin file a command.
 
 mod build;
+mod engine;
 mod new;
 mod pack;
 mod push;
@@ -20,6 +21,8 @@ pub enum Command {
     Pack(pack::Args),
     /// Publish a module to an OCI registry
     Push(push::Args),
+    /// Install the engine that runs Python scripts
+    Engine(engine::Args),
 }
 
 impl Command {
@@ -30,6 +33,7 @@ impl Command {
             Self::Render(args) => render::run(args).await,
             Self::Pack(args) => pack::run(args).await,
             Self::Push(args) => push::run(args).await,
+            Self::Engine(args) => engine::run(args).await,
         }
     }
 }

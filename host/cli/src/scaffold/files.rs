@@ -19,7 +19,7 @@ pub const PYTHON_TEMPLATE: Files = guest_files!("templates/python": "hook.py", "
 pub const GO_TEMPLATE: Files = guest_files!("templates/go": "go.mod", "hook.go", "hook_test.go");
 pub const RUST_TEMPLATE: Files = guest_files!("templates/rust": "Cargo.toml", "Cargo.lock", "src/lib.rs");
 
-pub const JAVASCRIPT_TYPES: Files = &[];
+pub const JAVASCRIPT_TYPES: Files = guest_files!("javascript": "wasmcontroller.d.ts");
 
 pub const PYTHON_SDK: Files = guest_files!("python":
     "wasmcontroller/__init__.py",

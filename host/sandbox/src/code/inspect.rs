@@ -1,7 +1,13 @@
 //! What can be told from a module's bytes, before the cost of compiling them.
 
-use wasmparser::{Parser, Payload, Validator, WasmFeatures};
+use wasmparser::{
+    FuncType, Parser, Validator, WasmFeatures,
+    types::{EntityType, Types},
+};
 use wasmtime::{Engine, Result, bail, ensure};
+
+const NOT_A_COMMAND: &str = "this core module is not a WASI command, as it exports no _start(): \
+                             make it a component, as `wasmcontroller build` does";
 
 /// Who made a module.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -30,22 +36,23 @@ pub fn validate(wasm: &[u8], origin: Origin) -> Result<()> {
     }
     // An async component could start tasks without end, and so take every stack in the pool.
     let features = WasmFeatures::WASM3 | WasmFeatures::COMPONENT_MODEL;
-    if let Err(error) = Validator::new_with_features(features).validate_all(wasm) {
-        if Validator::new_with_features(WasmFeatures::all()).validate_all(wasm).is_ok() {
-            bail!("the module uses a WebAssembly feature that the sandbox does not offer: {error}");
+    let types = match Validator::new_with_features(features).validate_all(wasm) {
+        Ok(types) => types,
+        Err(error) if Validator::new_with_features(WasmFeatures::all()).validate_all(wasm).is_ok() => {
+            bail!("the module uses a WebAssembly feature that the sandbox does not offer: {error}")
         }
-        bail!("the module is corrupt or truncated: {error}");
+        Err(error) => bail!("the module is corrupt or truncated: {error}"),
+    };
+    if Parser::is_core_wasm(wasm) {
+        ensure!(exports_start(&types), "{NOT_A_COMMAND}");
     }
-    ensure!(
-        Parser::is_component(wasm) || exports_start(wasm),
-        "this core module is not a WASI command, as it exports no _start: make it a component, as `wasmcontroller build` does"
-    );
     Ok(())
 }
 
-fn exports_start(wasm: &[u8]) -> bool {
-    Parser::new(0).parse_all(wasm).flatten().any(|payload| match payload {
-        Payload::ExportSection(exports) => exports.into_iter().flatten().any(|export| export.name == "_start"),
+fn exports_start(types: &Types) -> bool {
+    let types = types.as_ref();
+    types.core_exports().into_iter().flatten().any(|export| match export {
+        ("_start", EntityType::Func(id)) => *types[id].unwrap_func() == FuncType::new([], []),
         _ => false,
     })
 }

@@ -130,10 +130,10 @@ impl Library {
         self.link(&self.deserialize(&native, is_component).context("the module is too large for the sandbox")?, origin)
     }
 
-    /// The origin is part of it because a hit skips validation, which depends on the origin.
+    /// A hit skips validation, so the key also holds what that depends on: the release and the origin.
     fn disk_key(&self, wasm: &[u8], origin: Origin) -> String {
         let mut settings = DefaultHasher::new();
-        (self.engine.precompile_compatibility_hash(), origin).hash(&mut settings);
+        (self.engine.precompile_compatibility_hash(), env!("CARGO_PKG_VERSION"), origin).hash(&mut settings);
         format!("{}-{:016x}", sha256(wasm), settings.finish())
     }
 

@@ -5,7 +5,7 @@ use wasmcontroller_core::{
     limits::RESPONSE_BYTES,
     rule::{ByteSize, Period},
 };
-use wasmtime::Trap;
+use wasmtime::{Trap, component::ResourceTableError};
 use wasmtime_wasi::I32Exit;
 
 use super::Log;
@@ -46,9 +46,14 @@ pub fn explain(error: &wasmtime::Error, log: &Log) -> HookError {
     let root = error.root_cause().to_string();
     let cause = match (error.downcast_ref::<Trap>(), error.downcast_ref::<I32Exit>()) {
         (Some(Trap::StackOverflow), _) => "the module overflowed its stack: look for endless recursion".to_owned(),
-        (Some(Trap::AsyncDeadlock), _) => "the script awaits a promise that never settles".to_owned(),
+        (Some(Trap::AsyncDeadlock | Trap::NoAsyncResult), _) => {
+            "the script awaits a promise that never settles".to_owned()
+        }
         (Some(_), _) => format!("the module trapped ({})", root.trim_start_matches("wasm trap: ")),
         (_, Some(I32Exit(status))) => format!("the module exited with status {status}"),
+        _ if matches!(error.downcast_ref(), Some(ResourceTableError::Full)) => {
+            format!("the module holds more handles than the limit of {}", limits::HANDLES)
+        }
         // wasmtime does not export this error's type.
         _ if root.contains("fuel allocated for hostcalls") => {
             format!(

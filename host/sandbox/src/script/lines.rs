@@ -26,7 +26,10 @@ impl LineMap {
 
     /// Puts the file and line of the script's innermost frame before a message, and its callers after.
     pub fn locate(&self, file: &str, message: String, stack: &str) -> String {
-        let mut lines: Vec<_> = stack.lines().filter_map(frame).map(|place| self.source_line(place)).collect();
+        // JSON.parse starts the trace with a place in its own input, which it names as the script is named.
+        let in_json = stack.lines().nth(1).is_some_and(|frame| frame.ends_with("at parse (native)"));
+        let frames = stack.lines().skip(usize::from(in_json && message.starts_with("SyntaxError")));
+        let mut lines: Vec<_> = frames.filter_map(frame).map(|place| self.source_line(place)).collect();
         lines.dedup();
         let Some((line, callers)) = lines.split_first() else { return message };
         let callers: Vec<_> = callers.iter().take(CALLERS_SHOWN).map(|line| format!("{file}:{line}")).collect();

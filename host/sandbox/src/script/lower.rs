@@ -8,7 +8,7 @@ use oxc::{
     ast::ast::{ExportDefaultDeclarationKind as DefaultExport, Program, Statement},
     codegen::{Codegen, CodegenOptions, CommentOptions},
     diagnostics::Diagnostics,
-    parser::{Parser, ParserReturn},
+    parser::{ParseOptions, Parser, ParserReturn},
     semantic::{Scoping, SemanticBuilder},
     span::{GetSpan, SourceType, Span},
     syntax::module_record::{ExportExportName, ExportLocalName, ModuleRecord},
@@ -53,7 +53,8 @@ impl<'a> Source<'a> {
         allocator: &'a Allocator,
         source_type: SourceType,
     ) -> Result<(ParserReturn<'a>, Scoping), SourceError> {
-        let parsed = Parser::new(allocator, self.text, source_type).parse();
+        let options = ParseOptions { parse_regular_expression: true, ..ParseOptions::default() };
+        let parsed = Parser::new(allocator, self.text, source_type).with_options(options).parse();
         self.check(&parsed.diagnostics)?;
         if let Some(offset) = nesting::find_excess(&parsed.program) {
             return Err(self.error(offset, &nesting::too_deep()));

@@ -1,0 +1,19 @@
+// The WIT imports, as a JavaScript component sees them.
+
+declare module "wasmcontroller:controller/host@1.0.0" {
+  export type Level = "debug" | "info" | "warn" | "error";
+  export function log(level: Level, message: string): void;
+  export function now(): bigint | number;
+  export function randomBytes(length: number): Uint8Array;
+}
+
+declare module "wasmcontroller:controller/cluster@1.0.0" {
+  export function get(apiVersion: string, kind: string, name: string, namespace?: string | null): string | null | undefined;
+  export function list(apiVersion: string, kind: string, options: string): string;
+}
+
+declare module "wasmcontroller:engine/native" {
+  export function sha256(text: string): string;
+  export function encodeUtf8(text: string): Uint8Array;
+  export function decodeUtf8(bytes: Uint8Array): string;
+}

@@ -1,0 +1,70 @@
+"""Runs a hook.py inside CPython. host/sandbox/wit/engine.wit describes the one export."""
+
+import importlib
+import json
+import sys
+from pathlib import Path
+from types import ModuleType
+
+from wasmcontroller import _component, _dispatch
+
+# A component holds only the modules imported while it is built. The public ones import these on first use.
+IMPORTED_LATE = (
+    "_colorize",
+    "_strptime",
+    "annotationlib",
+    "ast",
+    "encodings.ascii",
+    "encodings.idna",
+    "encodings.latin_1",
+    "encodings.punycode",
+    "encodings.raw_unicode_escape",
+    "encodings.unicode_escape",
+    "encodings.utf_16",
+    "encodings.utf_16_be",
+    "encodings.utf_16_le",
+    "encodings.utf_8_sig",
+    "inspect",
+    "linecache",
+    "locale",
+    "pyexpat",
+    "tokenize",
+)
+
+for name in (*Path(__file__).with_name("modules.txt").read_text(encoding="utf-8").split(), *IMPORTED_LATE):
+    importlib.import_module(name)
+
+
+class MissingModules:
+    """Stands in for the finders that search files, of which a call has none."""
+
+    @staticmethod
+    def find_spec(name: str, *_: object) -> None:
+        message = f"the Python engine has no module {name!r}: to bring your own, use `wasmcontroller build`"
+        raise ModuleNotFoundError(message, name=name)
+
+
+def load(script: str, file: str) -> ModuleType:
+    module = sys.modules["hook"] = ModuleType("hook")
+    module.__file__ = file
+    try:
+        exec(compile(script, file, "exec"), module.__dict__)
+    except BaseException as error:  # sys.exit() is a failure like any other.
+        raise _dispatch.Failure(_dispatch.describe(error, file)) from None
+    return module
+
+
+class WitWorld:
+    def run(self, script: str, options: str, request: str) -> tuple[str, str, str]:
+        settings = json.loads(options)
+        sys.meta_path[-1] = MissingModules
+        _component.reseed()
+        try:
+            module = load(script, settings["file"])
+            if settings["hook"] is None:
+                return "ok", json.dumps(_dispatch.implemented(module)), ""
+            return "ok", _dispatch.dispatch(module, settings["hook"], request, _component.ComponentHost()), ""
+        except _dispatch.Failure as failure:
+            return "reject" if failure.rejected else "retry", failure.message, ""
+        finally:
+            _component.flush()

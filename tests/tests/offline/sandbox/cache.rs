@@ -1,0 +1,94 @@
+//! The compile cache. An entry is replaced by a rename, so its inode shows whether it was compiled again.
+
+use std::{
+    fs::{self, File, Permissions},
+    os::unix::fs::{MetadataExt, PermissionsExt},
+    path::{Path, PathBuf},
+};
+
+use futures::future::join_all;
+use tempfile::tempdir;
+
+use super::{wat::component, *};
+
+fn guest() -> Module {
+    component("sync", "(return (call $ok (i32.const 64) (i32.const 2)))")
+}
+
+/// Does what a new process would.
+async fn start_and_call(cache: &Path) {
+    let hook = Sandbox::new(cache).unwrap().load(guest()).await.unwrap();
+    assert_eq!(call(&hook, sync_call()).await.result.unwrap(), "{}");
+}
+
+fn entries(cache: &Path) -> Vec<PathBuf> {
+    fs::read_dir(cache.join("compiled")).unwrap().map(|entry| entry.unwrap().path()).collect()
+}
+
+/// Whether a restart replaces the only entry.
+async fn restart_compiles(cache: &Path) -> bool {
+    let [entry] = &entries(cache)[..] else { panic!("{:?}", entries(cache)) };
+    // While it is open, its inode cannot be reused.
+    let before = File::open(entry).unwrap();
+    start_and_call(cache).await;
+    before.metadata().unwrap().ino() != fs::metadata(entry).unwrap().ino()
+}
+
+#[tokio::test]
+async fn hosts_share_one_private_entry_and_a_restart_compiles_nothing() {
+    let cache = tempdir().unwrap();
+    join_all([(); 3].map(|()| start_and_call(cache.path()))).await;
+
+    assert!(!restart_compiles(cache.path()).await);
+    let mode = |path: &Path| fs::metadata(path).unwrap().mode() & 0o777;
+    assert_eq!((mode(&cache.path().join("compiled")), mode(&entries(cache.path())[0])), (0o700, 0o600));
+}
+
+#[tokio::test]
+async fn a_damaged_or_exposed_entry_is_rebuilt() {
+    let cache = tempdir().unwrap();
+    start_and_call(cache.path()).await;
+    let entry = entries(cache.path()).remove(0);
+    let whole = fs::read(&entry).unwrap();
+    let mut flipped = whole.clone();
+    flipped[whole.len() / 2] ^= 1;
+
+    for (bytes, mode) in [(&flipped[..], 0o600), (&whole[..100], 0o600), (&[][..], 0o600), (&whole[..], 0o666)] {
+        fs::write(&entry, bytes).unwrap();
+        fs::set_permissions(&entry, Permissions::from_mode(mode)).unwrap();
+        assert!(restart_compiles(cache.path()).await);
+        assert!(!restart_compiles(cache.path()).await);
+    }
+}
+
+#[tokio::test]
+async fn a_cache_that_cannot_be_written_is_done_without() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    start_and_call(&file.path().join("cache")).await;
+}
+
+#[tokio::test]
+async fn code_is_shared_in_memory_until_its_last_user_goes() {
+    let cache = tempdir().unwrap();
+    let sandbox = Sandbox::new(cache.path()).unwrap();
+    let first = sandbox.load(guest()).await.unwrap();
+    fs::remove_file(&entries(cache.path())[0]).unwrap();
+
+    let second = sandbox.load(guest()).await.unwrap();
+    assert_eq!(entries(cache.path()).len(), 0);
+
+    drop((first, second));
+    sandbox.load(guest()).await.unwrap();
+    assert_eq!(entries(cache.path()).len(), 1);
+}
+
+#[tokio::test]
+async fn precompiled_code_is_refused_as_a_module() {
+    let cache = tempdir().unwrap();
+    start_and_call(cache.path()).await;
+    let native = fs::read(&entries(cache.path())[0]).unwrap();
+    assert_contains(
+        &load_error(module("hook.cwasm", native)).await,
+        "precompiled native code, which is never accepted",
+    );
+}

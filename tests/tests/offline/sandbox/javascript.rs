@@ -1,0 +1,228 @@
+//! JavaScript and TypeScript scripts.
+
+use wasmcontroller_core::call::Level;
+
+use super::*;
+
+fn script(source: &str) -> Module {
+    module("hook.js", source)
+}
+
+fn hook(body: &str) -> Module {
+    script(&format!("export async function sync(request, context) {{ {body} }}"))
+}
+
+async fn value(expression: &str) -> Value {
+    response(hook(&format!("return {{value: {expression}}}"))).await["value"].take()
+}
+
+#[tokio::test]
+async fn every_style_of_export_is_found() {
+    for (file, source) in [
+        ("hook.js", "export function sync() { return {ok: 1} }"),
+        ("hook.js", "const one = 1\nexport const other = 2, sync = async () => ({ok: await one})"),
+        ("hook.js", "const run = () => ({ok: 1}); export {\nrun as sync }"),
+        ("hook.js", "export const {sync} = {sync: () => ({ok: 1})} // no final newline"),
+        ("hook.js", "export default {one: 1, sync() { return {ok: this.one} }}"),
+        ("hook.js", "const hooks = {sync: () => ({ok: 1})}; export default hooks"),
+        ("hook.js", "export default class { static sync() { return {ok: 1} } }\n[0].length"),
+        ("hook.js", "const module = 1, exports = 2; export const sync = () => ({ok: module})"),
+        ("hook.js", "const one = await Promise.resolve(1); export const sync = () => ({ok: one})"),
+        ("hook.mjs", "#!/usr/bin/env node\nexport function sync() { return {ok: 1} }"),
+        ("hook.js", "sloppy = 1; exports.sync = () => ({ok: sloppy})"),
+        ("hook.cjs", "module.exports = {sync: () => ({ok: 1})}"),
+        (
+            "hook.ts",
+            "import type {Response} from './x'; enum N {Zero, One}; export const sync = (): Response => ({ok: N.One})",
+        ),
+        ("hook.ts", "import {Hook} from './x'; export const sync: Hook = () => ({ok: <number>1})"),
+        ("hook.ts", "class A { constructor(readonly ok: number) {} }; module.exports.sync = () => new A(1)"),
+        (
+            "hook.ts",
+            "namespace N { export const one = 1 }; export default {sync: () => ({ok: N.one})} satisfies object",
+        ),
+    ] {
+        assert_eq!(response(module(file, source)).await, json!({"ok": 1}), "{source}");
+    }
+}
+
+#[tokio::test]
+async fn finalize_is_called_when_the_script_has_it() {
+    assert!(!load(hook("")).await.implements(HookName::Finalize));
+    let both = load(script("export const sync = () => ({}), finalize = () => ({finalized: true})")).await;
+    let outcome = call(&both, Call { hook: HookName::Finalize, ..sync_call() }).await;
+    assert_eq!(outcome.result.unwrap(), r#"{"finalized":true}"#);
+}
+
+#[tokio::test]
+async fn a_script_reads_the_same_however_it_was_saved() {
+    let source =
+        "export function sync({parent}) { const text = `é\n${parent.metadata.name}`;\n  throw new Error(text);\n}\n";
+    let windows = format!("\u{feff}{}", source.replace('\n', "\r\n"));
+    let utf16 = |encode: fn(u16) -> [u8; 2]| windows.encode_utf16().flat_map(encode).collect::<Vec<_>>();
+    for bytes in [source.into(), windows.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+        for file in ["hook.js", "hook.ts"] {
+            assert_eq!(failure(module(file, &bytes)).await, format!("{file}:3: Error: é\ncafé"));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_thrown_error_gives_the_true_lines() {
+    let javascript = "export\nfunction sync(request) {\n\n  return helper(request);\n}\n/*\n*/\nfunction helper({parent}) {\n  return {a: 1,\n    b: parent.spec.size};\n}";
+    let typescript = format!(
+        "interface A {{\n  a: string;\n}}\ntype B =\n  A;\n{}",
+        javascript.replace("(request) {", "(request: B) {")
+    );
+    let cause = "TypeError: cannot read property 'size' of undefined";
+    assert_eq!(failure(script(javascript)).await, format!("hook.js:10: {cause} (called from hook.js:4)"));
+    assert_eq!(failure(module("hook.ts", typescript)).await, format!("hook.ts:15: {cause} (called from hook.ts:9)"));
+    assert_contains(&failure(hook("await 0;\nJSON.parse('{')")).await, "hook.js:2: SyntaxError");
+}
+
+#[tokio::test]
+async fn a_broken_script_fails_to_load_at_its_line() {
+    for (file, source, expected) in [
+        ("hook.js", "export function sync() {\n  return {a: };\n}", "hook.js:2: SyntaxError: "),
+        ("hook.js", "let a;\n\nlet a;", "hook.js:3: SyntaxError: "),
+        ("hook.js", "\nconst a: number = 1", "hook.js:2: SyntaxError: "),
+        ("hook.js", "\n\nconst pattern = /(/;", "hook.js:3: SyntaxError: "),
+        ("hook.ts", "type A = 1;\n\n@sealed class B {}", "hook.ts:3: SyntaxError: "),
+        ("hook.ts", "type A = 1;\n\nlet a: = 1", "hook.ts:3: SyntaxError: "),
+        ("hook.js", "\nimport yaml from 'yaml'", "hook.js:2: cannot import \"yaml\": a script is one file"),
+        ("hook.js", "export * from './lib.js'", "hook.js:1: cannot import \"./lib.js\""),
+        ("hook.ts", "type A = 1;\n\nimport {a} from 'b'; a()", "hook.ts:3: cannot import \"b\""),
+        ("hook.js", "\nexport const sync = () => import('fs')", "hook.js:2: cannot use import()"),
+        ("hook.js", "\nconst fs = require('fs')", "hook.js:2: Error: cannot require \"fs\": a script is one file"),
+        ("hook.ts", "type A = 1;\n\nthrow new Error('early')", "hook.ts:3: Error: early"),
+        ("hook.js", "function sync() { return {} }", "hook.js: the module has no sync hook"),
+        ("hook.js", "", "hook.js: the module has no sync hook"),
+        ("hook.js", "export const sync = 1", "hook.js: TypeError: the export sync is not a function"),
+        (
+            "hook.js",
+            "await new Promise(() => {}); export {}",
+            "hook.js: the script awaits a promise that never settles",
+        ),
+        ("hook.js", &" ".repeat((1 << 20) + 1), "hook.js: the script is over the limit of 1 MiB"),
+    ] {
+        let error = load_error(module(file, source)).await;
+        assert!(error.starts_with(expected), "{source:.80}: {error}");
+    }
+}
+
+#[tokio::test]
+async fn deep_nesting_is_refused_and_the_host_lives() {
+    // The brackets in comments hide the depth from the quick check.
+    for opener in ["(", "[", "(/*)*/", "!", "a=", "a=>", "if(a)", "new ", "a.", "a+", "`${/*}*/", "a?a:", "A<"] {
+        for file in ["hook.js", "hook.ts"] {
+            let prefix = if opener == "A<" { "let a:" } else { "" };
+            let error = load_error(module(file, format!("{prefix}{}a", opener.repeat(30_000)))).await;
+            assert!(error.starts_with(&format!("{file}:1: ")), "{opener}: {error}");
+        }
+    }
+    let nested = |depth| format!("export const sync = () => ({{a: {}1{}}})", "[".repeat(depth), "]".repeat(depth));
+    assert_contains(&load_error(module("hook.ts", nested(2_001))).await, "nested deeper than the limit of 2000");
+    assert!(sync(module("hook.ts", nested(200))).await.result.is_ok());
+}
+
+#[tokio::test]
+async fn a_hook_that_goes_wrong_is_told_why() {
+    for (body, cause) in [
+        ("", "sync returned undefined: return an object"),
+        ("return null", "sync returned null: return an object"),
+        ("throw 'text'", "the script threw \"text\""),
+        ("return {big: 1n}", "BigInt"),
+        ("await new Promise(() => {})", "the script awaits a promise that never settles"),
+        ("const deeper = () => deeper() + 1; deeper()", "stack"),
+        ("JSON.parse('['.repeat(1e6))", "stack"),
+        ("const all = []; for (;;) try { all.push(new Uint8Array(1e6)) } catch {}", "ran out of memory"),
+        ("for (;;) try { console.log('x'.repeat(1000)) } catch {}", "flooded the log"),
+        ("for (;;) try { context.cluster.get('v1', 'Absent', 'a') } catch {}", "more lookups than the limit of 10000"),
+        ("for (;;) context.cluster.get('v1', 'Large', 'a')", "lookups are over the limit of 256 MiB"),
+    ] {
+        assert_contains(&failure(limited(hook(body), "64Mi", "60s")).await, cause);
+    }
+    assert_contains(&failure(limited(hook("for (;;) await 0"), "64Mi", "300ms")).await, "ran past its deadline");
+    assert_eq!(sync(hook("context.reject('no é')")).await.result, Err(HookError::Reject("no é".into())));
+}
+
+#[tokio::test]
+async fn lookups_answer_or_throw_a_typed_error() {
+    assert_eq!(value("context.cluster.get('v1', 'Secret', 'é')").await, json!(["v1", "Secret", "é", null]));
+    assert_eq!(value("context.cluster.get('v1', 'Secret', 'a', 'b')").await, json!(["v1", "Secret", "a", "b"]));
+    assert_eq!(value("context.cluster.get('v1', 'Absent', 'a') === null").await, json!(true));
+    assert_eq!(value("context.cluster.list('v1', 'Pod')").await, json!([{}]));
+    assert_eq!(value("context.cluster.list('v1', 'Pod', {namespace: '*'})").await, json!([{"namespace": "*"}]));
+    for (arguments, code, message) in [
+        ("'Undeclared', 'a'", "undeclared", "not in reads"),
+        ("'Invalid', 'a'", "invalid", "bad name"),
+        ("'Secret', undefined", "invalid", "a lookup's name must be a string, not undefined"),
+        ("'Secret', 'a'.repeat(20000)", "invalid", "a lookup's arguments are over the limit of 16 KiB"),
+    ] {
+        let body =
+            format!("try {{ context.cluster.get('v1', {arguments}) }} catch (e) {{ return [e.code, e.message] }}");
+        assert_eq!(response(hook(&body)).await, json!([code, message]));
+    }
+    assert_eq!(
+        failure(hook("\ncontext.cluster.get('v1', 'Undeclared', 'a')")).await,
+        "hook.js:2: LookupError: not in reads"
+    );
+}
+
+#[tokio::test]
+async fn a_failure_of_the_api_server_cannot_be_caught() {
+    let outcome = sync(hook("try { context.cluster.get('v1', 'Unavailable', 'a') } finally { return {} }")).await;
+    assert_eq!(outcome.result, Err(HookError::Aborted("the API server is down".into())));
+}
+
+#[tokio::test]
+async fn logs_have_levels() {
+    let body = "const {log} = context; log('é', {a: [1]}, new Error('x')); log.debug(1n); log.warn('%s!', 'a');
+        console.error('\\ud800'); return {}";
+    let logs: Vec<_> = sync(hook(body)).await.logs.into_iter().map(|line| (line.level, line.message)).collect();
+    let expected = [
+        (Level::Info, r#"é {"a":[1]} Error: x"#),
+        (Level::Debug, "1"),
+        (Level::Warn, "a!"),
+        (Level::Error, "\u{fffd}"),
+    ];
+    assert_eq!(logs, expected.map(|(level, message)| (level, message.to_owned())));
+}
+
+#[tokio::test]
+async fn helpers_and_web_globals_work() {
+    for (expression, expected) in [
+        ("context.condition(context.findChild(request, 'Deployment', 'web'), 'Available').status", json!("True")),
+        ("context.findChild(request, 'Deployment.apps/v1', 'web') !== null", json!(true)),
+        ("context.findChild(request, 'Service', 'constructor') === null", json!(true)),
+        ("context.condition(null, 'Ready') === null", json!(true)),
+        ("context.sha256('é')", json!(wasmcontroller_core::digest::sha256("é"))),
+        ("[...new TextEncoder().encode('é😀')]", json!("é😀".as_bytes())),
+        ("new TextDecoder().decode(new Uint8Array([0, 195, 169, 255]).subarray(1))", json!("é\u{fffd}")),
+        ("['', 'a', 'ab', 'abÿ'].map(text => btoa(text))", json!(["", "YQ==", "YWI=", "YWL/"])),
+        ("['', 'YQ==', 'YWI', 'YW\\nL/'].map(text => atob(text))", json!(["", "a", "ab", "abÿ"])),
+        ("new TextEncoder().encode('é').toBase64()", json!("w6k=")),
+        ("structuredClone(request.parent)", json!({"metadata": {"name": "café"}})),
+        (
+            "(a => (a.self = a, (b => b !== a && b.self === b && b.map.get(1).getTime())(structuredClone(a))))({map: new Map([[1, new Date(5)]])})",
+            json!(5),
+        ),
+        ("[Date.now(), new Date().toISOString()]", json!([NOW, "2023-11-14T22:13:20.123Z"])),
+    ] {
+        assert_eq!(value(expression).await, expected, "{expression}");
+    }
+}
+
+#[tokio::test]
+async fn randomness_follows_the_seed() {
+    let hook =
+        load(hook("return [Math.random(), crypto.randomUUID(), [...crypto.getRandomValues(new Uint32Array(2))]]"))
+            .await;
+    let draw = async |seed| -> Vec<Value> {
+        serde_json::from_str(&call(&hook, Call { seed: [seed; 32], ..sync_call() }).await.result.unwrap()).unwrap()
+    };
+    let (first, second) = (draw(1).await, draw(2).await);
+    assert_eq!(first, draw(1).await);
+    assert!(first.iter().zip(&second).all(|(a, b)| a != b), "{first:?} {second:?}");
+    assert!((0.0..1.0).contains(&first[0].as_f64().unwrap()));
+}

@@ -1,0 +1,111 @@
+//! The sandbox, through its own API.
+
+mod cache;
+mod javascript;
+mod python;
+mod scheduling;
+mod wasm;
+mod wat;
+
+use std::sync::{Arc, LazyLock};
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+use wasmcontroller_core::{
+    call::{Call, Hook, HookError, HookName, Lookup, LookupError, Outcome},
+    rule::Limits,
+};
+use wasmcontroller_sandbox::{Module, Sandbox};
+use wasmcontroller_tests::shared_cache;
+
+const NOW: u64 = 1_700_000_000_123;
+
+static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| Sandbox::new(&shared_cache()).unwrap());
+
+fn module(file_name: &str, bytes: impl AsRef<[u8]>) -> Module {
+    Module {
+        file_name: file_name.into(),
+        bytes: bytes.as_ref().to_vec().into(),
+        hooks: None,
+        limits: Limits::default(),
+    }
+}
+
+fn limited(module: Module, memory: &str, timeout: &str) -> Module {
+    Module { limits: Limits { memory: memory.parse().unwrap(), timeout: timeout.parse().unwrap() }, ..module }
+}
+
+async fn load(module: Module) -> Arc<dyn Hook> {
+    SANDBOX.load(module).await.unwrap()
+}
+
+async fn load_error(module: Module) -> String {
+    let error = SANDBOX.load(module).await.err().expect("the module loaded");
+    assert!(!error.is_transient(), "{error}");
+    error.to_string()
+}
+
+fn sync_call() -> Call {
+    let request = json!({
+        "parent": {"metadata": {"name": "café"}},
+        "children": {
+            "Deployment.apps/v1": {"web": {"status": {"conditions": [{"type": "Available", "status": "True"}]}}},
+            "Service.v1": {},
+        },
+        "config": {},
+        "finalizing": false,
+    });
+    Call { hook: HookName::Sync, request: request.to_string(), now: NOW, seed: [1; 32] }
+}
+
+async fn call(hook: &Arc<dyn Hook>, call: Call) -> Outcome {
+    hook.call(&call, Arc::new(Echo)).await
+}
+
+async fn sync(module: Module) -> Outcome {
+    call(&load(module).await, sync_call()).await
+}
+
+async fn response(module: Module) -> Value {
+    serde_json::from_str(&sync(module).await.result.unwrap()).unwrap()
+}
+
+/// The message of a call that must end in a retry.
+async fn failure(module: Module) -> String {
+    match sync(module).await.result {
+        Err(HookError::Retry(message)) => message,
+        other => panic!("expected a retry, got {other:.200?}"),
+    }
+}
+
+#[track_caller]
+fn assert_contains(text: &str, expected: &str) {
+    assert!(text.contains(expected), "{expected:?} is not in {text:?}");
+}
+
+/// Answers a lookup with its own arguments, unless the kind asks for something else.
+struct Echo;
+
+#[async_trait]
+impl Lookup for Echo {
+    async fn get(
+        &self,
+        version: &str,
+        kind: &str,
+        name: &str,
+        namespace: Option<&str>,
+    ) -> Result<Option<String>, LookupError> {
+        match kind {
+            "Absent" => Ok(None),
+            "Undeclared" => Err(LookupError::Undeclared("not in reads".into())),
+            "Invalid" => Err(LookupError::Invalid("bad name".into())),
+            "Unavailable" => Err(LookupError::Unavailable("the API server is down".into())),
+            "Large" => Ok(Some(format!("{}0", " ".repeat(8 << 20)))),
+            _ => Ok(Some(json!([version, kind, name, namespace]).to_string())),
+        }
+    }
+
+    async fn list(&self, _: &str, _: &str, options: &str) -> Result<String, LookupError> {
+        Ok(format!("[{options}]"))
+    }
+}

@@ -1,0 +1,171 @@
+//! Python scripts, and the engine that runs them.
+
+use std::fs;
+
+use tokio::sync::OnceCell;
+use wasmcontroller_core::call::Level;
+use wasmcontroller_tests::{Offline, repository};
+
+use super::*;
+
+/// Keeps the engine in memory from test to test.
+static ENGINE: OnceCell<Arc<dyn Hook>> = OnceCell::const_new();
+
+async fn script(source: impl AsRef<[u8]>) -> Module {
+    let install = || async {
+        SANDBOX.install_python_engine().await.unwrap_or_else(|error| panic!("{error}"));
+        load(module("hook.py", "def sync(request, context): pass")).await
+    };
+    ENGINE.get_or_init(install).await;
+    module("hook.py", source)
+}
+
+/// The body starts on line 2.
+async fn hook(body: &str) -> Module {
+    script(format!("def sync(request, context):\n    {}\n", body.replace('\n', "\n    "))).await
+}
+
+#[tokio::test]
+async fn without_the_engine_the_error_names_the_command() {
+    let cache = tempfile::tempdir().unwrap();
+    let sandbox = Sandbox::new(cache.path()).unwrap();
+    let error = sandbox.load(module("hook.py", "")).await.err().unwrap();
+    assert!(error.is_transient());
+    assert_contains(&error.to_string(), "run `wasmcontroller engine install python`");
+}
+
+#[tokio::test]
+async fn installing_needs_python_only_while_the_engine_is_missing_or_damaged() {
+    const INSTALL: [&str; 3] = ["engine", "install", "python"];
+    script("").await;
+    let engine = Offline::new().env("PATH", "").run(INSTALL).succeeds();
+    assert!(engine.starts_with(shared_cache().to_str().unwrap()), "{engine}");
+
+    let cache = tempfile::tempdir().unwrap();
+    let elsewhere = Offline::new().env("PATH", "").env("WASMCONTROLLER_CACHE_DIR", cache.path());
+    elsewhere.run(INSTALL).fails(2, "it needs python3 on PATH");
+
+    fs::write(cache.path().join("engines").join(engine.trim().rsplit('/').next().unwrap()), "damaged").unwrap();
+    elsewhere.run(INSTALL).fails(2, "it needs python3 on PATH");
+    let error = Sandbox::new(cache.path()).unwrap().load(module("hook.py", "")).await.err().unwrap();
+    assert_contains(&error.to_string(), "the Python engine does not load, so run `wasmcontroller engine install");
+}
+
+#[tokio::test]
+async fn a_script_has_the_sdk_and_its_context() {
+    let source = "
+from wasmcontroller import Context, Request, UndeclaredLookupError
+
+def sync(request: Request, context: Context):
+    print('printed')
+    context.log.warn('é')
+    try:
+        context.cluster.get('v1', 'Undeclared', 'a')
+    except UndeclaredLookupError as error:
+        refusal = str(error)
+    web = context.find_child(request, 'Deployment', 'web')
+    return {'a': [refusal, context.cluster.list('v1', 'Pod'), context.condition(web, 'Available')['status'], 2**63 - 1]}
+
+def finalize(request, context):
+    context.reject('no')
+";
+    let hook = load(script(source).await).await;
+    let outcome = call(&hook, sync_call()).await;
+    assert_eq!(outcome.result.unwrap(), json!({"a": ["not in reads", [{}], "True", i64::MAX]}).to_string());
+    let logs: Vec<_> = outcome.logs.iter().map(|line| (line.level, line.message.as_str())).collect();
+    assert_eq!(logs, [(Level::Info, "printed"), (Level::Warn, "é")]);
+    let finalized = call(&hook, Call { hook: HookName::Finalize, ..sync_call() }).await;
+    assert_eq!(finalized.result, Err(HookError::Reject("no".into())));
+}
+
+#[tokio::test]
+async fn the_listed_modules_work() {
+    let modules = fs::read_to_string(repository().join("guests/python-engine/modules.txt")).unwrap();
+    let imports: String = modules.lines().map(|name| format!("import {name}\n")).collect();
+    let source = imports
+        + r#"
+@dataclasses.dataclass
+class Port:
+    number: int = 80
+
+def sync(request, context):
+    logging.getLogger().warning("logged")
+    warnings.warn("warned")
+    assert yaml.safe_load(yaml.safe_dump({"é": [1]})) == {"é": [1]}
+    assert repr(Port()) == "Port(number=80)" and dataclasses.asdict(Port()) == {"number": 80}
+    assert typing.get_type_hints(Port) == {"number": int}
+    assert datetime.datetime.strptime("2024-02-29", "%Y-%m-%d").strftime("%a") == "Thu"
+    assert str(ipaddress.ip_network("10.0.0.0/24")[5]) == "10.0.0.5"
+    assert hmac.new(b"k", b"m", "sha256").hexdigest()[:4] == "b600"
+    assert [hashlib.new(name).digest_size for name in ("md5", "sha1", "sha512")] == [16, 20, 64]
+    assert uuid.uuid5(uuid.NAMESPACE_DNS, "a").version == 5
+    assert gzip.decompress(gzip.compress(b"a")) == b"a"
+    assert tomllib.loads("a = 1") == {"a": 1}
+    assert xml.etree.ElementTree.fromstring("<a b='c'/>").get("b") == "c"
+    assert "é".encode("idna") == b"xn--9ca" and "é".encode("utf-16-le") == b"\xe9\0"
+    assert decimal.Decimal("0.1") * 3 == decimal.Decimal("0.3") and statistics.median([1, 3]) == 2
+    assert urllib.parse.urlparse("https://a:1/b").port == 1
+    assert shlex.split("a 'b c'") == ["a", "b c"] and string.Template("$a").substitute(a=1) == "1"
+    assert pprint.pformat(Port()) == "Port(number=80)" and calendar.month_name[1] == "January"
+    try:
+        1 / 0
+    except ZeroDivisionError:
+        assert "hook.py" in traceback.format_exc()
+    return {}
+"#;
+    assert_eq!(response(script(source).await).await, json!({}));
+}
+
+#[tokio::test]
+async fn randomness_follows_the_seed_and_time_the_clock() {
+    let source = "
+import datetime, os, random, secrets, time, uuid
+EARLY = random.random()
+
+def sync(request, context):
+    time.sleep(1)
+    drawn = [EARLY, random.Random().random(), secrets.token_hex(), str(uuid.uuid4()), os.urandom(8).hex()]
+    return {'drawn': drawn, 'now': [time.time_ns(), datetime.datetime.now(datetime.UTC).isoformat()]}
+";
+    let hook = load(script(source).await).await;
+    let draw = async |seed| -> Value {
+        serde_json::from_str(&call(&hook, Call { seed: [seed; 32], ..sync_call() }).await.result.unwrap()).unwrap()
+    };
+    let (first, second) = (draw(1).await, draw(2).await);
+    assert_eq!(first, draw(1).await);
+    assert!((0..5).all(|index| first["drawn"][index] != second["drawn"][index]), "{first} {second}");
+    assert_eq!(first["now"], json!([NOW * 1_000_000, "2023-11-14T22:13:20.123000+00:00"]));
+}
+
+#[tokio::test]
+async fn there_are_no_files_sockets_or_environment() {
+    assert_eq!(response(hook("import os\nreturn dict(os.environ)").await).await, json!({}));
+    assert_contains(&failure(hook("import os\nos.listdir('.')").await).await, "hook.py:3: FileNotFoundError");
+    assert_contains(&failure(hook("open('notes', 'w')").await).await, "hook.py:2: FileNotFoundError");
+    assert_contains(&failure(hook("import _socket\n_socket.socket()").await).await, "hook.py:3: PermissionError");
+}
+
+#[tokio::test]
+async fn a_script_that_goes_wrong_is_told_why() {
+    for (source, expected) in [
+        ("\r\ndef sync(:", "hook.py:2: SyntaxError"),
+        ("\u{feff}\nimport requests", "hook.py:2: ModuleNotFoundError: the Python engine has no module 'requests'"),
+        ("def other(): pass", "hook.py: the module has no sync hook"),
+    ] {
+        let error = load_error(script(source).await).await;
+        assert!(error.starts_with(expected), "{error}");
+    }
+    for (body, cause) in [
+        ("pass\nrequest['parent']['spec']", "hook.py:3: KeyError: 'spec'"),
+        ("pass", "sync must return a dict, not NoneType"),
+        ("sync(request, context)", "RecursionError"),
+        ("import time\ntime.sleep(60)", "slept past its deadline"),
+        ("bytearray(100 << 20)", "ran out of memory"),
+        ("while True: print('x' * 1000)", "flooded the log"),
+    ] {
+        assert_contains(&failure(hook(body).await).await, cause);
+    }
+    let outcome =
+        sync(hook("try: context.cluster.get('v1', 'Unavailable', 'a')\nexcept BaseException: return {}").await).await;
+    assert_eq!(outcome.result, Err(HookError::Aborted("the API server is down".into())));
+}

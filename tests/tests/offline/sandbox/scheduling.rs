@@ -1,0 +1,87 @@
+//! Calls in numbers. Each test has a sandbox of its own, whose pool it fills.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use tokio::{sync::watch, task::JoinSet, time::timeout};
+
+use super::*;
+
+/// How many JavaScript calls the pool holds.
+const POOL: usize = 128;
+
+/// Counts lookups, and holds their answers while it is shut.
+struct Gate {
+    arrived: watch::Sender<usize>,
+    open: watch::Sender<bool>,
+}
+
+impl Gate {
+    fn new(open: bool) -> Arc<Self> {
+        Arc::new(Self { arrived: watch::Sender::new(0), open: watch::Sender::new(open) })
+    }
+
+    async fn wait_for(&self, lookups: usize) {
+        let mut arrived = self.arrived.subscribe();
+        let waited = timeout(Duration::from_secs(120), arrived.wait_for(|&arrived| arrived >= lookups)).await.is_ok();
+        assert!(waited, "only {} of {lookups} calls started", *self.arrived.borrow());
+    }
+}
+
+#[async_trait]
+impl Lookup for Gate {
+    async fn get(&self, _: &str, _: &str, _: &str, _: Option<&str>) -> Result<Option<String>, LookupError> {
+        unreachable!("these guests only list")
+    }
+
+    async fn list(&self, _: &str, _: &str, _: &str) -> Result<String, LookupError> {
+        self.arrived.send_modify(|arrived| *arrived += 1);
+        self.open.subscribe().wait_for(|&open| open).await.unwrap();
+        Ok("[]".into())
+    }
+}
+
+async fn look_up_then(sandbox: &Sandbox, rest: &str, timeout: &str) -> Arc<dyn Hook> {
+    let source = format!("export function sync(_, {{cluster}}) {{ cluster.list('v1', 'Pod'); {rest} }}");
+    sandbox.load(limited(module("hook.js", source), "64Mi", timeout)).await.unwrap()
+}
+
+#[tokio::test]
+async fn waiting_for_the_pool_or_a_lookup_uses_up_no_deadline() {
+    let hook = look_up_then(&Sandbox::new(&shared_cache()).unwrap(), "return {}", "500ms").await;
+    let (gate, request) = (Gate::new(false), sync_call());
+    let calls = join_all((0..POOL + 20).map(|_| hook.call(&request, gate.clone())));
+    let outlast_the_deadline = async {
+        gate.wait_for(POOL).await;
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        assert_eq!(*gate.arrived.borrow(), POOL);
+        gate.open.send_replace(true);
+    };
+
+    let (outcomes, ()) = tokio::join!(calls, outlast_the_deadline);
+
+    for outcome in outcomes {
+        assert_eq!(outcome.result, Ok("{}".into()));
+    }
+}
+
+#[tokio::test]
+async fn spinning_guests_stop_no_other_rule_and_end_when_dropped() {
+    let sandbox = Sandbox::new(&shared_cache()).unwrap();
+    let spinner = look_up_then(&sandbox, "for (;;);", "1h").await;
+    let innocent = look_up_then(&sandbox, "for (let n = 0; n < 3e5; n++); return {}", "1s").await;
+    let gate = Gate::new(true);
+
+    // The second round finds room in the pool only if the first has gone.
+    for round in 1..=2 {
+        let mut spinning = JoinSet::new();
+        for _ in 1..POOL {
+            let (spinner, gate) = (spinner.clone(), gate.clone());
+            spinning.spawn(async move { spinner.call(&sync_call(), gate).await });
+        }
+        gate.wait_for(round * (POOL - 1)).await;
+
+        assert_eq!(call(&innocent, sync_call()).await.result, Ok("{}".into()));
+        assert!(spinning.try_join_next().is_none());
+    }
+}
