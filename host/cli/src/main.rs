@@ -1,6 +1,7 @@
 //! The `wasmcontroller` binary.
 
 mod commands;
+mod connection;
 mod controller;
 mod logging;
 mod scaffold;

@@ -1,1 +1,22 @@
+//! The host on a real cluster: discovery, watches, the queue, the writer and the life cycle of rules.
 
+mod api;
+mod cache;
+mod controller;
+mod crds;
+mod discovery;
+mod events;
+mod host;
+mod live;
+mod queue;
+mod release;
+mod rules;
+mod writer;
+
+pub use api::{Api, ApiError, ConnectError};
+pub use crds::{CrdError, install_crds};
+pub use discovery::{DiscoveryError, resolve};
+pub use host::{HookWrapper, Settings, run};
+pub use live::observe;
+pub use release::{Released, release};
+pub use writer::ClusterWriter;

@@ -12,6 +12,8 @@ use crate::{
 pub const RULE_LABEL: &str = "wasmcontroller.dev/rule";
 /// On the ConfigMap `RULE.status`: the rule's name.
 pub const STATUS_LABEL: &str = "wasmcontroller.dev/status-of";
+/// On a CRD from a crd.yaml: the rule that may update it.
+pub const INSTALLED_BY_LABEL: &str = "wasmcontroller.dev/installed-by";
 /// On a child: its rule's name.
 pub const MANAGED_BY_LABEL: &str = "wasmcontroller.dev/managed-by";
 /// On a child: a [`ParentLink`].

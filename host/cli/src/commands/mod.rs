@@ -5,12 +5,16 @@ mod engine;
 mod new;
 mod pack;
 mod push;
+mod release;
 mod render;
+mod run;
 
 use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Run the host
+    Run(run::Args),
     /// Write a working controller: a rule, a CRD, a sample parent and a hook
     New(new::Args),
     /// Compile a controller to one module that holds its rule and CRDs
@@ -23,11 +27,15 @@ pub enum Command {
     Push(push::Args),
     /// Install the engine that runs Python scripts
     Engine(engine::Args),
+    /// Remove a rule's finalizers without finalizing, when no host is left to
+    Release(release::Args),
 }
 
 impl Command {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Run(args) => run::run(args).await,
+            Self::Release(args) => release::run(args).await,
             Self::New(args) => new::run(args).await,
             Self::Build(args) => build::run(args).await,
             Self::Render(args) => render::run(args).await,

@@ -1,0 +1,61 @@
+//! `wasmcontroller run`: the host.
+
+use std::{path::PathBuf, process::ExitCode};
+
+use tokio::signal::unix::{SignalKind, signal};
+use wasmcontroller_bundle::{Loader, Options, watch_folder};
+use wasmcontroller_cluster::Settings;
+use wasmcontroller_core::rule::{ByteSize, Limits, Period};
+use wasmcontroller_sandbox::Sandbox;
+
+use crate::{
+    connection::ConnectionArgs,
+    controller::{RegistryArgs, registry_name},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    connection: ConnectionArgs,
+    /// Also run the controllers in this folder: its subfolders and self-contained modules
+    #[arg(long, value_name = "DIR")]
+    controllers: Option<PathBuf>,
+    /// The most memory that a rule's `limits` can give a call
+    #[arg(long, value_name = "SIZE", default_value = "512Mi")]
+    max_memory: ByteSize,
+    /// The most time that a rule's `limits` can give a call
+    #[arg(long, value_name = "DURATION", default_value = "60s")]
+    max_timeout: Period,
+    /// Pull modules only from this registry, or this path in it. May be repeated [default: any]
+    #[arg(long, value_name = "REGISTRY", value_parser = registry_name)]
+    allow_registry: Vec<String>,
+    #[command(flatten)]
+    registry: RegistryArgs,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (api, namespace) = args.connection.connect().await?;
+    let cache_dir = crate::cache_dir()?;
+    let settings = Settings {
+        namespace,
+        folder: args.controllers.as_ref().map(watch_folder).transpose()?,
+        sandbox: Sandbox::new(&cache_dir)?,
+        loader: Loader::new(Options {
+            cache_dir,
+            controllers_dir: args.controllers,
+            registries: args.allow_registry,
+            plain_http: args.registry.plain_http,
+        }),
+        caps: Limits { memory: args.max_memory, timeout: args.max_timeout },
+        wrap_hook: None,
+    };
+    let stop = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+    wasmcontroller_cluster::run(api, settings, stop).await;
+    Ok(ExitCode::SUCCESS)
+}

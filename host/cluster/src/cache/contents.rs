@@ -1,0 +1,250 @@
+//! What a watch holds: its events, with the replies to the host's own requests laid over them.
+//!
+//! Waiting for the watch to reach a version can hang, so the two are merged: the higher resourceVersion wins, and
+//! a deleted uid stays buried until the watch catches up. Where versions are not numbers, the later arrival wins.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    sync::{Arc, Weak},
+};
+
+use wasmcontroller_core::{
+    kind::Address,
+    marks::{self, ParentLink},
+    object::Object,
+};
+
+use super::View;
+
+type Name = (Option<String>, String);
+/// A rule's name and a parent's.
+type Family = (String, Name);
+
+/// An object before and after.
+pub type Transition = (Option<Arc<Object>>, Option<Arc<Object>>);
+
+pub struct Contents {
+    view: View,
+    objects: BTreeMap<Name, Entry>,
+    families: HashMap<Family, BTreeSet<Name>>,
+    buried: HashSet<String>,
+    /// The highest version that the watch has delivered.
+    watched: Option<u64>,
+    /// During a list: the objects that are known to be at least as new as it.
+    listed: Option<HashSet<Name>>,
+}
+
+struct Entry {
+    object: Arc<Object>,
+    /// In a view of metadata, the whole object while someone holds it.
+    whole: Weak<Object>,
+}
+
+fn name_of(address: &Address) -> Name {
+    (address.namespace.clone(), address.name.clone())
+}
+
+fn version(object: &Object) -> Option<u64> {
+    object.meta.resource_version.parse().ok()
+}
+
+fn is_older(object: &Object, than: &Object) -> bool {
+    version(object).zip(version(than)).is_some_and(|(own, other)| own < other)
+}
+
+fn is_same(a: &Object, b: &Object) -> bool {
+    a.meta.resource_version == b.meta.resource_version && a.meta.uid == b.meta.uid
+}
+
+fn family(child: &Object) -> Option<Family> {
+    let link = ParentLink::of(child)?;
+    Some((child.label(marks::MANAGED_BY_LABEL)?.to_owned(), (link.namespace, link.name)))
+}
+
+impl Contents {
+    pub fn new(view: View) -> Self {
+        let (objects, families, buried) = Default::default();
+        Self { view, objects, families, buried, watched: None, listed: None }
+    }
+
+    pub fn get(&self, address: &Address) -> Option<&Arc<Object>> {
+        self.objects.get(&name_of(address)).map(|entry| &entry.object)
+    }
+
+    /// The whole object, if it is cached and is no older than the metadata.
+    pub fn whole(&self, address: &Address) -> Option<Arc<Object>> {
+        let entry = self.objects.get(&name_of(address))?;
+        entry.whole.upgrade().filter(|whole| is_same(whole, &entry.object))
+    }
+
+    pub fn in_namespace<'a>(&'a self, namespace: Option<&'a str>) -> impl Iterator<Item = &'a Arc<Object>> {
+        let from_start = self.objects.range((namespace.map(str::to_owned), String::new())..);
+        from_start
+            .take_while(move |((own, _), _)| namespace.is_none() || own.as_deref() == namespace)
+            .map(|(_, entry)| &entry.object)
+    }
+
+    pub fn children_of(&self, rule: &str, parent: &Address) -> Vec<Arc<Object>> {
+        let names = self.families.get(&(rule.to_owned(), name_of(parent))).into_iter().flatten();
+        names.filter_map(|name| Some(self.objects.get(name)?.object.clone())).collect()
+    }
+
+    pub fn begin_list(&mut self) {
+        // Versions start again when a cluster is restored from a backup.
+        (self.listed, self.watched) = (Some(HashSet::new()), None);
+        self.buried.clear();
+    }
+
+    /// What the list did not have was deleted while nobody watched.
+    pub fn end_list(&mut self) -> Vec<Transition> {
+        let listed = self.listed.take().unwrap_or_default();
+        let missing: Vec<Name> = self.objects.keys().filter(|name| !listed.contains(name)).cloned().collect();
+        missing.iter().map(|name| (self.remove(name), None)).collect()
+    }
+
+    /// An item of a list, or an added or modified object.
+    pub fn watched(&mut self, object: Arc<Object>) -> Option<Transition> {
+        let name = name_of(&object.address);
+        let overrides = self.listed.as_mut().is_some_and(|listed| listed.insert(name.clone()));
+        if self.listed.is_none() {
+            self.watched = version(&object);
+        }
+        let outdated = !overrides && self.objects.get(&name).is_some_and(|cached| is_older(&object, &cached.object));
+        if outdated || self.buried.contains(&object.meta.uid) {
+            return None;
+        }
+        let whole = if self.view == View::Metadata { Weak::new() } else { Arc::downgrade(&object) };
+        self.put(name, object, whole)
+    }
+
+    /// The object was deleted, or lost the label that the watch selects.
+    pub fn watched_removal(&mut self, object: &Object) -> Option<Transition> {
+        self.watched = version(object);
+        self.buried.remove(&object.meta.uid);
+        let name = name_of(&object.address);
+        let cached = &self.objects.get(&name)?.object;
+        (!is_older(object, cached)).then(|| (self.remove(&name), None))
+    }
+
+    pub fn lay_over(&mut self, object: &Arc<Object>) -> Option<Transition> {
+        let name = name_of(&object.address);
+        let cached = self.objects.get(&name).map(|entry| &entry.object);
+        let is_news = match cached {
+            Some(cached) => !is_older(object, cached),
+            // If the watch is past this version and does not have the object, it has seen it go.
+            None => version(object).zip(self.watched).is_none_or(|(own, watched)| own > watched),
+        };
+        if !is_news || self.buried.contains(&object.meta.uid) {
+            return None;
+        }
+        if self.view == View::Managed && object.label(marks::MANAGED_BY_LABEL).is_none() {
+            return self.remove(&name).map(|old| (Some(old), None));
+        }
+        self.listed.iter_mut().for_each(|listed| listed.extend([name.clone()]));
+        let kept = if self.view == View::Metadata { Arc::new(object.metadata_only()) } else { object.clone() };
+        self.put(name, kept, Arc::downgrade(object))
+    }
+
+    pub fn bury(&mut self, object: &Object) -> Option<Transition> {
+        let name = name_of(&object.address);
+        self.objects.get(&name).filter(|cached| cached.object.meta.uid == object.meta.uid)?;
+        self.buried.insert(object.meta.uid.clone());
+        Some((self.remove(&name), None))
+    }
+
+    fn put(&mut self, name: Name, object: Arc<Object>, whole: Weak<Object>) -> Option<Transition> {
+        if let Some(cached) = self.objects.get_mut(&name).filter(|cached| is_same(&cached.object, &object)) {
+            if cached.whole.strong_count() == 0 {
+                cached.whole = whole;
+            }
+            return None;
+        }
+        let old = self.remove(&name);
+        if let Some(family) = family(&object).filter(|_| self.view == View::Managed) {
+            self.families.entry(family).or_default().insert(name.clone());
+        }
+        self.objects.insert(name, Entry { object: object.clone(), whole });
+        Some((old, Some(object)))
+    }
+
+    fn remove(&mut self, name: &Name) -> Option<Arc<Object>> {
+        let old = self.objects.remove(name)?.object;
+        if let Some(family) = family(&old)
+            && self.families.get_mut(&family).is_some_and(|members| members.remove(name) && members.is_empty())
+        {
+            self.families.remove(&family);
+        }
+        Some(old)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use wasmcontroller_core::kind::Kind;
+
+    use super::*;
+
+    fn object(uid: &str, version: u64) -> Arc<Object> {
+        let metadata = json!({"name": "a", "namespace": "n", "uid": uid, "resourceVersion": version.to_string()});
+        Arc::new(Object::from_value(&Kind::config_map(), &json!({"metadata": metadata})).unwrap())
+    }
+
+    fn held(contents: &Contents) -> Option<&str> {
+        contents.in_namespace(Some("n")).next().map(|object| object.meta.resource_version.as_str())
+    }
+
+    #[test]
+    fn a_late_event_does_not_undo_a_reply_and_its_echo_is_no_change() {
+        let mut contents = Contents::new(View::Whole);
+        contents.lay_over(&object("u", 5));
+        assert!(contents.watched(object("u", 4)).is_none() && contents.watched(object("u", 5)).is_none());
+        assert_eq!(held(&contents), Some("5"));
+    }
+
+    #[test]
+    fn a_late_reply_does_not_bring_back_what_the_watch_saw_deleted() {
+        let mut contents = Contents::new(View::Whole);
+        contents.watched(object("u", 5));
+        contents.watched_removal(&object("u", 6));
+        contents.lay_over(&object("u", 5));
+        assert_eq!(held(&contents), None);
+    }
+
+    #[test]
+    fn a_deleted_object_stays_buried_and_its_successor_survives_the_late_events() {
+        let mut contents = Contents::new(View::Whole);
+        contents.lay_over(&object("old", 5));
+        contents.bury(&object("old", 5));
+        contents.watched(object("old", 5));
+        assert_eq!(held(&contents), None);
+        contents.lay_over(&object("new", 7));
+        contents.watched_removal(&object("old", 6));
+        assert_eq!(held(&contents), Some("7"));
+    }
+
+    #[test]
+    fn a_list_shows_deletions_but_not_of_what_was_written_during_it() {
+        let mut contents = Contents::new(View::Whole);
+        contents.begin_list();
+        contents.lay_over(&object("u", 5));
+        assert!(contents.end_list().is_empty());
+        contents.begin_list();
+        assert_eq!(contents.end_list().len(), 1);
+        assert_eq!(held(&contents), None);
+    }
+
+    #[test]
+    fn a_view_of_metadata_keeps_a_body_only_while_it_is_held_and_current() {
+        let (mut contents, whole) = (Contents::new(View::Metadata), object("u", 5));
+        let address = whole.address.clone();
+        contents.lay_over(&whole);
+        assert!(contents.whole(&address).is_some());
+        drop(whole);
+        assert!(contents.whole(&address).is_none());
+        let whole = object("u", 5);
+        contents.lay_over(&whole);
+        contents.watched(object("u", 6));
+        assert!(contents.whole(&address).is_none());
+    }
+}

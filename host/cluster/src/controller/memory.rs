@@ -1,0 +1,110 @@
+//! What is remembered of a parent between syncs: how long to back off, and what it has been told.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use tokio::time::Instant;
+use wasmcontroller_core::{
+    driver::Report,
+    kind::Address,
+    limits,
+    object::Object,
+    problem::{Problem, Retry},
+    response::Event,
+};
+
+use super::pace::Pace;
+
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const LONGEST_POLL: Duration = Duration::from_secs(10);
+const FIRST_SLOW_RETRY: Duration = Duration::from_secs(60);
+const LONGEST_RETRY: Duration = Duration::from_secs(300);
+/// Events expire after an hour, so a failure that lasts is told again.
+const RETELL_FAILURE: Duration = Duration::from_secs(1800);
+
+#[derive(Default)]
+pub struct Memory {
+    uid: String,
+    /// Objects that the caches may be wrong about.
+    pub doubts: BTreeSet<Address>,
+    /// The parent and what its hook read, which a cache of metadata keeps whole only while they are held.
+    pub held: Vec<Arc<Object>>,
+    pub pace: Pace,
+    failures: u32,
+    /// The last sync's events. None before the first sync.
+    events: Option<Vec<Event>>,
+    told_failures: Vec<(Event, Instant)>,
+}
+
+impl Memory {
+    /// Starts afresh for a new parent that has an old one's name.
+    pub fn of(&mut self, parent: &Object) -> &mut Self {
+        if self.uid != parent.meta.uid {
+            *self = Self { uid: parent.meta.uid.clone(), doubts: std::mem::take(&mut self.doubts), ..Self::default() };
+        }
+        self
+    }
+
+    /// Counts a failure, and gives the wait before the next try.
+    pub fn back_off(&mut self) -> Duration {
+        self.failures += 1;
+        (FIRST_RETRY * 2u32.pow((self.failures - 1).min(16))).min(LONGEST_RETRY)
+    }
+
+    pub fn retry_after(&mut self, problems: &[Problem]) -> Option<Duration> {
+        let delay = match problems.iter().map(|problem| problem.retry).min() {
+            Some(Retry::Poll) => self.back_off().min(LONGEST_POLL),
+            Some(Retry::Backoff) => self.back_off(),
+            Some(Retry::Slowly) => self.back_off().max(FIRST_SLOW_RETRY),
+            Some(Retry::OnChange) | None => {
+                self.failures = 0;
+                return None;
+            }
+        };
+        Some(delay.mul_f64(rand::random_range(1.0..1.2)))
+    }
+
+    /// The events worth recording: a hook returns its own in every sync, and a resync must write nothing.
+    ///
+    /// With `quiet`, those of the first sync are taken to have been recorded before a restart.
+    pub fn news(&mut self, report: &Report, quiet: bool, now: Instant) -> Vec<Event> {
+        let is_new = |event: &&Event| self.events.as_ref().map_or(!quiet, |earlier| !earlier.contains(event));
+        let mut news: Vec<Event> = report.events.iter().filter(is_new).cloned().collect();
+        if report.problems.is_empty() || !report.events.is_empty() {
+            self.events = Some(report.events.clone());
+        }
+
+        let failures = report
+            .problems
+            .iter()
+            .take(limits::EVENTS)
+            .map(|problem| Event::warning(problem.reason, problem.message.clone()));
+        let told = std::mem::take(&mut self.told_failures);
+        for failure in failures {
+            let recent = told.iter().find(|(earlier, when)| *earlier == failure && now < *when + RETELL_FAILURE);
+            news.extend(recent.is_none().then(|| failure.clone()));
+            self.told_failures.push((failure, recent.map_or(now, |(_, when)| *when)));
+        }
+        news
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn waits(retry: Retry) -> Vec<Option<u64>> {
+        let (mut memory, problem) = (Memory::default(), Problem { reason: "", message: String::new(), retry });
+        (0..40).map(|_| memory.retry_after(std::slice::from_ref(&problem)).map(|wait| wait.as_secs())).collect()
+    }
+
+    #[test]
+    fn each_kind_of_failure_waits_within_its_own_bounds() {
+        for (retry, first, last) in
+            [(Retry::Backoff, 0..1, 300..360), (Retry::Poll, 0..1, 10..12), (Retry::Slowly, 60..72, 300..360)]
+        {
+            let waits = waits(retry);
+            assert!(first.contains(&waits[0].unwrap()) && last.contains(&waits[39].unwrap()), "{retry:?}: {waits:?}");
+        }
+        assert_eq!(waits(Retry::OnChange)[0], None);
+    }
+}

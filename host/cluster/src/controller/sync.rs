@@ -1,0 +1,127 @@
+//! One sync on the cluster: observe from the caches, run the driver, then report and schedule the next.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use tokio::time::Instant;
+use tracing::Instrument;
+use wasmcontroller_core::{
+    call::{Level, LogLine},
+    driver::{Driver, Report},
+    kind::Address,
+    observed::Observed,
+    resolved::Mode,
+    text::{first_few, one_line},
+};
+
+use super::{Controller, Desk, cached_writer::CachedWriter, lookups::CachedObjects, pace::Inputs, store_for};
+use crate::{api::ApiError, events, queue::Priority};
+
+impl Controller {
+    pub(super) async fn sync(self: &Arc<Self>, desk: &Arc<Desk>, parent: &Address, priority: Priority) {
+        let span = tracing::error_span!("sync", rule = %self.rule.name, parent = %one_line(&parent.key_from(None)));
+        let doubts = desk.remember(parent, |memory| std::mem::take(&mut memory.doubts));
+        let sync = async {
+            match self.observe(parent, &doubts).await {
+                Ok(Some(observed)) => self.sync_observed(desk, observed, priority).await,
+                Ok(None) => desk.forget(parent),
+                Err(error) => {
+                    tracing::warn!("could not observe the parent: {}", one_line(&error.to_string()));
+                    let delay = desk.remember(parent, |memory| {
+                        memory.doubts.extend(doubts.iter().cloned());
+                        memory.back_off()
+                    });
+                    desk.queue.add_after(parent, Some(delay));
+                }
+            }
+        };
+        sync.instrument(span).await;
+    }
+
+    /// Gives nothing if there is no such parent, or the rule has nothing to do with it.
+    async fn observe(&self, address: &Address, doubts: &BTreeSet<Address>) -> Result<Option<Observed>, ApiError> {
+        let Some(parents) = store_for(&self.parents, &address.kind, address.namespace.as_deref()) else {
+            return Ok(None);
+        };
+        if parents.get(address).is_none_or(|cached| self.rule.mode(&cached) == Mode::Ignore) {
+            return Ok(None);
+        }
+        // The parent comes last: whatever collected a child happened after the parent's deletion.
+        let mut live = Vec::new();
+        for doubted in doubts.iter().filter(|doubted| *doubted != address).chain(doubts.get(address)) {
+            let pending = self.watches.before_request(&self.api, doubted);
+            let object = self.api.get(doubted).await?;
+            pending.replied(object.as_ref());
+            live.extend(object);
+        }
+        let parent = parents.whole(address).await?.filter(|parent| self.rule.mode(parent) != Mode::Ignore);
+        let cached = self.children.iter().flat_map(|store| store.children_of(&self.rule.name, address));
+        Ok(parent.map(|parent| {
+            Observed::new(parent, live.into_iter().filter(|object| object.address != *address).chain(cached))
+        }))
+    }
+
+    async fn sync_observed(self: &Arc<Self>, desk: &Arc<Desk>, observed: Observed, priority: Priority) {
+        let address = observed.parent.address.clone();
+        let inputs = Inputs::of(&self.rule, &observed);
+        if let Some(wait) =
+            desk.remember(&address, |memory| memory.of(&observed.parent).pace.wait(&inputs, Instant::now()))
+        {
+            return desk.queue.add_after(&address, Some(wait));
+        }
+
+        let objects = Arc::new(CachedObjects::new(self.clone(), desk.clone(), address.clone()));
+        let driver = Driver {
+            rule: &self.rule,
+            hook: &*self.hook,
+            objects: objects.clone(),
+            writer: &CachedWriter::new(self, desk, &address),
+            now: jiff::Timestamp::now().as_millisecond().unsigned_abs(),
+            seed: rand::random(),
+        };
+        let mut report = driver.sync(observed).await;
+        let looked_up = objects.finish();
+        log(&report);
+
+        let quiet = self.resumed && priority == Priority::Routine && report.writes.is_empty();
+        let (news, retry) = desk.remember(&address, |memory| {
+            memory.held = looked_up.into_iter().chain([report.observed.parent.clone()]).collect();
+            let after = Inputs::of(&self.rule, &report.observed);
+            report.events.extend(memory.pace.record(&inputs, after, &report.writes, Instant::now()));
+            (memory.news(&report, quiet, Instant::now()), memory.retry_after(&report.problems))
+        });
+        let resync = self.rule.spec.resync.map(|period| jittered(period.0));
+        desk.queue.add_after(&address, [retry, resync, report.resync_after].into_iter().flatten().min());
+        for event in news {
+            events::publish(&self.api, &self.rule.name, &report.observed.parent, &event).await;
+        }
+    }
+}
+
+/// Parents that were synced together drift apart.
+fn jittered(period: Duration) -> Duration {
+    period.mul_f64(rand::random_range(0.9..1.1))
+}
+
+fn log(report: &Report) {
+    for LogLine { level, message } in &report.logs {
+        let message = one_line(message);
+        match level {
+            Level::Debug => tracing::debug!("hook: {message}"),
+            Level::Info => tracing::info!("hook: {message}"),
+            Level::Warn => tracing::warn!("hook: {message}"),
+            Level::Error => tracing::error!("hook: {message}"),
+        }
+    }
+    let home = report.observed.parent.address.namespace.as_deref();
+    let writes = report
+        .writes
+        .iter()
+        .map(|write| format!("{} {} {}", write.verb.step(), write.address.kind.kind, write.address.key_from(home)));
+    match writes.collect::<Vec<_>>().as_slice() {
+        [] => tracing::debug!("nothing to write"),
+        writes => tracing::info!(writes = writes.len(), "{}", one_line(&first_few(writes, ", "))),
+    }
+    for problem in &report.problems {
+        tracing::warn!(reason = %problem.reason, "{}", one_line(&problem.message));
+    }
+}

@@ -1,0 +1,44 @@
+//! Kubernetes events, which are worth an attempt and never a failed sync.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::runtime::events::{self, Recorder, Reporter};
+use wasmcontroller_core::{
+    object::Object,
+    response::{Event, EventType},
+    text,
+};
+
+use crate::api::Api;
+
+const DEADLINE: Duration = Duration::from_secs(10);
+/// The API server's limit.
+const MESSAGE_BYTES: usize = 1024;
+
+pub async fn publish(api: &Api, rule: &str, subject: &Object, event: &Event) {
+    let reference = ObjectReference {
+        api_version: Some(subject.address.kind.api_version.clone()),
+        kind: Some(subject.address.kind.kind.clone()),
+        namespace: subject.address.namespace.clone(),
+        name: Some(subject.address.name.clone()),
+        uid: Some(subject.meta.uid.clone()),
+        ..ObjectReference::default()
+    };
+    let event = events::Event {
+        type_: if event.r#type == EventType::Warning { events::EventType::Warning } else { events::EventType::Normal },
+        reason: text::clip(&text::one_line(&event.reason), 128),
+        note: Some(text::clip(&text::one_line(&event.message), MESSAGE_BYTES)),
+        action: "Sync".into(),
+        secondary: None,
+    };
+    // A kept recorder would count a new message as a repeat of an old one with the same reason, and not show it.
+    let reporter = Reporter { controller: format!("wasmcontroller.dev/{rule}"), instance: Some(rule.to_owned()) };
+    let recorder = Recorder::new(api.client.clone(), reporter);
+    let failure = match tokio::time::timeout(DEADLINE, recorder.publish(&event, &reference)).await {
+        Ok(Ok(())) => return,
+        Ok(Err(error)) => error.to_string(),
+        Err(elapsed) => elapsed.to_string(),
+    };
+    tracing::warn!(rule, "could not record an event: {}", text::one_line(&failure));
+}

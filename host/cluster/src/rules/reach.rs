@@ -1,0 +1,76 @@
+//! What an earlier revision of a rule has left where the present one does not look.
+
+use std::sync::Arc;
+
+use wasmcontroller_core::{kind::Kind, marks, object::Object, resolved::ResolvedRule};
+
+use super::status::Reach;
+use crate::{
+    api::{Api, ApiError, Detail},
+    release,
+};
+
+impl Reach {
+    /// The namespaces to list a kind in. None is all of them.
+    pub fn scopes(&self, kind: &Kind) -> Vec<Option<&str>> {
+        if self.namespaces.is_empty() || !kind.namespaced {
+            return vec![None];
+        }
+        self.namespaces.iter().map(|namespace| Some(namespace.as_str())).collect()
+    }
+}
+
+/// The rule's reach from now on, and notes for its status.
+///
+/// Parents that it no longer watches are released, since nothing would ever remove their finalizer. Children of
+/// kinds that it no longer declares stay, and are reported for as long as they do.
+pub async fn succeed(
+    api: &Api,
+    earlier: Option<&Reach>,
+    rule: &ResolvedRule,
+) -> Result<(Reach, Vec<String>), ApiError> {
+    let mut reach = Reach {
+        parent: rule.parent.clone(),
+        namespaces: rule.spec.namespaces.clone(),
+        children: rule.child_kinds().map(|(kind, _)| kind.clone()).collect(),
+        finalizers: rule.uses_finalizers() || earlier.is_some_and(|earlier| earlier.finalizers),
+    };
+    let Some(earlier) = earlier else { return Ok((reach, Vec::new())) };
+
+    let same_kind = earlier.parent.group_kind() == rule.parent.group_kind();
+    let narrowed =
+        earlier.scopes(&earlier.parent).into_iter().filter(|scope| !same_kind || !rule.covers_namespace(*scope));
+    for scope in narrowed.filter(|_| earlier.finalizers) {
+        let is_dropped = |parent: &Object| !same_kind || !rule.covers_namespace(parent.address.namespace.as_deref());
+        release::release_in(api, &rule.name, &earlier.parent, scope, is_dropped).await?;
+    }
+
+    let mut notes = Vec::new();
+    let is_declared =
+        |kind: &Arc<Kind>| rule.child_kinds().any(|(declared, _)| declared.group_kind() == kind.group_kind());
+    for kind in earlier.children.iter().filter(|kind| !is_declared(kind)) {
+        if may_have_children(api, &rule.name, kind, earlier).await? {
+            notes.push(format!(
+                "{kind} is no longer under `children`, so the objects of it that this rule made stay as they are"
+            ));
+            reach.children.push(kind.clone());
+        }
+    }
+    Ok((reach, notes))
+}
+
+async fn may_have_children(api: &Api, rule: &str, kind: &Arc<Kind>, earlier: &Reach) -> Result<bool, ApiError> {
+    let selector = format!("{}={rule}", marks::MANAGED_BY_LABEL);
+    for scope in earlier.scopes(kind) {
+        match api.list(kind, scope, &selector, Detail::Metadata).await {
+            Ok(objects) if objects.iter().any(|object| object.annotation(marks::PARENT_ANNOTATION).is_some()) => {
+                return Ok(true);
+            }
+            // The right to list the kind often goes with the kind.
+            Err(error) if error.code() == Some(403) => return Ok(true),
+            Err(error) if error.code() != Some(404) => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(false)
+}
