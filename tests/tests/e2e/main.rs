@@ -1,4 +1,5 @@
 //! Tests against a real control plane.
 
 mod api_server;
+mod delivery;
 mod support;

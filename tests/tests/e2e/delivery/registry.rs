@@ -1,0 +1,59 @@
+use wasmcontroller_tests::*;
+
+use super::{assert_still_running, rule, start, wait_for_version};
+
+/// Returns the reference with its tag, and the digest.
+fn push(registry: &Registry, version: &str) -> (String, String) {
+    let offline = Offline::new();
+    offline.write("config.json", registry.docker_config(Registry::PASSWORD));
+    offline.write("site.wasm", versioned_module(version));
+    let push = ["push", "site.wasm", &format!("{}/team/site:v1", registry.host), "--plain-http", &registry.host];
+    let pinned = offline.env("DOCKER_CONFIG", ".").run(push).succeeds();
+    let (tagged, digest) = pinned.trim().split_once('@').unwrap();
+    (tagged.to_owned(), digest.to_owned())
+}
+
+#[test]
+fn a_module_is_pulled_with_a_secret_and_a_restart_needs_neither_registry_nor_compiler() {
+    let (test, mut registry) = (start(), Registry::with_password());
+    let (tagged, digest) = push(&registry, "1");
+    let put_secret = |password| {
+        let secret = json!({
+            "type": "kubernetes.io/dockerconfigjson",
+            "stringData": {".dockerconfigjson": registry.docker_config(password)},
+        });
+        test.in_namespace(&test.host_namespace).apply(SECRET.object("login", secret));
+    };
+    put_secret("not-the-password");
+    test.rule().put([("rule.yaml", rule(&tagged) + "pullSecret: login")]);
+    let mut host = test.host().private_cache().args(["--plain-http", &registry.host]).start();
+    test.rule().wait_for_message("denied access; the credentials are from Secret login");
+
+    put_secret(Registry::PASSWORD);
+    wait_for_version(&test, "1");
+    assert_eq!(test.rule().wait_for_message(&digest).state, "Running");
+    host.wait_for_log("compiled ");
+    assert!(!host.log().contains("not-the-password") && !host.log().contains(Registry::PASSWORD));
+
+    registry.stop();
+    host.restart();
+    assert_still_running(&test, "1");
+    assert!(!host.log().contains("compiled "), "{}", host.log());
+    test.rule().wait_for_message(&digest);
+}
+
+#[test]
+fn a_registry_that_is_not_allowed_is_refused_even_from_the_cache() {
+    let (test, registry) = (start(), Registry::start());
+    let (tagged, digest) = push(&registry, "1");
+    test.rule().put([("rule.yaml", rule(&format!("{tagged}@{digest}")))]);
+    let allowing = |path: &str| {
+        let allowed = format!("{}/{path}", registry.host);
+        test.host().private_cache().args(["--plain-http", &registry.host, "--allow-registry", &allowed]).start()
+    };
+    let host = allowing("team");
+    wait_for_version(&test, "1");
+    drop(host);
+    let _host = allowing("other");
+    assert_eq!(test.rule().wait_for_message("this host allows modules only from").state, "Failed");
+}
