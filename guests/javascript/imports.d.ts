@@ -8,7 +8,7 @@ declare module "wasmcontroller:controller/host@1.0.0" {
 }
 
 declare module "wasmcontroller:controller/cluster@1.0.0" {
-  export function get(apiVersion: string, kind: string, name: string, namespace?: string | null): string | null | undefined;
+  export function get(apiVersion: string, kind: string, name: string, namespace?: string | null): string | null;
   export function list(apiVersion: string, kind: string, options: string): string;
 }
 

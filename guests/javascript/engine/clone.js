@@ -15,7 +15,7 @@ export function structuredClone(value) {
 function clone(value, copies) {
   const opaque = value instanceof Promise || value instanceof WeakMap || value instanceof WeakSet;
   if (opaque || typeof value === "function" || typeof value === "symbol") {
-    throw Object.assign(new Error(`this ${typeof value} cannot be cloned`), { name: "DataCloneError" });
+    throw new DOMException(`this ${typeof value} cannot be cloned`, "DataCloneError");
   }
   if (value === null || typeof value !== "object") return value;
   if (copies.has(value)) return copies.get(value);
@@ -62,6 +62,6 @@ function shell(value, copies) {
     const Kind = ERRORS.find((kind) => kind.name === value.name) ?? Error;
     return Object.assign(new Kind(value.message), { stack: value.stack });
   }
-  if (value instanceof Number || value instanceof String || value instanceof Boolean) return Object(value.valueOf());
+  if ([Number, String, Boolean].includes(value.constructor)) return Object(value.valueOf());
   return {};
 }

@@ -1,8 +1,6 @@
-// UTF-8 and base64.
+// TextEncoder and TextDecoder, for UTF-8.
 
 import native from "wasmcontroller:engine/native";
-
-const DIGITS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
 export class TextEncoder {
   encoding = "utf-8";
@@ -33,37 +31,4 @@ export class TextDecoder {
     }
     return !this.ignoreBOM && text.startsWith("\ufeff") ? text.slice(1) : text;
   }
-}
-
-/** @param {string} message */
-function invalidCharacter(message) {
-  return Object.assign(new Error(message), { name: "InvalidCharacterError" });
-}
-
-/** @param {unknown} data */
-export function btoa(data) {
-  const text = String(data);
-  if (/[\u0100-\uffff]/.test(text)) throw invalidCharacter("btoa takes Latin-1: encode other text with TextEncoder first");
-  const groups = [];
-  for (let at = 0; at < text.length; at += 3) {
-    const bits = (text.charCodeAt(at) << 16) | (text.charCodeAt(at + 1) << 8) | text.charCodeAt(at + 2);
-    const third = at + 1 < text.length ? DIGITS[(bits >> 6) & 63] : "=";
-    const fourth = at + 2 < text.length ? DIGITS[bits & 63] : "=";
-    groups.push(DIGITS[bits >> 18] + DIGITS[(bits >> 12) & 63] + third + fourth);
-  }
-  return groups.join("");
-}
-
-/** @param {unknown} data */
-export function atob(data) {
-  let text = String(data).replace(/[\t\n\f\r ]/g, "");
-  if (text.length % 4 === 0) text = text.replace(/==?$/, "");
-  if (text.length % 4 === 1 || /[^A-Za-z0-9+/]/.test(text)) throw invalidCharacter("the text is not base64");
-  const groups = [];
-  for (let at = 0; at < text.length; at += 4) {
-    let bits = 0;
-    for (let next = at; next < at + 4; next++) bits = (bits << 6) | DIGITS.indexOf(text[next] ?? "A");
-    groups.push(String.fromCharCode(bits >> 16, (bits >> 8) & 255, bits & 255));
-  }
-  return groups.join("").slice(0, Math.floor((text.length * 3) / 4));
 }

@@ -16,7 +16,8 @@ export function format(values, quoteStrings = false) {
     });
     rest.unshift(filled);
   }
-  return rest.map((value) => (quoteStrings && typeof value === "string" ? JSON.stringify(value) : show(value))).join(" ");
+  const words = rest.map((value) => (quoteStrings && typeof value === "string" ? JSON.stringify(value) : show(value)));
+  return words.join(" ");
 }
 
 /** @param {unknown} value */

@@ -2,7 +2,7 @@
 
 import { structuredClone } from "./clone.js";
 import { context } from "./context.js";
-import { TextDecoder, TextEncoder, atob, btoa } from "./encoding.js";
+import { TextDecoder, TextEncoder } from "./encoding.js";
 import { crypto, random } from "./random.js";
 
 export function installGlobals() {
@@ -22,7 +22,7 @@ export function installGlobals() {
   };
   // QuickJS's own counts from the moment that the engine was built.
   const performance = { now: () => 0 };
-  const globals = { console, crypto, performance, structuredClone, TextEncoder, TextDecoder, atob, btoa };
+  const globals = { console, crypto, performance, structuredClone, TextEncoder, TextDecoder };
   for (const [name, value] of Object.entries(globals)) {
     Object.defineProperty(globalThis, name, { value, writable: true, configurable: true });
   }

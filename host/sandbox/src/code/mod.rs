@@ -187,3 +187,24 @@ fn slots(needs: &ResourcesRequired) -> wasmtime::Result<u32> {
     ensure!(tables <= limits::TABLES, "the module has {tables} tables, over the limit of {}", limits::TABLES);
     Ok(memories.max(tables.div_ceil(settings::TABLES_PER_SLOT)).max(1))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::{sync::mpsc, thread, time::Duration};
+
+    use super::*;
+
+    #[test]
+    fn a_cached_module_does_not_wait_behind_a_compile() {
+        let cache = tempfile::tempdir().unwrap();
+        let library = Arc::new(Library::new(&settings::engine().unwrap(), cache.path()).unwrap());
+        let wasm = wat::parse_str(r#"(module (func (export "_start")))"#).unwrap();
+        library.load("first", &wasm, Origin::Rule).unwrap();
+
+        let _compiling = library.compiler.lock();
+        let (library, (sender, loaded)) = (library.clone(), mpsc::channel());
+        thread::spawn(move || sender.send(library.load("again", &wasm, Origin::Rule).is_ok()));
+
+        assert_eq!(loaded.recv_timeout(Duration::from_secs(60)), Ok(true));
+    }
+}

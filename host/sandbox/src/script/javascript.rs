@@ -31,6 +31,9 @@ pub async fn load(sandbox: &Sandbox, module: &Module, extension: &str) -> Result
 
 async fn lower_on_own_stack(file: &str, source: String, source_type: SourceType) -> Result<Lowered, LoadError> {
     nesting::check_brackets(file, &source)?;
+    if source_type.is_typescript() {
+        nesting::check_angles(file, &source)?;
+    }
     let (sender, lowered) = oneshot::channel();
     let name = file.to_owned();
     thread::Builder::new()

@@ -12,7 +12,7 @@ use oxc::{
 use wasmcontroller_core::yaml::SourceError;
 
 use super::lines::line_at;
-use crate::limits::SCRIPT_NESTING;
+use crate::limits::{OPEN_ANGLES, SCRIPT_NESTING};
 
 /// Enough for any pass over a tree within the limit.
 const BASE_STACK_BYTES: usize = 64 << 20;
@@ -37,6 +37,19 @@ pub fn check_brackets(file: &str, source: &str) -> Result<(), SourceError> {
         }
         if depth > 5 * SCRIPT_NESTING {
             return Err(SourceError::new(file, Some(line_at(source, offset).into()), too_deep()));
+        }
+    }
+    Ok(())
+}
+
+/// In TypeScript each `<` may open type arguments, so a run of them takes the parser quadratic time and memory.
+pub fn check_angles(file: &str, source: &str) -> Result<(), SourceError> {
+    let mut open = 0;
+    for (offset, mark) in source.match_indices(['<', '>', ';']) {
+        open = if mark == "<" { open + 1 } else { 0 };
+        if open > OPEN_ANGLES {
+            let message = format!("the script has more than {OPEN_ANGLES} `<` with no `>` or `;` between them");
+            return Err(SourceError::new(file, Some(line_at(source, offset).into()), message));
         }
     }
     Ok(())

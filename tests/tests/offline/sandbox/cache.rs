@@ -8,6 +8,7 @@ use std::{
 
 use futures::future::join_all;
 use tempfile::tempdir;
+use wasmcontroller_tests::Offline;
 
 use super::{wat::component, *};
 
@@ -91,4 +92,32 @@ async fn precompiled_code_is_refused_as_a_module() {
         &load_error(module("hook.cwasm", native)).await,
         "precompiled native code, which is never accepted",
     );
+}
+
+fn controller() -> Offline {
+    let offline = Offline::new();
+    offline.write("site/rule.yaml", "{parent: {apiVersion: example.com/v1, kind: Site}, module: hook.wasm}");
+    offline.write("site/hook.wasm", guest().bytes);
+    offline.write("site.yaml", "{apiVersion: example.com/v1, kind: Site, metadata: {name: a}}");
+    offline
+}
+
+const RENDER: [&str; 4] = ["render", "site", "-f", "site.yaml"];
+
+#[test]
+fn each_real_compile_is_logged() {
+    let offline = controller().private_cache();
+    let runs = [(); 2].map(|()| offline.run(RENDER));
+    assert_eq!(runs.map(|run| (run.code, run.stderr.matches("compiled").count())), [(Some(0), 1), (Some(0), 0)]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn modules_run_where_the_pool_cannot_be_reserved() {
+    let offline = controller();
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", r#"ulimit -v 67108864 && exec "$@""#, "sh"]).arg(wasmcontroller_tests::binary()).args(RENDER);
+    let output = shell.current_dir(offline.dir()).env("WASMCONTROLLER_CACHE_DIR", "cache").output().unwrap();
+    assert_contains(&String::from_utf8_lossy(&output.stderr), "the instance pool cannot be reserved");
+    assert!(output.status.success(), "{output:?}");
 }

@@ -113,7 +113,7 @@ async fn a_broken_script_fails_to_load_at_its_line() {
 #[tokio::test]
 async fn deep_nesting_is_refused_and_the_host_lives() {
     // The brackets in comments hide the depth from the quick check.
-    for opener in ["(", "[", "(/*)*/", "!", "a=", "a=>", "if(a)", "new ", "a.", "a+", "`${/*}*/", "a?a:", "A<"] {
+    for opener in ["(", "[", "(/*)*/", "!", "a=", "a=>", "if(a)", "new ", "a.", "a+", "`${/*}*/", "a?a:", "a<", "A<"] {
         for file in ["hook.js", "hook.ts"] {
             let prefix = if opener == "A<" { "let a:" } else { "" };
             let error = load_error(module(file, format!("{prefix}{}a", opener.repeat(30_000)))).await;
@@ -130,6 +130,8 @@ async fn a_hook_that_goes_wrong_is_told_why() {
     for (body, cause) in [
         ("", "sync returned undefined: return an object"),
         ("return null", "sync returned null: return an object"),
+        ("\natob('*')", "hook.js:2: InvalidCharacterError"),
+        ("\nstructuredClone({sync})", "hook.js:2: DataCloneError"),
         ("throw 'text'", "the script threw \"text\""),
         ("return {big: 1n}", "BigInt"),
         ("await new Promise(() => {})", "the script awaits a promise that never settles"),
