@@ -9,12 +9,13 @@ use wasmcontroller_control_plane::{
 };
 
 use crate::{
-    guests,
+    demo, guests,
     shell::{Run, Step, cargo, run_steps},
 };
 
 const STEPS: &[Step] = &[
     ("host", || host(None)),
+    ("demo", || demo::run(false)),
     ("Rust guests", guests::test_rust),
     ("Go guests", guests::test_go),
     ("Python guests", guests::test_python),

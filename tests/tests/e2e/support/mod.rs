@@ -1,5 +1,6 @@
-//! The support library, checked without a host: a test is only as true as its instruments.
+//! The support library itself: a test is only as true as its instruments.
 
+mod host;
 mod proxy;
 
 use std::{fs, process::Command};
