@@ -39,7 +39,7 @@ pub fn pack(definition: &Definition) -> Result<Packed, Error> {
         advice = if sections::is_wasm(&code.bytes) {
             "publish its module with `wasmcontroller push`, and name that in the rule"
         } else {
-            "put it in the folder that the host's --controllers names"
+            "make its script smaller, or apply its CRDs on their own"
         };
         let key = module_key(definition, name, &mut files);
         let with = |key: &str, bytes: Bytes| {
