@@ -5,6 +5,7 @@ mod connection;
 mod controller;
 mod logging;
 mod scaffold;
+mod test_cluster;
 mod toolchain;
 
 use std::{path::PathBuf, process::ExitCode};

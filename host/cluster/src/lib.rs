@@ -11,6 +11,7 @@ mod live;
 mod queue;
 mod release;
 mod rules;
+mod user;
 mod writer;
 
 pub use api::{Api, ApiError, ConnectError};
@@ -19,4 +20,5 @@ pub use discovery::{DiscoveryError, resolve};
 pub use host::{HookWrapper, Settings, run};
 pub use live::observe;
 pub use release::{Released, release};
+pub use user::User;
 pub use writer::ClusterWriter;

@@ -83,7 +83,17 @@ pub trait Hook: Send + Sync {
     fn implements(&self, hook: HookName) -> bool;
 
     async fn call(&self, call: &Call, lookup: Arc<dyn Lookup>) -> Outcome;
+
+    /// Calls, and hands any response to `check`. A wrapper overrides this to learn that a response was refused.
+    async fn call_and_check(&self, call: &Call, lookup: Arc<dyn Lookup>, check: Check<'_>) -> Outcome {
+        let outcome = self.call(call, lookup).await;
+        outcome.result.as_deref().ok().and_then(check);
+        outcome
+    }
 }
+
+/// Says what is wrong with a response, if anything is.
+pub type Check<'a> = &'a mut (dyn FnMut(&str) -> Option<String> + Send);
 
 /// The `cluster` interface of the WIT package. The arguments are the guest's, unchecked.
 #[async_trait]

@@ -154,14 +154,18 @@ impl Driver<'_> {
             parent: observed.parent.address.clone(),
             objects: self.objects.clone(),
         });
-        let outcome = self.hook.call(&call, lookup).await;
+        let mut checked = Err("it was not checked".to_owned());
+        let mut check = |text: &str| {
+            checked = response::check(self.rule, observed, text);
+            checked.as_ref().err().cloned()
+        };
+        let outcome = self.hook.call_and_check(&call, lookup, &mut check).await;
         logs.extend(outcome.logs);
-        let text = outcome.result.map_err(|error| {
+        outcome.result.map_err(|error| {
             let fault = if matches!(error, HookError::Aborted(_)) { Fault::Host } else { Fault::Module };
             (Problem::hook(request.hook, error), fault)
         })?;
-        response::check(self.rule, observed, &text)
-            .map_err(|cause| (Problem::invalid_response(request.hook, &cause), Fault::Module))
+        checked.map_err(|cause| (Problem::invalid_response(request.hook, &cause), Fault::Module))
     }
 
     /// Sends a stage and lays the replies over what is observed. Also says whether any write conflicted.

@@ -53,7 +53,7 @@ pub struct OwnerReference {
     pub block_owner_deletion: Option<bool>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 struct Manager {
     #[serde(default)]
     manager: String,
@@ -112,6 +112,13 @@ impl Object {
     pub fn metadata_only(&self) -> Self {
         let json = RawValue::NULL.to_owned();
         Self { address: self.address.clone(), meta: self.meta.clone(), json, managers: Vec::new() }
+    }
+
+    /// The same object and managers, with a merge patch laid over its content.
+    pub fn patched(&self, patch: &Value) -> serde_json::Result<Self> {
+        let mut value = self.value();
+        crate::json::merge(&mut value, patch);
+        Ok(Self { managers: self.managers.clone(), ..Self::from_value(&self.address.kind, &value)? })
     }
 
     pub fn json(&self) -> &RawValue {

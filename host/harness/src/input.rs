@@ -21,7 +21,7 @@ use crate::catalog::Catalog;
 /// The objects of a file, of a folder's YAML and JSON files, or of standard input if the path is `-`.
 pub fn read_objects(path: &Path) -> Result<Vec<Document>, SourceError> {
     if path == Path::new("-") {
-        return yaml::objects("stdin", &read_limited(path, Ok(io::stdin()))?);
+        return yaml::objects("stdin", &read_limited(path, Ok(io::stdin()), limits::FILE_BYTES)?);
     }
     // A controller's own folder may be given, for its sample parent.
     let is_manifest = |file: &PathBuf| !file.ends_with("rule.yaml");
@@ -46,13 +46,17 @@ pub(crate) fn data_files(folder: &Path) -> Result<Vec<PathBuf>, SourceError> {
 }
 
 pub(crate) fn read_file(path: &Path) -> Result<Vec<u8>, SourceError> {
-    read_limited(path, File::open(path))
+    read_up_to(path, limits::FILE_BYTES)
+}
+
+pub(crate) fn read_up_to(path: &Path, limit: usize) -> Result<Vec<u8>, SourceError> {
+    read_limited(path, File::open(path), limit)
 }
 
 /// Reads one byte past the limit, which is enough for the parser to refuse the file.
-fn read_limited(path: &Path, source: io::Result<impl Read>) -> Result<Vec<u8>, SourceError> {
+fn read_limited(path: &Path, source: io::Result<impl Read>, limit: usize) -> Result<Vec<u8>, SourceError> {
     let mut bytes = Vec::new();
-    let read = source.and_then(|source| source.take(limits::FILE_BYTES as u64 + 1).read_to_end(&mut bytes));
+    let read = source.and_then(|source| source.take(limit as u64 + 1).read_to_end(&mut bytes));
     read.map(|_| bytes).map_err(|error| file_error(path, error))
 }
 

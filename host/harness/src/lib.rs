@@ -1,19 +1,22 @@
 //! Runs a controller away from its cluster, on the production planner: rendering, test cases and recordings.
 
+pub mod cases;
 pub mod catalog;
 pub mod input;
 pub mod limits;
 mod memory;
+pub mod recording;
 pub mod render;
 mod simulation;
 mod world;
 
-use std::{fmt::Display, sync::Arc};
+use std::{fmt::Display, sync::Arc, time::Duration};
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+use similar::TextDiff;
 use wasmcontroller_core::{
-    call::{Hook, LogLine, Seed},
+    call::{Hook, Level, LogLine, Seed},
     rule::Rule,
     text,
 };
@@ -41,7 +44,7 @@ pub fn parse_time(text: &str) -> Result<u64, String> {
 }
 
 /// To the second, as Kubernetes writes times.
-fn timestamp(millis: u64) -> String {
+pub fn timestamp(millis: u64) -> String {
     jiff::Timestamp::from_second((millis / 1000) as i64).unwrap_or(jiff::Timestamp::MAX).to_string()
 }
 
@@ -51,5 +54,24 @@ fn seed_from(text: &str) -> Seed {
 
 /// A guest's log line, safe to print.
 pub fn log_line(parent: &impl Display, line: &LogLine) -> String {
-    text::one_line(&format!("{}: {parent}: {}", format!("{:?}", line.level).to_lowercase(), line.message))
+    text::one_line(&format!("{}: {parent}: {}", level_name(line.level), line.message))
+}
+
+fn level_name(level: Level) -> &'static str {
+    match level {
+        Level::Debug => "debug",
+        Level::Info => "info",
+        Level::Warn => "warn",
+        Level::Error => "error",
+    }
+}
+
+/// The lines that differ, marked `-` and `+`, among a few that do not.
+fn diff(old: &str, new: &str) -> String {
+    let lines = TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(old, new);
+    let hunks = lines.grouped_ops(8).into_iter().map(|hunk| {
+        let changes = hunk.iter().flat_map(|operation| lines.iter_changes(operation));
+        changes.map(|change| format!("{} {}", change.tag(), change.value())).collect::<String>()
+    });
+    hunks.collect::<Vec<_>>().join("  ...\n")
 }

@@ -1,13 +1,16 @@
 //! One thin file a command.
 
 mod build;
+mod completions;
 mod engine;
 mod new;
 mod pack;
 mod push;
 mod release;
 mod render;
+mod replay;
 mod run;
+mod test;
 
 use std::process::ExitCode;
 
@@ -21,6 +24,10 @@ pub enum Command {
     Build(build::Args),
     /// Print the children that a controller wants for some parents, with no cluster
     Render(render::Args),
+    /// Run the cases in controllers' tests folders
+    Test(test::Args),
+    /// Run a recorded call again, with no cluster
+    Replay(replay::Args),
     /// Print the ConfigMap that delivers a controller
     Pack(pack::Args),
     /// Publish a module to an OCI registry
@@ -29,6 +36,8 @@ pub enum Command {
     Engine(engine::Args),
     /// Remove a rule's finalizers without finalizing, when no host is left to
     Release(release::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
 }
 
 impl Command {
@@ -39,6 +48,9 @@ impl Command {
             Self::New(args) => new::run(args).await,
             Self::Build(args) => build::run(args).await,
             Self::Render(args) => render::run(args).await,
+            Self::Test(args) => test::run(args).await,
+            Self::Replay(args) => replay::run(args).await,
+            Self::Completions(args) => completions::run(args).await,
             Self::Pack(args) => pack::run(args).await,
             Self::Push(args) => push::run(args).await,
             Self::Engine(args) => engine::run(args).await,

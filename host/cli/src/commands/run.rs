@@ -2,10 +2,12 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
+use anyhow::Context;
 use tokio::signal::unix::{SignalKind, signal};
-use wasmcontroller_bundle::{Loader, Options, watch_folder};
-use wasmcontroller_cluster::Settings;
+use wasmcontroller_bundle::{Bundle, Loader, Options, watch_folder};
+use wasmcontroller_cluster::{HookWrapper, Settings};
 use wasmcontroller_core::rule::{ByteSize, Limits, Period};
+use wasmcontroller_harness::recording::{Calls, ModuleInfo, Recorder};
 use wasmcontroller_sandbox::Sandbox;
 
 use crate::{
@@ -31,10 +33,24 @@ pub struct Args {
     allow_registry: Vec<String>,
     #[command(flatten)]
     registry: RegistryArgs,
+    /// Save failed calls in this folder, for `replay`. They hold whatever the hook saw, Secrets included
+    #[arg(long, value_name = "DIR")]
+    record: Option<PathBuf>,
+    /// Also save the calls that succeed
+    #[arg(long, requires = "record")]
+    record_all: bool,
+    /// The oldest recordings are removed to keep the folder within this size
+    #[arg(long, value_name = "SIZE", default_value = "256Mi", requires = "record")]
+    record_limit: ByteSize,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let calls = if args.record_all { Calls::All } else { Calls::Failed };
+    let start = |dir: &PathBuf| {
+        Recorder::start(dir, calls, args.record_limit.0).with_context(|| format!("cannot record in {}", dir.display()))
+    };
+    let recorder = args.record.as_ref().map(start).transpose()?;
     let (api, namespace) = args.connection.connect().await?;
     let cache_dir = crate::cache_dir()?;
     let settings = Settings {
@@ -48,7 +64,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             plain_http: args.registry.plain_http,
         }),
         caps: Limits { memory: args.max_memory, timeout: args.max_timeout },
-        wrap_hook: None,
+        wrap_hook: recorder.clone().map(recording),
     };
     let stop = async {
         tokio::select! {
@@ -57,5 +73,15 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     };
     wasmcontroller_cluster::run(api, settings, stop).await;
+    if let Some(recorder) = recorder {
+        recorder.flush().await;
+    }
     Ok(ExitCode::SUCCESS)
+}
+
+fn recording(recorder: Recorder) -> HookWrapper {
+    Box::new(move |Bundle { definition, module, .. }, limits, hook| {
+        let info = ModuleInfo::new(&module.file_name, &module.bytes, definition.rule.hooks.clone(), limits);
+        recorder.wrap(&definition.name, info, module.bytes.clone(), hook)
+    })
 }

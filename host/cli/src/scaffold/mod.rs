@@ -78,7 +78,11 @@ fn next_steps(language: Language, names: &Names, dir: &str) -> String {
         Language::Go => ("hook.go", Some(("build", "compile the hook"))),
         Language::Rust => ("src/lib.rs", Some(("build", "compile the hook"))),
     };
-    let run = [("render . -f sample.yaml", "print the children, with no cluster"), ("dev .", "run it locally")];
+    let run = [
+        ("render . -f sample.yaml", "print the children, with no cluster"),
+        ("test .", "run the cases in tests/"),
+        ("dev .", "run it locally"),
+    ];
     let steps = prepare.into_iter().chain(run).map(|(command, why)| format!("  wasmcontroller {command:24} # {why}\n"));
     let (kind, steps) = (&names.kind, steps.collect::<String>());
     format!("Wrote a controller for the kind {kind}. Its hook is {hook}. Next:\n\n  cd {}\n{steps}", shell_word(dir))

@@ -37,7 +37,11 @@ impl Names {
 
     /// Replaces a template's placeholders. Each is matched with its surroundings, which no name can contain.
     pub fn fill(&self, template: &str, module: &str) -> String {
+        // A case must then say which of two kinds it means.
+        let (child, parent) = if self.kind == "Deployment" { (".apps", ".example.com") } else { ("", "") };
         template
+            .replace(" Deployment/", &format!(" Deployment{child}/"))
+            .replace(" Placeholder/", &format!(" {}{parent}/", self.kind))
             .replace("\"placeholders\"", &format!("{:?}", self.plural))
             .replace(" placeholders.", &format!(" {}.", self.plural))
             .replace("\"placeholder-name\"", &format!("{:?}", self.rule))

@@ -70,7 +70,7 @@ impl Catalog {
         at_version.find(|kind| kind.answers_to(name))
     }
 
-    pub(crate) fn known(&self) -> impl Iterator<Item = &Arc<Kind>> {
+    fn known(&self) -> impl Iterator<Item = &Arc<Kind>> {
         let custom = self.custom.iter().map(|(kind, _)| kind);
         custom.chain(&self.guessed).chain(BUILT_IN.iter().map(|(kind, _)| kind))
     }
@@ -79,7 +79,7 @@ impl Catalog {
         self.find(name).unwrap_or_else(|| guess(name))
     }
 
-    pub(crate) fn kind_of(&self, object: &Value) -> Arc<Kind> {
+    pub fn kind_of(&self, object: &Value) -> Arc<Kind> {
         self.kind(KindRef {
             api_version: text(&object["apiVersion"]),
             kind: Some(text(&object["kind"])),
@@ -115,17 +115,16 @@ impl Catalog {
         self.crds.iter().cloned().chain(made_up).collect()
     }
 
-    /// The rule as a server that has these kinds would have it.
-    pub(crate) fn resolve(&self, controller: &Controller, atomic_lists: bool) -> Result<ResolvedRule, ResolveError> {
+    /// The rule for objects in memory, where every list is atomic.
+    pub(crate) fn resolve(&self, controller: &Controller) -> Result<ResolvedRule, ResolveError> {
         let kinds: Vec<_> = controller.rule.kind_refs().map(|name| self.kind(name)).collect();
         let parent = self.kind(controller.rule.parent.kind_ref());
         let mut status = match self.schema(&parent) {
             _ if !self.has_status(&parent) => StatusSchema::Missing,
             Some(schema) => StatusSchema::of_kind(&schema.open_api),
-            None if parent.is_built_in() && !atomic_lists => StatusSchema::Unknown,
             None => StatusSchema::Declared(anything()),
         };
-        if let (StatusSchema::Declared(schema), true) = (&mut status, atomic_lists)
+        if let StatusSchema::Declared(schema) = &mut status
             && let Some(Value::Object(conditions)) = schema.pointer_mut("/properties/conditions")
         {
             conditions.remove("x-kubernetes-list-type");

@@ -66,7 +66,7 @@ pub struct Rendered {
 
 pub async fn render(controller: &Controller, documents: &[Document], options: &Options) -> Result<Rendering, Error> {
     let catalog = Arc::new(Catalog::new(controller, documents.iter().map(|document| &document.value)));
-    let rule = catalog.resolve(controller, true)?;
+    let rule = catalog.resolve(controller)?;
     let now = options.now.unwrap_or_else(|| default_now(documents));
     let memory = Memory::new(catalog.clone(), &rule.name, now);
     let scene = Scene::set(&rule, &catalog, &memory, documents, options)?;

@@ -1,0 +1,22 @@
+//! `wasmcontroller completions`: a shell's completion script.
+
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
+
+use clap::CommandFactory;
+use clap_complete::Shell;
+
+#[derive(clap::Args)]
+pub struct Args {
+    shell: Shell,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    // The generator panics if it cannot write, as when the pipe is closed.
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut crate::Cli::command(), env!("CARGO_BIN_NAME"), &mut script);
+    io::stdout().write_all(&script)?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,77 @@
+//! `wasmcontroller replay`: a recorded call, made again with no cluster.
+
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use anyhow::Context;
+use wasmcontroller_core::text::one_line;
+use wasmcontroller_harness::{
+    log_line,
+    recording::{Recording, Replay},
+};
+use wasmcontroller_sandbox::{Module, Sandbox};
+
+use crate::controller::{self, ModuleArgs};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A file that `run --record` wrote
+    recording: PathBuf,
+    /// Call this controller's module, in place of the recorded one
+    #[arg(long)]
+    controller: Option<PathBuf>,
+    /// Call nothing, and print the recording as a test case, with its Secret values and seed replaced
+    #[arg(long, conflicts_with = "controller")]
+    as_case: bool,
+    #[command(flatten)]
+    module: ModuleArgs,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let recording = Recording::read(&args.recording)?;
+    if args.as_case {
+        let case = recording.to_case().with_context(|| format!("{} is damaged", args.recording.display()))?;
+        io::stdout().write_all(case.as_bytes())?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let candidate = match &args.controller {
+        Some(path) => Some(controller::for_harness(path, &args.module).await?),
+        None => None,
+    };
+    let hook = match &candidate {
+        Some(candidate) => candidate.hook.clone(),
+        None => {
+            let (info, bytes) = (&recording.module, recording.read_module(&args.recording)?.into());
+            let module =
+                Module { file_name: info.file_name.clone(), bytes, hooks: info.hooks.clone(), limits: info.limits() };
+            Sandbox::new(&crate::cache_dir()?)?.load(module).await?
+        }
+    };
+
+    let Replay { outcome, difference } = recording.replay(&*hook).await;
+    outcome.logs.iter().for_each(|line| eprintln!("{}", log_line(&recording.rule, line)));
+    let failure = match &outcome.result {
+        Ok(response) => {
+            writeln!(io::stdout(), "{response}")?;
+            let invalid = match &candidate {
+                Some(candidate) => recording.fault_in(response, candidate),
+                None => recording.invalid.clone().filter(|_| difference.is_none()),
+            };
+            invalid.map(|cause| format!("the response of {} is invalid: {cause}", recording.hook))
+        }
+        Err(error) => Some(format!("{} failed: {error}", recording.hook)),
+    };
+    if let Some(cause) = &failure {
+        eprintln!("error: {}", one_line(&format!("rule {}: {cause}", recording.rule)));
+    }
+    match &difference {
+        Some(lines) => eprint!("The result differs from the recording (- recorded, + now):\n{lines}"),
+        None => eprintln!("The result and the logs are identical to the recording."),
+    }
+    // Another module is meant to answer differently.
+    let is_fine = failure.is_none() && (difference.is_none() || candidate.is_some());
+    Ok(if is_fine { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

@@ -1,0 +1,82 @@
+//! `wasmcontroller test`: the cases in controllers' tests folders.
+
+use std::{
+    fs,
+    io::{self, Write},
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::{Context, ensure};
+use wasmcontroller_core::text::one_line;
+use wasmcontroller_harness::cases::{self, Case, InMemory, Venue, Verdict};
+
+use crate::{
+    controller::{self, ModuleArgs},
+    test_cluster::TestCluster,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Folders. For a ConfigMap manifest or a module, the cases are in the tests folder beside it
+    #[arg(default_value = ".", value_name = "CONTROLLER")]
+    controllers: Vec<PathBuf>,
+    /// Run only the cases whose names contain this
+    #[arg(long, value_name = "TEXT")]
+    case: Option<String>,
+    /// Rewrite the snapshots that differ
+    #[arg(long)]
+    update: bool,
+    /// Run on a throwaway control plane, in place of objects in memory
+    #[arg(long)]
+    cluster: bool,
+    /// Also write the results to this file, as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    #[command(flatten)]
+    module: ModuleArgs,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let mut all = Vec::new();
+    for path in &args.controllers {
+        all.extend(cases_of(path, &args.module).await?);
+    }
+    if let Some(part) = &args.case {
+        all.retain(|case| case.name.contains(part));
+        ensure!(!all.is_empty(), "no case has {part:?} in its name");
+    }
+
+    let mut venue: Box<dyn Venue> =
+        if args.cluster { Box::new(TestCluster::start(&all).await?) } else { Box::new(InMemory) };
+    let mut verdicts = Vec::new();
+    for case in &all {
+        let verdict = case.run(&mut *venue, args.update).await;
+        print(&verdict)?;
+        verdicts.push(verdict);
+    }
+    let failed = verdicts.iter().filter(|verdict| verdict.failure.is_some()).count();
+    writeln!(io::stdout(), "\n{} passed, {failed} failed", verdicts.len() - failed)?;
+    if let Some(path) = &args.junit {
+        fs::write(path, cases::junit(&verdicts)).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn cases_of(path: &Path, module: &ModuleArgs) -> anyhow::Result<Vec<Case>> {
+    let controller = controller::for_harness(path, module).await?;
+    let folder = if path.is_dir() { path.join("tests") } else { path.with_file_name("tests") };
+    let found = if folder.exists() { cases::load(&controller, &folder)? } else { Vec::new() };
+    ensure!(!found.is_empty(), "rule {} has no cases: they are YAML files in {}", controller.name, folder.display());
+    Ok(found)
+}
+
+fn print(verdict: &Verdict) -> io::Result<()> {
+    let (mut out, name) = (io::stdout(), one_line(&format!("{}/{}", verdict.rule, verdict.case)));
+    verdict.warnings.iter().for_each(|warning| eprintln!("warning: {name}: {}", one_line(warning)));
+    writeln!(out, "{} {name}", if verdict.failure.is_some() { "FAIL" } else { "ok  " })?;
+    for path in &verdict.updated {
+        writeln!(out, "     wrote {}", one_line(&path.to_string_lossy()))?;
+    }
+    verdict.failure.iter().flat_map(|failure| failure.lines()).try_for_each(|line| writeln!(out, "     {line}"))
+}

@@ -1,0 +1,28 @@
+//! Writes that are not a rule's: what a user would do with kubectl.
+
+use http::Method;
+use serde_json::{Value, json};
+use wasmcontroller_core::{kind::Address, object::Part};
+
+use crate::api::{Api, ApiError, Patch, Url};
+
+pub struct User {
+    pub api: Api,
+    pub field_manager: &'static str,
+}
+
+impl User {
+    pub async fn apply(&self, address: &Address, object: &Value) -> Result<(), ApiError> {
+        self.api.patch(Url::object(address), self.field_manager, Patch::Apply(object)).await.map(drop)
+    }
+
+    pub async fn merge_patch(&self, address: &Address, patch: &Value, part: Part) -> Result<(), ApiError> {
+        let url = if part == Part::Status { Url::object(address).join("status") } else { Url::object(address) };
+        self.api.patch(url.with("fieldValidation", "Strict"), self.field_manager, Patch::Merge(patch)).await.map(drop)
+    }
+
+    pub async fn delete(&self, address: &Address) -> Result<(), ApiError> {
+        let options = json!({"propagationPolicy": "Background"});
+        self.api.send(Method::DELETE, &Url::object(address), &options).await.map(drop)
+    }
+}

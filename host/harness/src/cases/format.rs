@@ -1,0 +1,78 @@
+//! A case file as it is written. Users keep these, so a key can be added but never changed.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+use wasmcontroller_core::{json::JsonMap, response::EventType, rule::Period};
+
+/// A test case: one file in a controller's tests folder.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Case")]
+pub struct CaseDocument {
+    /// Where the clock starts. Defaults to 2026-01-01T00:00:00Z.
+    pub now: Option<String>,
+    /// Merged over the rule's `config`.
+    #[serde(default)]
+    pub config: JsonMap,
+    pub steps: Vec<StepDocument>,
+}
+
+/// Does its `apply`, `patch`, `delete` and `advance` in that order, syncs until nothing changes, then checks the rest.
+/// An object is named `KIND/NAME` or `KIND/NAMESPACE/NAME`.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+#[schemars(rename = "Step")]
+pub struct StepDocument {
+    /// Objects, or files of them, relative to the case.
+    #[schemars(with = "OneOrMany<ObjectOrFile>")]
+    pub apply: Value,
+    /// A merge patch for each named object. It may set `status`.
+    pub patch: BTreeMap<String, JsonMap>,
+    /// Objects to delete.
+    #[schemars(with = "OneOrMany<String>")]
+    pub delete: Value,
+    /// Moves the clock on.
+    pub advance: Option<Period>,
+    /// Fields that each named object must have. A null is a field that it must not have.
+    #[schemars(with = "BTreeMap<String, JsonMap>")]
+    pub expect: BTreeMap<String, Value>,
+    /// Objects that must not exist.
+    #[schemars(with = "OneOrMany<String>")]
+    pub absent: Value,
+    /// Events that the step must cause. `[]` means none.
+    pub events: Option<Vec<ExpectedEvent>>,
+    /// Part of the message of each failure that the step must end with.
+    #[schemars(with = "OneOrMany<String>")]
+    pub error: Value,
+    /// Compares all that the rule has written with snapshots/CASE.NAME.yaml.
+    pub snapshot: Option<String>,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ExpectedEvent {
+    pub r#type: Option<EventType>,
+    pub reason: String,
+    /// Part of the message.
+    #[serde(default)]
+    pub message: String,
+}
+
+#[derive(JsonSchema)]
+#[schemars(untagged, inline)]
+#[expect(dead_code, reason = "it only describes; the values are read one by one, to give each error its line")]
+enum OneOrMany<T> {
+    One(T),
+    Many(Vec<T>),
+}
+
+#[derive(JsonSchema)]
+#[schemars(untagged)]
+#[expect(dead_code, reason = "it only describes")]
+enum ObjectOrFile {
+    File(String),
+    Object(JsonMap),
+}

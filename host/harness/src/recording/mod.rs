@@ -1,0 +1,11 @@
+//! Saving a live host's calls, and running them again with no cluster.
+
+mod case;
+mod folder;
+mod format;
+mod recorder;
+mod replay;
+
+pub use format::{ModuleInfo, Recording};
+pub use recorder::{Calls, Recorder};
+pub use replay::Replay;
