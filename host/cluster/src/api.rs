@@ -36,6 +36,8 @@ pub(crate) enum Identity {
 pub struct Api {
     pub(crate) client: Client,
     pub(crate) identity: Identity,
+    /// The server checks and answers each write, and stores nothing.
+    pub(crate) dry_run: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -117,7 +119,12 @@ impl Api {
             (None, Some(_)) => Config::from_kubeconfig(&options).await.map_err(|error| failed(&error))?,
             (None, None) => Config::infer().await.map_err(|error| failed(&error))?,
         };
-        Ok(Self { client: Client::try_from(config).map_err(|error| failed(&error))?, identity: Identity::Host })
+        let client = Client::try_from(config).map_err(|error| failed(&error))?;
+        Ok(Self { client, identity: Identity::Host, dry_run: false })
+    }
+
+    pub(crate) fn for_dry_runs(&self) -> Self {
+        Self { dry_run: true, ..self.clone() }
     }
 
     /// The namespace of the kubeconfig's context, or of the Pod.
@@ -127,6 +134,7 @@ impl Api {
 
     async fn request(&self, method: Method, url: &Url, headers: [&str; 2], body: String) -> Result<String, ApiError> {
         let [accept, content_type] = headers;
+        let url = if self.dry_run && method != Method::GET { &url.clone().with("dryRun", "All") } else { url };
         let request = Request::builder().method(method).uri(url.as_str());
         let request = request.header(header::ACCEPT, accept).header(header::CONTENT_TYPE, content_type);
         let request = request.body(body.into_bytes()).map_err(|error| ApiError::NoAnswer(error.to_string()))?;
@@ -203,6 +211,11 @@ impl Api {
     }
 
     pub(crate) async fn send(&self, method: Method, url: &Url, body: &Value) -> Result<String, ApiError> {
+        let mut body = body.clone();
+        // The server ignores the query of a delete that has a body.
+        if self.dry_run && method == Method::DELETE {
+            body["dryRun"] = serde_json::json!(["All"]);
+        }
         self.request(method, url, [JSON, JSON], body.to_string()).await
     }
 }

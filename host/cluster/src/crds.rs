@@ -24,8 +24,10 @@ pub async fn install_crds(api: &Api, rule: &str, crds: &[Value]) -> Result<Vec<S
     for crd in crds {
         let name = crd["metadata"]["name"].as_str().unwrap_or_default();
         match install(api, rule, &Address::new(&Kind::crd(), None, name), crd).await {
-            Ok(true) => {}
-            Ok(false) => notes.push(format!("the CRD {name} was installed by someone else, and is used as it is")),
+            Ok(Installed::Already | Installed::Now(_)) => {}
+            Ok(Installed::ByStranger) => {
+                notes.push(format!("the CRD {name} was installed by someone else, and is used as it is"))
+            }
             Err(cause) if cause.code() == Some(403) => notes.push(format!("the CRD {name} is not applied: {cause}")),
             Err(cause) => return Err(CrdError { name: name.to_owned(), cause }),
         }
@@ -33,8 +35,14 @@ pub async fn install_crds(api: &Api, rule: &str, crds: &[Value]) -> Result<Vec<S
     Ok(notes)
 }
 
-/// False if the CRD is a stranger's.
-async fn install(api: &Api, rule: &str, address: &Address, crd: &Value) -> Result<bool, ApiError> {
+pub(crate) enum Installed {
+    Already,
+    /// With the server's reply.
+    Now(String),
+    ByStranger,
+}
+
+pub(crate) async fn install(api: &Api, rule: &str, address: &Address, crd: &Value) -> Result<Installed, ApiError> {
     // The file may be the output of `kubectl get`.
     let mut content = json::into_map(json!({
         "metadata": {"labels": crd["metadata"]["labels"], "annotations": crd["metadata"]["annotations"]},
@@ -47,17 +55,17 @@ async fn install(api: &Api, rule: &str, address: &Address, crd: &Value) -> Resul
 
     let (url, manager) = (Url::object(address), marks::field_manager(rule));
     let Some(stored) = api.get(address).await? else {
-        return api.create(url, &manager, &address.object_with(content)).await.map(|_| true);
+        return api.create(url, &manager, &address.object_with(content)).await.map(Installed::Now);
     };
     if stored.label(marks::INSTALLED_BY_LABEL) != Some(rule) || !stored.has_manager(&manager) {
-        return Ok(false);
+        return Ok(Installed::ByStranger);
     }
     let outdated = stored.annotation(marks::HASH_ANNOTATION) != Some(&hash[..32])
         || stored.applied_fields(&manager, Part::Main).first_lost(&content, &stored.value()).is_some();
     if outdated && !stored.is_terminating() {
         let mut body = address.object_with(content);
         Precondition::of(&stored).add_to(&mut body);
-        api.patch(url, &manager, Patch::Apply(&body)).await?;
+        return api.patch(url, &manager, Patch::Apply(&body)).await.map(Installed::Now);
     }
-    Ok(true)
+    Ok(Installed::Already)
 }

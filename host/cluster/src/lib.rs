@@ -8,6 +8,7 @@ mod discovery;
 mod events;
 mod host;
 mod live;
+pub mod preview;
 mod queue;
 mod release;
 mod rules;

@@ -45,7 +45,7 @@ impl ClusterWriter {
         Self { api, manager: marks::field_manager(rule), repair_manager: marks::repair_manager(rule) }
     }
 
-    async fn reply_to(&self, action: &Action) -> Reply {
+    pub(crate) async fn reply_to(&self, action: &Action) -> Reply {
         match self.perform(action).await {
             Ok(Some(object)) => Reply::Present(object),
             Ok(None) => Reply::Gone,
@@ -80,7 +80,7 @@ impl ClusterWriter {
             }
             reply => reply?,
         };
-        if !reply.contains(&self.repair_manager) && !reply.contains(PLACEHOLDER_MANAGER) {
+        if self.api.dry_run || !reply.contains(&self.repair_manager) && !reply.contains(PLACEHOLDER_MANAGER) {
             return Ok(reply);
         }
         // A field that one of these shares with us would outlive our dropping it.
@@ -116,6 +116,8 @@ impl ClusterWriter {
 
         let patched = match self.api.patch(url.clone(), &self.repair_manager, Patch::Json(&json!(operations))).await {
             Err(error) if error.is_invalid() => return None,
+            // The apply would meet the object unrepaired, so the preview does that part itself.
+            patched if self.api.dry_run => return Some(patched),
             patched => patched.and_then(|text| api::parse(&address.kind, &text)),
         };
         let apply = async {
@@ -181,7 +183,7 @@ pub(crate) async fn delete(
 }
 
 /// The write that ends an object's life still returns it.
-fn has_been_removed(object: &Object) -> bool {
+pub(crate) fn has_been_removed(object: &Object) -> bool {
     object.is_terminating() && object.meta.finalizers.is_empty() && object.meta.deletion_grace_period_seconds == Some(0)
 }
 

@@ -1,0 +1,118 @@
+//! Answers the lookups of all parents, asking the server each question once.
+
+use std::{collections::HashMap, hash::Hash, sync::Arc};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+use wasmcontroller_core::{
+    kind::{Address, Kind},
+    lookup::{Objects, Query},
+    object::Object,
+    selector::Selector,
+};
+
+use crate::api::Api;
+
+/// After this many different questions about one kind in one namespace, a list of it all answers the rest.
+const QUESTIONS_BEFORE_LISTING: usize = 32;
+
+type Scope = (Arc<Kind>, Option<String>);
+
+pub struct Lookups {
+    api: Api,
+    objects: Answers<Address, Option<Arc<Object>>>,
+    lists: Answers<Query, Vec<Arc<Object>>>,
+    questions: Mutex<HashMap<Scope, usize>>,
+    /// Nothing if the list failed. The single questions may still be allowed.
+    scopes: Answers<Scope, Option<Arc<Index>>>,
+}
+
+#[derive(Default)]
+struct Index {
+    by_address: HashMap<Address, Arc<Object>>,
+    by_label: HashMap<(String, String), Vec<Arc<Object>>>,
+}
+
+/// Failures are not kept.
+struct Answers<K, V>(Mutex<HashMap<K, Arc<OnceCell<V>>>>);
+
+impl<K: Clone + Eq + Hash, V: Clone> Answers<K, V> {
+    fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    async fn get(&self, key: &K, ask: impl Future<Output = Result<V, String>>) -> Result<V, String> {
+        let cell = self.0.lock().entry(key.clone()).or_default().clone();
+        cell.get_or_try_init(|| ask).await.cloned()
+    }
+}
+
+impl Lookups {
+    pub fn new(api: Api) -> Self {
+        Self {
+            api,
+            objects: Answers::new(),
+            lists: Answers::new(),
+            questions: Mutex::default(),
+            scopes: Answers::new(),
+        }
+    }
+
+    async fn index_if_worthwhile(&self, kind: &Arc<Kind>, namespace: &Option<String>) -> Option<Arc<Index>> {
+        let scope = (kind.clone(), namespace.clone());
+        let asked = *self.questions.lock().entry(scope.clone()).and_modify(|asked| *asked += 1).or_insert(1);
+        if asked <= QUESTIONS_BEFORE_LISTING {
+            return None;
+        }
+        let everything = Query { kind: kind.clone(), namespace: namespace.clone(), selector: Selector::default() };
+        let list = async { Ok(Objects::list(&self.api, &everything).await.ok().map(Index::of).map(Arc::new)) };
+        self.scopes.get(&scope, list).await.ok()?
+    }
+}
+
+impl Index {
+    fn of(objects: Vec<Arc<Object>>) -> Self {
+        let mut index = Self::default();
+        for object in objects {
+            for label in object.meta.labels.clone() {
+                index.by_label.entry(label).or_default().push(object.clone());
+            }
+            index.by_address.insert(object.address.clone(), object);
+        }
+        index
+    }
+
+    fn matching(&self, query: &Query) -> Vec<Arc<Object>> {
+        let having = |(key, value): (&str, &str)| {
+            self.by_label.get(&(key.to_owned(), value.to_owned())).map_or(&[][..], Vec::as_slice)
+        };
+        match query.selector.required_labels().map(having).min_by_key(|objects| objects.len()) {
+            Some(fewest) => fewest.iter().filter(|object| query.matches(object)).cloned().collect(),
+            None => self.by_address.values().filter(|object| query.matches(object)).cloned().collect(),
+        }
+    }
+}
+
+#[async_trait]
+impl Objects for Lookups {
+    async fn get(&self, address: &Address) -> Result<Option<Arc<Object>>, String> {
+        let ask = async {
+            match self.index_if_worthwhile(&address.kind, &address.namespace).await {
+                Some(index) => Ok(index.by_address.get(address).cloned()),
+                None => Objects::get(&self.api, address).await,
+            }
+        };
+        self.objects.get(address, ask).await
+    }
+
+    async fn list(&self, query: &Query) -> Result<Vec<Arc<Object>>, String> {
+        let ask = async {
+            match self.index_if_worthwhile(&query.kind, &query.namespace).await {
+                Some(index) => Ok(index.matching(query)),
+                None => Objects::list(&self.api, query).await,
+            }
+        };
+        self.lists.get(query, ask).await
+    }
+}

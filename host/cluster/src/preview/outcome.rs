@@ -1,0 +1,88 @@
+//! What a candidate would do to one parent, as values.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use wasmcontroller_core::{action::Action, kind::Address, object::Object, problem::Problem};
+
+#[derive(Debug)]
+pub struct Outcome {
+    /// As it was listed.
+    pub parent: Arc<Object>,
+    /// The writes of the syncs that would follow at once, in order.
+    pub actions: Vec<Action>,
+    /// The writes that wait for an earlier wave, or for their turn in a rollout.
+    pub later_actions: Vec<Action>,
+    /// What all those writes add up to for each object.
+    pub changes: Vec<Change>,
+    pub problems: Vec<Problem>,
+    pub warnings: Vec<String>,
+    /// The Secrets that the hook saw or made, whose values a message might quote.
+    pub secrets: Vec<Value>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Change {
+    pub address: Address,
+    pub effect: Effect,
+    /// Null where there is no object.
+    pub before: Value,
+    pub after: Value,
+    /// It happens only once other children are ready, or gone.
+    pub waits: bool,
+    /// Why a dry run could not tell whether the server accepts it.
+    pub unchecked: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effect {
+    Create,
+    /// An object that was not the rule's becomes a child.
+    Adopt,
+    Update,
+    /// A child is deleted and made again.
+    Replace,
+    Delete,
+    /// The parent's own fields, status or finalizers change.
+    Parent,
+    /// The parent is being deleted, and nothing holds it any longer.
+    Release,
+    /// A ControllerRevision, the host's record of a rollout, is written or removed.
+    Record,
+}
+
+/// How much a revision would destroy. No child is counted twice.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Deletions {
+    /// The children that exist and are not being deleted.
+    pub children: usize,
+    pub deletes: usize,
+    pub waiting_deletes: usize,
+    pub replacements: usize,
+    pub waiting_replacements: usize,
+    /// The parents whose sync failed, so that what it would delete is not known.
+    pub failures: usize,
+}
+
+impl Deletions {
+    pub(super) fn add(&mut self, outcome: &Outcome) {
+        self.failures += usize::from(!outcome.problems.is_empty());
+        // Its owner asked for these, whichever revision runs.
+        if outcome.parent.is_terminating() {
+            return;
+        }
+        let mut counted = std::collections::BTreeSet::new();
+        for change in &outcome.changes {
+            let count = match (change.effect, change.waits) {
+                (Effect::Delete, false) => &mut self.deletes,
+                (Effect::Delete, true) => &mut self.waiting_deletes,
+                (Effect::Replace, false) => &mut self.replacements,
+                (Effect::Replace, true) => &mut self.waiting_replacements,
+                // It does not exist yet, so nothing is lost if it goes again.
+                (Effect::Create, _) => &mut 0,
+                _ => continue,
+            };
+            *count += usize::from(counted.insert(&change.address));
+        }
+    }
+}
