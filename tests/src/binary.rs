@@ -88,6 +88,8 @@ impl Offline {
         let rust = GuestRust::find(&cache).unwrap_or_else(|error| panic!("{error}"));
         let python = packages::PYTHON.program(&cache, "componentize-py").unwrap_or_else(|error| panic!("{error}"));
         let absent = self.home.path().join("no-kubeconfig");
+        // The same folder as xtask's, so that the SDK's dependencies are built once.
+        self = self.env("CARGO_TARGET_DIR", repository().join("target/guests"));
         self.env("KUBECONFIG", absent).env("CARGO", rust.cargo).env("RUSTC", rust.rustc).env("COMPONENTIZE_PY", python)
     }
 

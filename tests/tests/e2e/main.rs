@@ -1,5 +1,6 @@
 //! Tests against a real control plane.
 
 mod api_server;
+mod built_module;
 mod delivery;
 mod support;

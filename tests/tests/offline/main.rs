@@ -1,5 +1,9 @@
 //! Tests of the binary and the guests that need no cluster.
 
+mod build;
+mod conformance;
 mod delivery;
+mod new;
+mod rust_sdk;
 mod sandbox;
 mod yaml;

@@ -1,0 +1,102 @@
+//! `build`, when something is wrong or unusual. The scaffolds' tests cover each language's usual course.
+
+use std::{fs, os::unix::fs::PermissionsExt};
+
+use wasmcontroller_tests::*;
+
+const RULE: &str = "parent: {apiVersion: v1, kind: ConfigMap}\nmodule: site.wasm\n";
+const COMMAND: &str = r#"(module (memory (export "memory") 1) (func (export "_start")))"#;
+
+fn scaffold(offline: Offline, language: &str) -> Offline {
+    offline.run(["new", "--lang", language, "site"]).succeeds();
+    offline
+}
+
+fn prebuilt(module: &str) -> Offline {
+    let offline = Offline::new();
+    offline.write("site/rule.yaml", RULE);
+    offline.write("site/site.wasm", wat::parse_str(module).unwrap());
+    offline
+}
+
+#[test]
+fn a_missing_toolchain_is_named_with_how_to_install_it() {
+    for (language, advice) in [
+        ("rust", "rustup target add wasm32-unknown-unknown"),
+        ("go", "go was not found. To install it, get Go 1.25"),
+        ("python", "pip install componentize-py=="),
+    ] {
+        let offline = Offline::new();
+        let nowhere = offline.dir().join("bin");
+        scaffold(offline.env("PATH", nowhere), language).run(["build", "site"]).fails(2, advice);
+    }
+}
+
+#[test]
+fn a_rust_without_the_target_is_told_apart() {
+    // `echo` answers the question of where the target's library is with something that is no folder.
+    let offline = scaffold(Offline::new().env("RUSTC", "echo"), "rust");
+    offline.run(["build", "site"]).fails(2, "this Rust lacks the wasm32-unknown-unknown target");
+}
+
+#[test]
+fn a_mistake_in_the_rule_or_crd_is_found_before_compiling() {
+    let offline = scaffold(Offline::new().env("GO", "false"), "go");
+    offline.write("site/crd.yaml", "apiVersion: v1\nkind: Secret\nmetadata: {name: a}\n");
+    offline.run(["build", "site"]).fails(2, "error: site/crd.yaml:2");
+    offline.write("site/rule.yaml", format!("{RULE}childs: []\n"));
+    offline.run(["build", "site"]).fails(2, "error: site/rule.yaml:3");
+}
+
+#[test]
+fn a_failed_build_leaves_the_last_module() {
+    let offline = scaffold(Offline::new().with_toolchains(), "go");
+    let module = offline.write("site/site.wasm", "the last good one");
+
+    offline.write("site/hook.go", "package main\n\nfunc main() { oops }\n");
+    offline.run(["build", "site"]).fails(2, "hook.go:3:15: undefined: oops");
+    offline.write("site/hook.go", "package main\n\nimport _ \"wasmcontroller\"\n\nfunc main() {}\n");
+    offline.run(["build", "site"]).fails(2, "the module has no sync hook");
+    assert_eq!(fs::read_to_string(module).unwrap(), "the last good one");
+}
+
+#[test]
+fn a_python_error_gives_the_users_file_and_line_however_it_was_saved() {
+    let offline = Offline::new().with_toolchains();
+    offline.write("site/rule.yaml", RULE.replace("site.wasm", "my-hook.py"));
+    let source = "\u{feff}# é\r\nimport absent\r\n";
+    offline.write("site/my-hook.py", source.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    offline.run(["build", "site"]).fails(2, "error: my-hook.py:2: ModuleNotFoundError: No module named 'absent'");
+}
+
+#[test]
+fn another_toolchains_module_gains_the_rule_once() {
+    let offline = prebuilt(COMMAND);
+    let build = || {
+        offline.run(["build", "site"]).succeeds();
+        fs::read(offline.dir().join("site/site.wasm")).unwrap()
+    };
+    let first = build();
+    assert!(first.ends_with(RULE.as_bytes()));
+    assert_eq!(build(), first);
+}
+
+#[test]
+fn a_module_of_another_world_is_refused() {
+    let offline = prebuilt("(component)");
+    offline.run(["build", "site", "-o", "out.wasm"]).fails(2, "not of the world");
+    assert!(!offline.dir().join("out.wasm").exists());
+}
+
+#[test]
+fn the_output_is_a_module_that_others_can_read() {
+    let offline = prebuilt(COMMAND);
+    offline.run(["build", "site", "-o", "site/rule.yaml"]).fails(2, "must end in .wasm");
+    offline.run(["build", "site", "-o", "absent/out.wasm"]).fails(2, "its folder does not exist");
+
+    offline.run(["build", "site", "-o", "out.wasm.gz"]).succeeds();
+    assert!(fs::read(offline.dir().join("out.wasm.gz")).unwrap().starts_with(b"\x1f\x8b"));
+    assert!(offline.run(["pack", "out.wasm.gz"]).succeeds().contains("kind: ConfigMap"));
+    let mode = |name| fs::metadata(offline.dir().join(name)).unwrap().permissions().mode();
+    assert_eq!(mode("out.wasm.gz"), mode("site/rule.yaml"));
+}

@@ -1,0 +1,48 @@
+//! One suite for every language and form of a module. The guests are in guests/conformance.
+
+mod cases;
+mod forms;
+mod host;
+
+macro_rules! suite {
+    ($($module:ident: $form:ident $(+ $group:ident)*;)*) => {$(
+        mod $module {
+            const FORM: super::forms::Form = super::forms::Form::$form;
+            suite!(@cases
+                makes_a_websites_children,
+                keeps_text,
+                keeps_large_integers,
+                keeps_absent_and_empty_apart,
+                finalizes,
+                retries_after_an_error,
+                names_a_crash,
+                logs,
+                takes_time_and_randomness_from_the_call,
+                is_stopped_at_each_limit
+            );
+            $(suite!(@$group);)*
+        }
+    )*};
+    (@world) => { suite!(@cases rejects, looks_up, never_takes_an_outage_for_absence, survives_large_lookups); };
+    (@helpers) => { suite!(@cases has_the_shared_helpers); };
+    (@python) => { suite!(@cases imports_inside_a_function); };
+    (@cases $($case:ident),*) => {$(
+        #[test]
+        fn $case() {
+            super::cases::$case(FORM);
+        }
+    )*};
+}
+
+// A command has none of the world's imports, and a jco component has no SDK.
+suite! {
+    javascript: JavaScript + world + helpers;
+    typescript: TypeScript + world + helpers;
+    common_js: CommonJs + world + helpers;
+    jco: Jco + world;
+    python_script: PythonScript + world + helpers + python;
+    python_compiled: PythonCompiled + world + helpers + python;
+    rust: Rust + world + helpers;
+    go: Go + world + helpers;
+    go_command: GoCommand;
+}
