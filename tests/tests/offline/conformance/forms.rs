@@ -46,11 +46,13 @@ impl Form {
     pub fn load(self, timeout: &str) -> Arc<dyn Hook> {
         static FILES: [OnceLock<(&str, Vec<u8>)>; FORMS] = [const { OnceLock::new() }; FORMS];
         let (file_name, bytes) = FILES[self as usize].get_or_init(|| self.build());
+        // StarlingMonkey lets garbage pile up past the default limit.
+        let memory = if self == Self::Jco { "256Mi".parse().unwrap() } else { Limits::default().memory };
         let module = Module {
             file_name: file_name.to_string(),
             bytes: bytes.clone().into(),
             hooks: (self == Self::GoCommand).then(|| vec![HookName::Sync, HookName::Finalize]),
-            limits: Limits { timeout: timeout.parse().unwrap(), ..Limits::default() },
+            limits: Limits { memory, timeout: timeout.parse().unwrap() },
         };
         RUNTIME.block_on(SANDBOX.load(module)).unwrap_or_else(|error| panic!("{self:?}: {error}"))
     }
