@@ -8,30 +8,7 @@ from types import ModuleType
 
 from wasmcontroller import _component, _dispatch
 
-# A component holds only the modules imported while it is built. The public ones import these on first use.
-IMPORTED_LATE = (
-    "_colorize",
-    "_strptime",
-    "annotationlib",
-    "ast",
-    "encodings.ascii",
-    "encodings.idna",
-    "encodings.latin_1",
-    "encodings.punycode",
-    "encodings.raw_unicode_escape",
-    "encodings.unicode_escape",
-    "encodings.utf_16",
-    "encodings.utf_16_be",
-    "encodings.utf_16_le",
-    "encodings.utf_8_sig",
-    "inspect",
-    "linecache",
-    "locale",
-    "pyexpat",
-    "tokenize",
-)
-
-for name in (*Path(__file__).with_name("modules.txt").read_text(encoding="utf-8").split(), *IMPORTED_LATE):
+for name in (*Path(__file__).with_name("modules.txt").read_text(encoding="utf-8").split(), *_component.IMPORTED_LATE):
     importlib.import_module(name)
 
 

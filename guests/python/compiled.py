@@ -16,9 +16,6 @@ from wasmcontroller import _component, _dispatch
 # `build` shows what follows this, in place of componentize-py's long report.
 FAULT_MARK = "wasmcontroller-fault: "
 
-# A component holds only the modules imported while it is built. The standard library imports these on first use.
-IMPORTED_LATE = ("_strptime", "encodings.ascii", "encodings.idna", "encodings.latin_1", "encodings.utf_16")
-
 
 def read_source(file: Path) -> str | bytes:
     """Python reads every encoding that editors save in, except UTF-16."""
@@ -38,8 +35,8 @@ def load(file: Path) -> ModuleType:
 
 
 def late_imports(folder: Path) -> set[str]:
-    """`IMPORTED_LATE`, and the imports inside the user's functions."""
-    names = set(IMPORTED_LATE)
+    """What the standard library imports on first use, and the imports inside the user's functions."""
+    names = set(_component.IMPORTED_LATE)
     for module in list(sys.modules.values()):
         file = Path(getattr(module, "__file__", None) or "")
         if file.is_relative_to(folder) and file.suffix == ".py":

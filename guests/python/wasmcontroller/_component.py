@@ -9,6 +9,29 @@ from wit_world.imports import cluster, host
 
 from ._context import ClusterError, InvalidLookupError, Level, UndeclaredLookupError
 
+# A component holds only the modules imported while it is built. The standard library imports these on first use.
+IMPORTED_LATE = (
+    "_colorize",
+    "_strptime",
+    "annotationlib",
+    "ast",
+    "encodings.ascii",
+    "encodings.idna",
+    "encodings.latin_1",
+    "encodings.punycode",
+    "encodings.raw_unicode_escape",
+    "encodings.unicode_escape",
+    "encodings.utf_16",
+    "encodings.utf_16_be",
+    "encodings.utf_16_le",
+    "encodings.utf_8_sig",
+    "inspect",
+    "linecache",
+    "locale",
+    "pyexpat",
+    "tokenize",
+)
+
 
 class ComponentHost:
     """The real host."""

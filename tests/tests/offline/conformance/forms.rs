@@ -1,7 +1,7 @@
 //! Each form of the conformance guest, built once and loaded in the real sandbox.
 
 use std::{
-    fs,
+    fs, panic,
     path::{Path, PathBuf},
     process::Command,
     sync::{Arc, LazyLock, OnceLock},
@@ -44,8 +44,11 @@ impl Form {
     }
 
     pub fn load(self, timeout: &str) -> Arc<dyn Hook> {
-        static FILES: [OnceLock<(&str, Vec<u8>)>; FORMS] = [const { OnceLock::new() }; FORMS];
-        let (file_name, bytes) = FILES[self as usize].get_or_init(|| self.build());
+        type File = (&'static str, Vec<u8>);
+        static FILES: [OnceLock<Option<File>>; FORMS] = [const { OnceLock::new() }; FORMS];
+        // A slow build that fails must not be tried again by every case.
+        let built = FILES[self as usize].get_or_init(|| panic::catch_unwind(|| self.build()).ok());
+        let (file_name, bytes) = built.as_ref().expect("the build failed: see this form's first failure");
         // StarlingMonkey lets garbage pile up past the default limit.
         let memory = if self == Self::Jco { "256Mi".parse().unwrap() } else { Limits::default().memory };
         let module = Module {
