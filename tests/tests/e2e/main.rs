@@ -3,4 +3,5 @@
 mod api_server;
 mod built_module;
 mod delivery;
+mod host;
 mod support;

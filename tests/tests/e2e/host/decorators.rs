@@ -1,0 +1,89 @@
+//! Rules on kinds that another controller owns.
+
+use std::{sync::atomic::AtomicBool, thread, time::Duration};
+
+use super::*;
+
+const ON_DEPLOYMENTS: &str = "
+parent: {apiVersion: apps/v1, kind: Deployment, patch: [metadata.labels, spec.template.metadata.annotations]}
+children: [{apiVersion: v1, kind: ConfigMap}]
+module: hook.js";
+
+#[test]
+fn several_decorators_share_a_built_in_parent_and_each_takes_back_only_its_own() {
+    let test = Test::start();
+    let decorator = |key: &str| {
+        let body = format!(
+            "const on = !annotations?.['no-{key}'], mine = on ? {{{key}: 'x'}} : {{}};
+             return {{patch: {{metadata: {{labels: mine}}, spec: {{template: {{metadata: {{annotations: mine}}}}}}}}, children: on ? [configMap('{key}')] : []}}"
+        );
+        controller(ON_DEPLOYMENTS, &body)
+    };
+    test.rule_named("$RULE-b").put(decorator("b"));
+    let mut host = test.run(decorator("a"));
+    let app = test.apply(deployment("app", "{}"));
+    test.wait_for_match(
+        &app,
+        "{metadata: {labels: {a: x, b: x}}, spec: {template: {metadata: {annotations: {a: x, b: x}}}}}",
+    );
+    test.merge_patch(&app, "metadata: {labels: {a: drifted}}");
+    test.wait_for_match(&app, "metadata: {labels: {a: x}}");
+
+    test.merge_patch(&app, "metadata: {annotations: {no-a: 'yes'}}");
+    test.wait_for_match(
+        &app,
+        "{metadata: {labels: {a: null, b: x}}, spec: {template: {metadata: {annotations: {a: null, b: x}}}}}",
+    );
+    test.wait_until_gone(CONFIG_MAP.named("a"));
+    assert_eq!((test.names(CONFIG_MAP), &test.get(&app)["status"]), (vec!["b".into()], &json!({})));
+
+    assert!(host.terminate().success());
+    let mark = test.mark();
+    host.restart();
+    test.eventually("both rules to sync", || host.log().matches("sync app after").count(), |calls| *calls >= 2);
+    assert_eq!(test.writes_since(mark), NO_WRITES);
+}
+
+#[test]
+fn a_patch_outside_what_the_rule_allows_is_refused() {
+    let test = Test::start();
+    let _host =
+        test.run(controller(ON_DEPLOYMENTS, "return {patch: {spec: {replicas: 0}}, children: [configMap('c')]}"));
+    let app = test.apply(deployment("app", "{}"));
+    test.wait_for_warning(&app, "spec.replicas is outside the rule's `parent.patch`");
+    assert_eq!((test.get(&app), test.names(CONFIG_MAP).len()), (app, 0));
+}
+
+#[test]
+fn our_writes_land_beside_a_busy_writer_of_the_parents_status() {
+    let test = Test::start();
+    let rule = format!(
+        "parent: {{apiVersion: test.example.com/v1, kind: Widget, decorate: true}}\nmodule: hook.js\n{CONFIG_MAPS}"
+    );
+    let sync = hook(
+        "sync",
+        "for (let i = 0; i < 2e6; i++); return {patch: {metadata: {labels: {ours: 'x'}}}, children: [configMap('c')], status: {ours: 1}}",
+    );
+    let _host = test.run([("rule.yaml", rule), ("hook.js", sync + &hook("finalize", "return {finalized: true}"))]);
+
+    respond(&test, "{}");
+    let (landed, busy) = (AtomicBool::new(false), test.as_manager("busy"));
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            for tick in (0..1200).take_while(|_| !landed.load(Ordering::Relaxed)) {
+                busy.patch_status(widget(), json!({"tick": tick}));
+                thread::sleep(Duration::from_millis(100));
+            }
+        });
+        let parent =
+            test.wait_until(widget(), |parent| parent["status"]["ours"] == 1 && parent["status"]["tick"].is_number());
+        landed.store(true, Ordering::Relaxed);
+        assert!(contains(
+            &parent,
+            &yaml(&test.expand(
+                "{metadata: {labels: {ours: x}, finalizers: [wasmcontroller.dev/$RULE]}, status: {conditions: null}}"
+            ))
+        ));
+    });
+    test.get(CONFIG_MAP.named("c"));
+}

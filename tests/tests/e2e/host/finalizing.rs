@@ -1,0 +1,211 @@
+//! Finalizers: on parents, and on the rule that must outlive them.
+
+use super::*;
+
+const FINALIZER: &str = "metadata: {finalizers: [wasmcontroller.dev/$RULE]}";
+
+/// Keeps a `collected` and a `data` ConfigMap. To finalize, it makes `farewell` and waits for that to be marked done.
+fn tidy(rule: &str) -> Files {
+    let ordinary = "configMap(`${name}-collected`), configMap(`${name}-data`, {}, {'wasmcontroller.dev/deletion': 'AfterFinalize'})";
+    let finalize = format!(
+        "return {{children: [{ordinary}, configMap(`${{name}}-farewell`, {{reason: request.reason}})],
+           finalized: !!children['ConfigMap.v1'][`${{name}}-farewell`]?.data.done}}"
+    );
+    [
+        ("rule.yaml", rule.to_owned()),
+        ("hook.js", hook("sync", &format!("return {{children: [{ordinary}]}}")) + &hook("finalize", &finalize)),
+    ]
+    .into()
+}
+
+fn start(test: &Test) -> Host {
+    let host = test.run(tidy(&widget_rule(CONFIG_MAPS)));
+    respond(test, "{}");
+    wait_until_synced(test);
+    host
+}
+
+fn finish_farewell(test: &Test, reason: &str) {
+    let farewell = test.wait_for_match(CONFIG_MAP.named("w-farewell"), json!({"data": {"reason": reason}}));
+    test.merge_patch(&farewell, "data: {done: 'yes'}");
+}
+
+#[test]
+fn the_finalizer_comes_before_the_first_child_and_goes_after_the_last() {
+    for propagation in [Propagation::Background, Propagation::Foreground] {
+        let test = Test::start();
+        let host = start(&test);
+        assert_eq!(test.object_writes_since(Mark::START)[0], "patch widgets w 200");
+        test.wait_for_match(widget(), FINALIZER);
+
+        let mark = test.mark();
+        let foreground = matches!(propagation, Propagation::Foreground);
+        test.delete_with(widget(), propagation);
+        test.wait_for(CONFIG_MAP.named("w-farewell"));
+        test.wait_until(widget(), |parent| parent["metadata"]["finalizers"].as_array().unwrap().len() == 1);
+        sync_now(&test, &host, widget());
+        assert_eq!(test.find(CONFIG_MAP.named("w-collected")).is_none(), foreground);
+        test.get(CONFIG_MAP.named("w-data"));
+        assert_eq!(condition(&test.get(widget()), "Ready")["reason"], "Finalizing");
+
+        finish_farewell(&test, "Deleted");
+        test.wait_until_gone(widget());
+        assert_eq!(test.names(CONFIG_MAP), NO_WRITES);
+        let made: Vec<_> = test.object_writes_since(mark).into_iter().filter(|write| write.code == 201).collect();
+        assert_eq!(made, ["patch configmaps w-farewell 201"]);
+    }
+}
+
+#[test]
+fn orphans_stay_and_a_new_parent_of_that_name_reclaims_them() {
+    let test = Test::start();
+    let _host = start(&test);
+    let before = test.list(CONFIG_MAP);
+    test.delete_with(widget(), Propagation::Orphan);
+    finish_farewell(&test, "Deleted");
+    test.wait_until_gone(widget());
+    assert_eq!(test.names(CONFIG_MAP), ["w-collected", "w-data"]);
+
+    let parent = respond(&test, "{}");
+    test.wait_for_match(
+        CONFIG_MAP.named("w-collected"),
+        json!({"metadata": {"ownerReferences": [{"uid": uid(&parent)}]}}),
+    );
+    wait_until_synced(&test);
+    assert!(test.list(CONFIG_MAP).iter().map(uid).eq(before.iter().map(uid)));
+}
+
+#[test]
+fn an_orphan_is_not_given_back_to_a_parent_whose_deletion_the_watch_has_yet_to_show() {
+    let test = Test::start();
+    let proxy = test.proxy();
+    test.rule().put(puppet(CONFIG_MAPS));
+    let _host = test.host().through(&proxy).start();
+    want(&test, &[&config_map("c", "a: b")]);
+    wait_until_synced(&test);
+
+    proxy.inject(Action::HoldEvents, watches_of("widgets"));
+    let mark = test.mark();
+    test.delete_with(widget(), Propagation::Orphan);
+    test.eventually(
+        "the host to check on the parent",
+        || test.requests_since(mark),
+        |seen| seen.iter().any(|it| it.verb == "get" && it.name == "w"),
+    );
+    test.wait_until_gone(widget());
+    assert_eq!(test.get(CONFIG_MAP.named("c"))["metadata"].get("ownerReferences"), None);
+    assert_eq!(test.object_writes_since(mark), NO_WRITES);
+}
+
+#[test]
+fn a_parent_that_stops_matching_is_finalized_even_if_the_host_was_down() {
+    let test = Test::start();
+    let rule = format!(
+        "parent: {{apiVersion: test.example.com/v1, kind: Widget, annotationSelector: {{matchAnnotations: {{pick: me}}}}}}\nmodule: hook.js\n{CONFIG_MAPS}"
+    );
+    let mut host = test.run(tidy(&rule));
+    let bystander = test.apply(WIDGET.object("bystander", "{}"));
+    test.apply(WIDGET.object("w", "metadata: {annotations: {pick: me}}"));
+    wait_until_synced(&test);
+
+    host.kill();
+    test.apply(WIDGET.object("w", "{}"));
+    host.restart();
+    finish_farewell(&test, "Unselected");
+    test.wait_for_match(widget(), "{metadata: {finalizers: null}, status: {conditions: null}}");
+    assert_eq!(test.names(CONFIG_MAP), NO_WRITES);
+    assert_eq!(test.get(&bystander), bystander);
+}
+
+#[test]
+fn finalize_runs_though_a_childs_crd_and_a_looked_up_kind_are_gone() {
+    let test = Test::start();
+    test.install_crd(test.crd("Gadget"));
+    let rule = widget_rule(
+        "children: [{apiVersion: $GROUP/v1, kind: Gadget}]\nreads: [{apiVersion: $GROUP/v1, kind: Gadget}]",
+    );
+    let sync = hook("sync", "return {children: [{apiVersion: '$GROUP/v1', kind: 'Gadget', metadata: {name}}]}");
+    let finalize = hook(
+        "finalize",
+        "return {finalized: !children['Gadget.$GROUP/v1'].w && !cluster.get('$GROUP/v1', 'Gadget', 'w')}",
+    );
+    let mut host = test.run([("rule.yaml", rule), ("hook.js", sync + &finalize)]);
+    respond(&test, "{}");
+    wait_until_synced(&test);
+
+    host.kill();
+    test.delete(&test.crd("Gadget"));
+    test.wait_until_gone(&test.crd("Gadget"));
+    host.restart();
+    test.rule().wait_for_message("Gadget");
+    test.delete(widget());
+    test.wait_until_gone(widget());
+    host.wait_for_log("finalize w");
+}
+
+#[test]
+fn a_deleted_rule_waits_for_the_finalizing_under_way_and_releases_the_other_parents() {
+    for host_is_down in [false, true] {
+        let test = Test::start();
+        let mut host = start(&test);
+        let living = test.apply(WIDGET.object("living", "{}"));
+        wait_for_condition(&test, &living, "Synced", "True");
+        test.delete(widget());
+        test.wait_for(CONFIG_MAP.named("w-farewell"));
+
+        if host_is_down {
+            host.kill();
+        }
+        test.rule().remove();
+        if host_is_down {
+            host.restart();
+        }
+        test.wait_for_match(&living, "metadata: {finalizers: null}");
+        test.rule().wait_for_message("still finalizing 1");
+        test.get(test.rule().config_map());
+
+        finish_farewell(&test, "Deleted");
+        test.wait_until_gone(test.rule().config_map());
+        assert_eq!((test.find(widget()), test.rule().status()), (None, None));
+        assert_eq!(test.names(CONFIG_MAP), ["living-collected", "living-data"]);
+    }
+}
+
+#[test]
+fn an_edit_or_a_rename_releases_no_parent_but_leaving_a_namespace_does() {
+    let test = Test::start();
+    let dropped = test.add_namespace("dropped");
+    let host = start(&test);
+    let left_behind = dropped.apply(WIDGET.object("far", "{}"));
+    wait_for_condition(&dropped, &left_behind, "Synced", "True");
+
+    let mark = test.mark();
+    test.rule_named("$RULE-renamed")
+        .put(tidy(&widget_rule(&format!("{CONFIG_MAPS}\nname: $RULE\nnamespaces: [$NAMESPACE]"))));
+    test.rule().remove();
+    test.wait_until_gone(test.rule().config_map());
+    dropped.wait_for_match(&left_behind, "metadata: {finalizers: null}");
+    sync_now(&test, &host, widget());
+    assert_eq!(test.object_writes_since(mark), ["patch widgets far 200"]);
+}
+
+#[test]
+fn release_frees_parents_and_the_rule_when_no_host_is_left() {
+    for status_is_lost in [false, true] {
+        let test = Test::start();
+        start(&test).kill();
+        test.merge_patch(widget(), "metadata: {finalizers: [example.com/other, wasmcontroller.dev/$RULE]}");
+        test.rule().remove();
+        if status_is_lost {
+            test.delete(test.rule().status_config_map());
+        }
+        let (rule, kubeconfig) = (test.rule().name, test.kubeconfig());
+        let printed = Offline::new()
+            .run(["release", &rule, "-n", &test.host_namespace, "--kubeconfig", kubeconfig.to_str().unwrap()])
+            .succeeds();
+        assert!(printed.contains(&test.expand("released Widget $NAMESPACE/w\n")), "{printed}");
+        assert_eq!(test.get(widget())["metadata"]["finalizers"], json!(["example.com/other"]));
+        assert_eq!(test.find(test.rule().config_map()), None);
+        assert_eq!(test.names(CONFIG_MAP), ["w-collected", "w-data"]);
+    }
+}

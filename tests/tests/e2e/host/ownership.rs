@@ -1,0 +1,193 @@
+//! The host touches only what it owns, and a module reaches no further than its rule.
+
+use super::*;
+
+const LABEL: &str = "/metadata/labels/wasmcontroller.dev~1managed-by";
+
+/// Makes a password if it sees no child, and puts it in the child, in a second child and in status.
+fn password_maker() -> Files {
+    let body = "const password = children['ConfigMap.v1'].source?.data.password ?? `${Math.random()}`;
+        return {children: [configMap('copy', {password}), configMap('source', {password})], status: {password}}";
+    controller(&widget_rule(CONFIG_MAPS), body)
+}
+
+#[test]
+fn a_child_that_loses_its_marks_gets_them_back_and_is_never_taken_for_missing() {
+    let test = Test::start();
+    let mut host = test.run(password_maker());
+    respond(&test, "{}");
+    wait_until_synced(&test);
+    let source = test.get(CONFIG_MAP.named("source"));
+    let is_whole = |now: &Value| {
+        ["labels", "annotations", "ownerReferences", "uid"]
+            .iter()
+            .all(|key| now["metadata"][key] == source["metadata"][key])
+    };
+
+    let mark = test.mark();
+    for path in [LABEL, "/metadata/ownerReferences", "/metadata/annotations/wasmcontroller.dev~1parent"] {
+        test.json_patch(&source, json!([{"op": "remove", "path": path}]));
+        test.wait_until(&source, is_whole);
+    }
+    host.kill();
+    test.json_patch(&source, json!([{"op": "remove", "path": LABEL}]));
+    host.restart();
+    test.wait_until(&source, is_whole);
+    sync_now(&test, &host, widget());
+
+    assert_eq!(test.object_writes_since(mark), ["patch configmaps source 200"; 4]);
+    assert_eq!(test.get(&source)["data"], source["data"]);
+}
+
+#[test]
+fn a_strangers_object_is_left_alone_until_it_goes() {
+    let test = Test::start();
+    let _host = test.run(puppet(CONFIG_MAPS));
+    let stranger = test.create(config_map("taken", "theirs: x"));
+    want(&test, &[&config_map("taken", "ours: x"), &config_map("free", "a: b")]);
+    test.wait_for_warning(
+        widget(),
+        "ConfigMap $NAMESPACE/taken exists".replace("$NAMESPACE", test.namespace()).as_str(),
+    );
+    test.wait_for(CONFIG_MAP.named("free"));
+    assert_eq!(test.get(&stranger), stranger);
+
+    test.delete(&stranger);
+    test.wait_for_match(&stranger, "data: {ours: x, theirs: null}");
+    wait_until_synced(&test);
+}
+
+#[test]
+fn a_copy_of_a_child_is_not_a_child() {
+    let test = Test::start();
+    let _host = test.run(puppet(CONFIG_MAPS));
+    want(&test, &[&config_map("child", "a: b")]);
+    let marks = &test.wait_for(CONFIG_MAP.named("child"))["metadata"];
+    let marks = json!({"labels": marks["labels"], "annotations": marks["annotations"], "ownerReferences": marks["ownerReferences"]});
+    let copy = test.create(CONFIG_MAP.object("copy", json!({"metadata": marks})));
+
+    want(&test, &[]);
+    test.wait_until_gone(CONFIG_MAP.named("child"));
+    wait_until_synced(&test);
+    assert_eq!(test.get(&copy), copy);
+}
+
+#[test]
+fn adoption_keeps_the_uid_and_shows_the_hook_the_object_first() {
+    let test = Test::start();
+    let body = "const seen = children['ConfigMap.v1'].old?.data;
+        return {children: [configMap('old', {kept: seen?.kept ?? 'fresh'}), configMap('controlled', {a: 'b'})]}";
+    let mut host =
+        test.run(controller(&widget_rule("children: [{apiVersion: v1, kind: ConfigMap, adopt: true}]"), body));
+    let old = test.create(
+        CONFIG_MAP.object("old", "{metadata: {finalizers: [example.com/keep]}, data: {kept: precious, stale: x}}"),
+    );
+    let controlled =
+        test.create(CONFIG_MAP.object("controlled", json!({"metadata": {"ownerReferences": [owner_reference(&old)]}})));
+    let parent = respond(&test, "{}");
+
+    test.wait_for_warning(widget(), "ConfigMap old controls it");
+    let adopted = test.get(&old);
+    assert_eq!((uid(&adopted), &adopted["data"]), (uid(&old), &yaml("kept: precious")));
+    assert_eq!(adopted["metadata"]["finalizers"], old["metadata"]["finalizers"]);
+    assert_eq!(adopted["metadata"]["ownerReferences"][0]["uid"], *uid(&parent));
+    assert_eq!(test.get(&controlled), controlled);
+
+    test.delete(&controlled);
+    wait_until_synced(&test);
+    assert_settled(&test, &mut host);
+}
+
+#[test]
+fn a_parent_that_is_replaced_during_its_sync_is_not_brought_back_and_leaves_nothing_to_its_successor() {
+    for replaced in [false, true] {
+        let test = Test::start();
+        let proxy = test.proxy();
+        test.rule().put(puppet(CONFIG_MAPS));
+        let host = test.host().through(&proxy).start();
+        test.rule().wait_for("Running");
+        let child_write = proxy.inject_once(Action::HoldRequest, writes_to("configmaps"));
+        let old = json!({"children": [config_map("c", "from: old")], "status": {"from": "old"}, "patch": {"metadata": {"labels": {"from": "old"}}}});
+        respond(&test, old);
+        child_write.wait_for_hit();
+
+        // With the watch held too, only the server's preconditions can tell the host.
+        let events = proxy.inject(Action::HoldEvents, watches_of("widgets"));
+        test.delete(widget());
+        let successor = replaced.then(|| want(&test, &[&config_map("c", "from: new")]));
+        child_write.release();
+        host.wait_for_log("create ConfigMap c");
+        events.release();
+
+        if let Some(successor) = successor {
+            test.wait_for_match(
+                CONFIG_MAP.named("c"),
+                json!({"data": {"from": "new"}, "metadata": {"ownerReferences": [{"uid": uid(&successor)}]}}),
+            );
+            assert!(!test.get(widget()).to_string().contains("old"));
+        } else {
+            test.wait_until_gone(CONFIG_MAP.named("c"));
+            assert_eq!(test.find(widget()), None);
+        }
+    }
+}
+
+#[test]
+fn children_elsewhere_are_deleted_by_the_host_and_kept_ones_are_reclaimed() {
+    let test = Test::start();
+    let elsewhere = test.add_namespace("elsewhere");
+    let kinds = "children: [{apiVersion: v1, kind: ConfigMap, anyNamespace: true}, {apiVersion: v1, kind: Namespace, anyNamespace: true}]";
+    let body = "return {children: spec.children, status: {seen: Object.keys(children['ConfigMap.v1'])}}";
+    let _host = test.run(controller(&widget_rule(kinds), body));
+    let far = CONFIG_MAP.object("far", "metadata: {namespace: $NAMESPACE-elsewhere}");
+    let kept = annotated(config_map("kept", "a: b"), "deletion", "Never");
+    let made = NAMESPACE.object("$NAMESPACE-made", "{}");
+    want(&test, &[&far, &kept, &made]);
+    test.wait_for_match(
+        widget(),
+        "{metadata: {finalizers: [wasmcontroller.dev/$RULE]}, status: {seen: [kept, $NAMESPACE-elsewhere/far]}}",
+    );
+    let before = test.get(&kept);
+    assert_eq!(elsewhere.get(CONFIG_MAP.named("far"))["metadata"].get("ownerReferences"), None);
+
+    test.delete(widget());
+    test.wait_until_gone(widget());
+    assert_eq!(elsewhere.find(CONFIG_MAP.named("far")), None);
+    assert_eq!(test.get(NAMESPACE.named(&test.expand("$NAMESPACE-made")))["status"]["phase"], "Active");
+
+    want(&test, &[&config_map("kept", "a: c")]);
+    assert_eq!(uid(&test.wait_for_match(&kept, "data: {a: c}")), uid(&before));
+}
+
+#[test]
+fn a_cluster_scoped_parent_owns_anywhere_but_cannot_reach_the_host() {
+    let test = Test::start();
+    let rule = "{parent: {apiVersion: test.example.com/v1, kind: ClusterWidget}, children: [{apiVersion: v1, kind: ConfigMap}], module: hook.js}";
+    let _host = test.run(controller(rule, "return spec"));
+    let want = |metadata: &str| {
+        let child = CONFIG_MAP.object("c", json!({"metadata": yaml(metadata)}));
+        test.apply(CLUSTER_WIDGET.object(test.namespace(), json!({"spec": {"children": [child]}})))
+    };
+    for (metadata, cause) in [
+        ("{}", "needs a metadata.namespace"),
+        ("namespace: $HOST_NAMESPACE", "in the host's namespace"),
+        ("{namespace: $NAMESPACE, labels: {wasmcontroller.dev/rule: 'true'}}", "no child may be a rule"),
+    ] {
+        test.wait_for_warning(&want(metadata), cause);
+    }
+    let parent = want("namespace: $NAMESPACE");
+    test.wait_for(CONFIG_MAP.named("c"));
+    test.delete(&parent);
+    test.wait_until_gone(CONFIG_MAP.named("c"));
+}
+
+#[test]
+fn a_decorator_of_config_maps_cannot_make_a_rule() {
+    let test = Test::start();
+    let rule = "{parent: {apiVersion: v1, kind: ConfigMap, labelSelector: {matchLabels: {pick: me}}}, namespaces: [$HOST_NAMESPACE], module: hook.js}";
+    let _host = test.run(controller(rule, "return {patch: {metadata: {labels: {'wasmcontroller.dev/rule': 'true'}}}}"));
+    let home = test.in_namespace(&test.host_namespace);
+    let parent = home.apply(CONFIG_MAP.object("innocent", "metadata: {labels: {pick: me}}"));
+    home.wait_for_warning(&parent, "no hook may make or change a rule");
+    assert_eq!(home.get(&parent), parent);
+}
