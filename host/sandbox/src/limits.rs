@@ -4,8 +4,10 @@
 pub const SCRIPT_BYTES: usize = 1 << 20;
 /// Levels in a script's syntax tree.
 pub const SCRIPT_NESTING: usize = 2_000;
-/// `<` in a TypeScript script with no `>` or `;` between them.
-pub const OPEN_ANGLES: usize = 200;
+/// Memory for parsing a script.
+pub const PARSER_BYTES: u64 = 512 << 20;
+/// CPU time for parsing a script.
+pub const PARSER_SECONDS: u64 = 10;
 /// Lines that one call logs or prints.
 pub const LOG_LINES: usize = 10_000;
 /// Bytes that one call logs or prints.

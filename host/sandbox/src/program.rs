@@ -43,7 +43,7 @@ impl Program {
     pub async fn load(sandbox: &Sandbox, module: &Module) -> Result<Self, LoadError> {
         let extension = Path::new(&module.file_name).extension().unwrap_or_default().to_ascii_lowercase();
         match extension.to_str().unwrap_or_default() {
-            extension @ ("js" | "mjs" | "cjs" | "ts") => script::javascript::load(sandbox, module, extension).await,
+            "js" | "mjs" | "cjs" | "ts" => script::javascript::load(sandbox, module).await,
             "py" => script::python::load(sandbox, module).await,
             _ => Self::load_wasm(sandbox, module).await.map_err(|error| LoadError::new(&module.file_name, error)),
         }

@@ -49,11 +49,7 @@ impl Scheduler {
                 engine.increment_epoch();
             }
         })?;
-        let runtime = runtime::Builder::new_multi_thread()
-            .worker_threads(threads)
-            .thread_name("sandbox")
-            .enable_time()
-            .build()?;
+        let runtime = runtime::Builder::new_multi_thread().worker_threads(threads).thread_name("sandbox").build()?;
         Ok(Self {
             handle: runtime.handle().clone(),
             runtime: Some(runtime),

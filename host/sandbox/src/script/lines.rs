@@ -1,5 +1,7 @@
 //! From places in the text that the engine runs, back to lines in the user's file.
 
+use serde::{Deserialize, Serialize};
+
 /// What QuickJS calls evaluated text in a stack trace, before `LINE:COLUMN`.
 const EVALUATED: &str = "<input>:";
 const CALLERS_SHOWN: usize = 3;
@@ -8,7 +10,7 @@ const CALLERS_SHOWN: usize = 3;
 pub type Place = (u32, u32);
 
 /// The source line that starts at each place, in order. Empty if lines did not move.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct LineMap(Vec<(Place, u32)>);
 
 impl LineMap {
@@ -43,10 +45,6 @@ impl LineMap {
 fn frame(text: &str) -> Option<Place> {
     let (line, column) = text.rsplit_once(EVALUATED)?.1.trim_end_matches(')').split_once(':')?;
     Some((line.parse().ok()?, column.parse().ok()?))
-}
-
-pub fn line_at(text: &str, offset: usize) -> u32 {
-    place_at(text, offset).0
 }
 
 pub fn place_at(text: &str, offset: usize) -> Place {

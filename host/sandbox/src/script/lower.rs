@@ -14,6 +14,7 @@ use oxc::{
     syntax::module_record::{ExportExportName, ExportLocalName, ModuleRecord},
     transformer::{TransformOptions, Transformer},
 };
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use wasmcontroller_core::yaml::SourceError;
 
@@ -26,12 +27,18 @@ const ONE_FILE: &str = "a script is one file, so bundle it first, as with esbuil
 /// Holds a default export that has no name of its own.
 const DEFAULT: &str = "$default$";
 
+#[derive(Serialize, Deserialize)]
 pub struct Lowered {
     pub text: String,
     pub lines: LineMap,
 }
 
-pub fn lower(file: &str, source: &str, source_type: SourceType) -> Result<Lowered, SourceError> {
+pub fn lower(file: &str, source: &str) -> Result<Lowered, SourceError> {
+    let source_type = match Path::new(file).extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+        Some("mjs") => SourceType::mjs(),
+        Some("cjs") => SourceType::cjs(),
+        extension => SourceType::unambiguous().with_typescript(extension == Some("ts")),
+    };
     let source = Source { file, text: source, lines: &LineMap::default() };
     if source_type.is_typescript() {
         let (javascript, lines) = source.strip_types(source_type)?;

@@ -5,6 +5,7 @@ pub mod javascript;
 mod lines;
 mod lower;
 mod nesting;
+mod parser;
 pub mod python;
 
 use serde_json::json;

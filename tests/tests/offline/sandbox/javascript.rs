@@ -112,14 +112,14 @@ async fn a_broken_script_fails_to_load_at_its_line() {
 
 #[tokio::test]
 async fn deep_nesting_is_refused_and_the_host_lives() {
-    // The brackets in comments hide the depth from the quick check.
-    for opener in ["(", "[", "(/*)*/", "!", "a=", "a=>", "if(a)", "new ", "a.", "a+", "`${/*}*/", "a?a:", "a<", "A<"] {
-        for file in ["hook.js", "hook.ts"] {
-            let prefix = if opener == "A<" { "let a:" } else { "" };
-            let error = load_error(module(file, format!("{prefix}{}a", opener.repeat(30_000)))).await;
-            assert!(error.starts_with(&format!("{file}:1: ")), "{opener}: {error}");
-        }
+    for opener in ["(", "[", "!", "a=>", "if(a)", "a.", "a+", "`${"] {
+        let closer =
+            [("(", ")"), ("[", "]"), ("`${", "}`")].iter().find(|pair| pair.0 == opener).map_or("", |pair| pair.1);
+        let error = load_error(script(&format!("{}a{}", opener.repeat(200_000), closer.repeat(200_000)))).await;
+        assert_contains(&error, "the script is nested");
     }
+    let backtracking = format!("{}a{}", "f<(a=".repeat(50), ")".repeat(50));
+    assert_contains(&load_error(module("hook.ts", backtracking)).await, "hook.ts: the script is nested too deeply");
     let nested = |depth| format!("export const sync = () => ({{a: {}1{}}})", "[".repeat(depth), "]".repeat(depth));
     assert_contains(&load_error(module("hook.ts", nested(2_001))).await, "nested deeper than the limit of 2000");
     assert!(sync(module("hook.ts", nested(200))).await.result.is_ok());
@@ -227,4 +227,11 @@ async fn randomness_follows_the_seed() {
     assert_eq!(first, draw(1).await);
     assert!(first.iter().zip(&second).all(|(a, b)| a != b), "{first:?} {second:?}");
     assert!((0.0..1.0).contains(&first[0].as_f64().unwrap()));
+}
+
+#[tokio::test]
+async fn a_script_near_the_size_limit_runs() {
+    let functions: String = (0..20_000).map(|n| format!("const f{n} = (a: number) => ({{a: [a, {n}]}});\n")).collect();
+    let source = module("hook.ts", functions + "export const sync = () => f19999(1)");
+    assert_eq!(response(limited(source, "64Mi", "60s")).await, json!({"a": [1, 19_999]}));
 }
