@@ -11,6 +11,10 @@ use wasmcontroller_core::call::Hook;
 use wasmcontroller_harness::Controller;
 use wasmcontroller_sandbox::{Module, Sandbox};
 
+/// The host's default caps on a rule's `limits`.
+pub const MAX_MEMORY: &str = "512Mi";
+pub const MAX_TIMEOUT: &str = "60s";
+
 /// How to reach registries.
 #[derive(clap::Args, Clone, Default)]
 pub struct RegistryArgs {

@@ -3,8 +3,11 @@
 mod commands;
 mod connection;
 mod controller;
+mod dev;
+mod difference;
 mod logging;
 mod scaffold;
+mod terminal;
 mod test_cluster;
 mod toolchain;
 
@@ -25,7 +28,10 @@ const BAD_USAGE_OR_INPUT: u8 = 2;
 #[tokio::main]
 async fn main() -> ExitCode {
     let cli = Cli::parse();
-    logging::init();
+    // `dev` shows the host's log in a form of its own.
+    if !matches!(cli.command, commands::Command::Dev(_)) {
+        logging::init();
+    }
     cli.command.run().await.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::from(BAD_USAGE_OR_INPUT)

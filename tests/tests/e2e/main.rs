@@ -4,4 +4,5 @@ mod api_server;
 mod built_module;
 mod delivery;
 mod host;
+mod preview;
 mod support;

@@ -2,6 +2,8 @@
 
 mod build;
 mod completions;
+mod dev;
+mod diff;
 mod engine;
 mod new;
 mod pack;
@@ -10,6 +12,7 @@ mod release;
 mod render;
 mod replay;
 mod run;
+mod status;
 mod test;
 
 use std::process::ExitCode;
@@ -28,12 +31,18 @@ pub enum Command {
     Test(test::Args),
     /// Run a recorded call again, with no cluster
     Replay(replay::Args),
+    /// Run a controller on a throwaway local control plane, reloading it on save
+    Dev(dev::Args),
+    /// Show what a controller would change for every live parent, and write nothing
+    Diff(diff::Args),
     /// Print the ConfigMap that delivers a controller
     Pack(pack::Args),
     /// Publish a module to an OCI registry
     Push(push::Args),
     /// Install the engine that runs Python scripts
     Engine(engine::Args),
+    /// List the rules in the host's namespace, and how each is doing
+    Status(status::Args),
     /// Remove a rule's finalizers without finalizing, when no host is left to
     Release(release::Args),
     /// Print a shell's completion script
@@ -51,6 +60,9 @@ impl Command {
             Self::Test(args) => test::run(args).await,
             Self::Replay(args) => replay::run(args).await,
             Self::Completions(args) => completions::run(args).await,
+            Self::Dev(args) => dev::run(args).await,
+            Self::Diff(args) => diff::run(args).await,
+            Self::Status(args) => status::run(args).await,
             Self::Pack(args) => pack::run(args).await,
             Self::Push(args) => push::run(args).await,
             Self::Engine(args) => engine::run(args).await,

@@ -12,7 +12,7 @@ use wasmcontroller_sandbox::Sandbox;
 
 use crate::{
     connection::ConnectionArgs,
-    controller::{RegistryArgs, registry_name},
+    controller::{MAX_MEMORY, MAX_TIMEOUT, RegistryArgs, registry_name},
 };
 
 #[derive(clap::Args)]
@@ -23,10 +23,10 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     controllers: Option<PathBuf>,
     /// The most memory that a rule's `limits` can give a call
-    #[arg(long, value_name = "SIZE", default_value = "512Mi")]
+    #[arg(long, value_name = "SIZE", default_value = MAX_MEMORY)]
     max_memory: ByteSize,
     /// The most time that a rule's `limits` can give a call
-    #[arg(long, value_name = "DURATION", default_value = "60s")]
+    #[arg(long, value_name = "DURATION", default_value = MAX_TIMEOUT)]
     max_timeout: Period,
     /// Pull modules only from this registry, or this path in it. May be repeated [default: any]
     #[arg(long, value_name = "REGISTRY", value_parser = registry_name)]

@@ -31,6 +31,13 @@ pub async fn build(project: &Project, output: &Path) -> Result<()> {
     write(folder, output, &project.self_contained(&code)?).with_context(|| format!("cannot write {shown}"))
 }
 
+/// Whether the module that the rule names is compiled from sources beside it.
+pub fn needs_building(project: &Project) -> bool {
+    let dir = &project.dir;
+    project.default_output() == dir.join(&project.rule.module)
+        && (dir.join("Cargo.toml").is_file() || go::has_sources(dir) || dir.join(python::HOOK_FILE).is_file())
+}
+
 fn compile(project: &Project) -> Result<Vec<u8>> {
     let (dir, module) = (&project.dir, &project.rule.module);
     if module.ends_with(".py") {

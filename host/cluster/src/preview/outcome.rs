@@ -1,6 +1,6 @@
 //! What a candidate would do to one parent, as values.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::Value;
 use wasmcontroller_core::{action::Action, kind::Address, object::Object, problem::Problem};
@@ -17,8 +17,15 @@ pub struct Outcome {
     pub changes: Vec<Change>,
     pub problems: Vec<Problem>,
     pub warnings: Vec<String>,
-    /// The Secrets that the hook saw or made, whose values a message might quote.
+    /// The Secrets that the hook saw or made, whose values may have been copied. Empty if it is quiet.
     pub secrets: Vec<Value>,
+}
+
+impl Outcome {
+    /// Whether nothing would change or fail.
+    pub fn is_quiet(&self) -> bool {
+        self.changes.is_empty() && self.problems.is_empty()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -71,7 +78,7 @@ impl Deletions {
         if outcome.parent.is_terminating() {
             return;
         }
-        let mut counted = std::collections::BTreeSet::new();
+        let mut counted = BTreeSet::new();
         for change in &outcome.changes {
             let count = match (change.effect, change.waits) {
                 (Effect::Delete, false) => &mut self.deletes,

@@ -147,7 +147,7 @@ impl Rehearsal {
         let state = self.overlay.state.lock();
         let traces = state.traces.iter().filter(|(address, _)| address.kind == Kind::secret());
         let written = traces.flat_map(|(_, trace)| trace.live.iter().chain(&trace.current));
-        if !self.outcome.problems.is_empty() || !self.outcome.warnings.is_empty() {
+        if !self.outcome.is_quiet() {
             self.outcome.secrets = written.chain(state.secrets_read.values()).map(|secret| secret.value()).collect();
         }
         self.outcome

@@ -1,0 +1,67 @@
+//! `wasmcontroller diff`: what a revision would change for every live parent. It writes nothing.
+
+use std::{
+    io::{self, ErrorKind, Write},
+    path::PathBuf,
+    process::ExitCode,
+    time::Duration,
+};
+
+use futures::StreamExt;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use wasmcontroller_cluster::preview::{Candidate, Preview, Writes};
+
+use crate::{
+    connection::ConnectionArgs,
+    controller::{self, ModuleArgs},
+    difference::Account,
+    terminal::Palette,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A folder, a rule's ConfigMap manifest or a self-contained module
+    controller: PathBuf,
+    #[command(flatten)]
+    connection: ConnectionArgs,
+    #[command(flatten)]
+    module: ModuleArgs,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (bundle, hook) = controller::load(&args.controller, &args.module).await?;
+    let (api, namespace) = args.connection.connect().await?;
+    // It draws on stderr, and only if that is a terminal.
+    let progress = ProgressBar::new_spinner().with_message("Listing parents and children");
+    let progress = progress.with_finish(ProgressFinish::AndClear);
+    progress.enable_steady_tick(Duration::from_millis(100));
+
+    let candidate = Candidate::resolve(&api, &bundle.definition, &namespace, hook).await?;
+    let mut account = Account::new(Palette::of(&io::stdout()));
+    let opening = account.opening(&candidate);
+    let preview = Preview::load(&api, candidate, Writes::DryRun).await?;
+    let unselected = preview.unselected();
+    progress.set_length(preview.parents() as u64);
+    progress.set_style(ProgressStyle::with_template("{bar:30} {pos}/{len} parents, {eta} left")?);
+
+    let print = |text: &str| match text {
+        "" => Ok(()),
+        _ => progress.suspend(|| io::stdout().write_all(text.as_bytes())),
+    };
+    let print_all = async {
+        print(&opening)?;
+        let mut outcomes = preview.outcomes();
+        while let Some(outcome) = outcomes.next().await {
+            print(&account.parent(&outcome))?;
+            progress.inc(1);
+        }
+        progress.finish_and_clear();
+        print(&account.closing(unselected))
+    };
+    match print_all.await {
+        // Whoever reads through `head` or `less` has seen enough.
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
+        printed => printed?,
+    }
+    Ok(if account.is_clean() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

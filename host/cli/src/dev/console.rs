@@ -1,0 +1,78 @@
+//! The host's log as one short line an event: the time, the parent and what happened.
+
+use std::{
+    fmt,
+    io::{self, Write},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use tracing::{Event, Level, Subscriber, field::Field, span};
+use tracing_subscriber::{EnvFilter, Layer, layer::Context, prelude::*, registry::LookupSpan};
+
+use crate::terminal::{Palette, Tint};
+
+/// With the syncs that write nothing, and the hook's debug lines.
+const FILTER: &str =
+    "error,kube_client=off,kube_runtime=off,wasmcontroller=info,wasmcontroller_cluster::controller::sync=debug";
+
+#[derive(Clone)]
+pub struct Console {
+    palette: Palette,
+    muted: Arc<AtomicBool>,
+}
+
+/// On the span of a sync.
+struct Parent(String);
+
+pub fn install() -> Console {
+    let console = Console { palette: Palette::of(&io::stderr()), muted: Arc::default() };
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(FILTER));
+    tracing_subscriber::registry().with(filter).with(console.clone()).init();
+    console
+}
+
+impl Console {
+    /// The host's complaints that its API server has gone would only alarm.
+    pub fn mute(&self) {
+        self.muted.store(true, Ordering::Relaxed);
+    }
+}
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Console {
+    fn on_new_span(&self, attributes: &span::Attributes<'_>, id: &span::Id, context: Context<'_, S>) {
+        attributes.record(&mut |field: &Field, value: &dyn fmt::Debug| {
+            if let Some(span) = context.span(id).filter(|_| field.name() == "parent") {
+                span.extensions_mut().replace(Parent(format!("{value:?}")));
+            }
+        });
+    }
+
+    fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
+        if self.muted.load(Ordering::Relaxed) {
+            return;
+        }
+        let mut spans = context.event_scope(event).into_iter().flatten();
+        let mut subject = spans.find_map(|span| Some(span.extensions().get::<Parent>()?.0.clone()));
+        let (mut message, mut detail) = (String::new(), String::new());
+        event.record(&mut |field: &Field, value: &dyn fmt::Debug| match field.name() {
+            "message" => message = format!("{value:?}"),
+            "rule" if subject.is_none() => subject = Some(format!("rule {value:?}")),
+            "revision" => detail = format!(" ({:.19})", format!("{value:?}")).replace(" ()", ""),
+            "error" | "reason" => detail = format!(" ({value:?})"),
+            _ => {}
+        });
+        let (tint, level) = match *event.metadata().level() {
+            Level::ERROR => (Tint::Red, "error: "),
+            Level::WARN => (Tint::Yellow, "warning: "),
+            Level::INFO => (Tint::Plain, ""),
+            _ => (Tint::Dim, ""),
+        };
+        let time = self.palette.paint(Tint::Dim, &jiff::ZonedDateTime::now().strftime("%H:%M:%S").to_string());
+        let subject = subject.map(|subject| self.palette.paint(Tint::Bold, &subject) + "  ").unwrap_or_default();
+        let line = format!("{time}  {subject}{}\n", self.palette.paint(tint, &format!("{level}{message}{detail}")));
+        let _ = io::stderr().write_all(line.as_bytes());
+    }
+}
