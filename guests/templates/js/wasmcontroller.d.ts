@@ -1,0 +1,1 @@
+../../javascript/wasmcontroller.d.ts
