@@ -3,6 +3,7 @@
 mod api_server;
 mod built_module;
 mod delivery;
+mod examples;
 mod host;
 mod preview;
 mod support;

@@ -1,0 +1,7 @@
+module etcd-cluster
+
+go 1.25
+
+require wasmcontroller v0.0.0
+
+replace wasmcontroller => ../../guests/go
