@@ -42,6 +42,7 @@ fn ready_by_default(kind: (&str, &str), spec: &Value, status: &Status<'_>) -> bo
         ("apps", "StatefulSet") => {
             let partition = spec["updateStrategy"]["rollingUpdate"]["partition"].as_i64().unwrap_or_default();
             seen && count("readyReplicas") >= replicas
+                && count("replicas") <= replicas
                 && (!updates_itself || count("updatedReplicas") >= replicas - partition)
         }
         ("apps", "DaemonSet") => {
@@ -127,6 +128,7 @@ mod tests {
     fn each_kind_has_its_default() {
         let deployment = |seen, total| json!({"observedGeneration": seen, "replicas": total, "updatedReplicas": 2, "availableReplicas": 2});
         let set = |updated| json!({"observedGeneration": 2, "readyReplicas": 2, "updatedReplicas": updated});
+        let shrinking = json!({"observedGeneration": 2, "replicas": 3, "readyReplicas": 2, "updatedReplicas": 2});
         let daemons = |ready| json!({"observedGeneration": 2, "desiredNumberScheduled": 3, "numberReady": ready, "updatedNumberScheduled": 3});
         let stale = json!({"conditions": [{"type": "Ready", "status": "True", "observedGeneration": 1}]});
         for (kind, status, expected) in [
@@ -135,6 +137,7 @@ mod tests {
             ("Deployment.apps/v1", deployment(2, 3), NotYet),
             ("StatefulSet.apps/v1", set(2), Ready),
             ("StatefulSet.apps/v1", set(1), NotYet),
+            ("StatefulSet.apps/v1", shrinking, NotYet),
             ("DaemonSet.apps/v1", daemons(3), Ready),
             ("DaemonSet.apps/v1", daemons(2), NotYet),
             ("DaemonSet.apps/v1", json!({"desiredNumberScheduled": 0}), NotYet),
