@@ -32,7 +32,7 @@ export function sync({ parent, config }: Request, { cluster, reject }: Context):
   const nodes = cluster
     .list("v1", "Node", { labelSelector: { matchLabels: nodeSelector } })
     .filter((node) => count(node.status?.capacity?.[resource]) > 0);
-  const sum = (field: string): number => nodes.reduce((total, node) => total + count(node.status[field]?.[resource]), 0);
+  const sum = (key: string): number => nodes.reduce((total, node) => total + count(node.status[key]?.[resource]), 0);
   return {
     children: [daemonSet(parent.metadata.name, config.namespace, vendor, nodeSelector)],
     status: { resource, nodes: nodes.length, capacity: sum("capacity"), allocatable: sum("allocatable") },

@@ -25,7 +25,7 @@ BACK_UP = """
 cd /backups
 file=${FILE:-scheduled-$(date --utc +%Y%m%dT%H%M%SZ).sql.gz}
 trap 'rm --force "$file.partial"' EXIT
-pg_dumpall | gzip > "$file.partial"
+pg_dumpall --no-role-passwords | gzip > "$file.partial"
 sync "$file.partial"
 mv "$file.partial" "$file"
 sync .
@@ -151,7 +151,9 @@ class Database:
     def set_up(self) -> Object:
         container = self.client("set-up", SET_UP)
         container["env"].append(self.password("APP_PASSWORD", "app"))
-        return self.manifest("batch/v1", "Job", "set-up", JOBS, spec={"template": self.pod("set-up", None, [container])})
+        return self.manifest(
+            "batch/v1", "Job", "set-up", JOBS, spec={"template": self.pod("set-up", None, [container])}
+        )
 
     def upgrade(self, to: int) -> Object:
         old, new = f"/data/{self.version}", f"/data/{to}"

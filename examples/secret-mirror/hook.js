@@ -11,8 +11,9 @@ export function sync({ parent: { spec }, children, config }, { cluster }) {
   const copies = cluster
     .list("v1", "Namespace", { labelSelector: spec.namespaceSelector })
     .filter(({ metadata }) => !metadata.deletionTimestamp && ![home, ...config.except].includes(metadata.name))
-    .map(({ metadata }) => ({ apiVersion: "v1", kind: "Secret", metadata: { name, namespace: metadata.name }, type, data }))
+    .map(({ metadata }) => metadata.name)
     // A Secret's type cannot change. A copy that is left out is deleted, and the next sync makes it anew.
-    .filter(({ metadata }) => (children["Secret.v1"][`${metadata.namespace}/${name}`]?.type ?? type) === type);
+    .filter((namespace) => (children["Secret.v1"][`${namespace}/${name}`]?.type ?? type) === type)
+    .map((namespace) => ({ apiVersion: "v1", kind: "Secret", metadata: { name, namespace }, type, data }));
   return { children: copies, status: { namespaces: copies.length } };
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
-use wasmcontroller_sdk::{Context, Response, Result, Value, condition, json, reject};
+use wasmcontroller_sdk::{Context, Response, Result, Value, condition, json, reject, sha256};
 
 type Request = wasmcontroller_sdk::Request<Binding, Config>;
 
@@ -107,8 +107,10 @@ impl Binding {
         format!("binding_{}", self.metadata.uid.replace('-', ""))
     }
 
+    /// A digest, because a Job's name has no room for a namespace and a name.
     fn name_in_service(&self, purpose: &str) -> String {
-        format!("binding-{}-{purpose}", self.metadata.uid)
+        let Metadata { name, namespace, .. } = &self.metadata;
+        format!("binding-{}-{purpose}", &sha256(format!("{namespace}/{name}"))[..32])
     }
 
     fn metadata_in(&self, service: &Service, purpose: &str, wave: i32) -> Value {

@@ -10,7 +10,7 @@ fn report_gpus(test: &Test, node: &Value, capacity: &str, allocatable: &str) {
 #[test]
 fn runs_the_plugin_and_sums_the_devices_of_the_selected_nodes() {
     let test = Test::start();
-    // The host installs the cluster-scoped kind too late for the fixture to confine the rule to it.
+    // Installed first, so that the fixture sees that the kind is cluster-scoped and the garbage collector knows it.
     let kind = test.install_crd(&sample("device-plugin/crd.yaml")[0]);
     test.refresh_garbage_collector();
     let _host = run(&test, "device-plugin");

@@ -1,6 +1,15 @@
+use std::sync::LazyLock;
+
 use super::*;
 
 const SAMPLE_DB: Kind = Kind::new("databases.example.com/v1", "SampleDB");
+
+fn start(test: &Test) -> Host {
+    static ENGINE: LazyLock<String> =
+        LazyLock::new(|| Offline::new().with_toolchains().run(["engine", "install", "python"]).succeeds());
+    LazyLock::force(&ENGINE);
+    run(test, "sampledb")
+}
 
 /// Waits for the server to be asked for `replicas` of `version`.
 #[track_caller]
@@ -32,7 +41,7 @@ fn creations_of(test: &Test, name: &str) -> usize {
 fn is_made_in_order_and_upgraded_with_its_server_stopped() {
     let test = Test::start();
     enforce_restricted_pods(&test);
-    let _host = run(&test, "sampledb");
+    let _host = start(&test);
     let database = test.apply(&sample("sampledb/sampledb.yaml")[0]);
 
     wait_until_waiting_for(&test, &database, "StatefulSet orders");
@@ -89,7 +98,7 @@ fn is_made_in_order_and_upgraded_with_its_server_stopped() {
 #[test]
 fn a_failed_upgrade_is_reported_and_can_be_abandoned() {
     let test = Test::start();
-    let _host = run(&test, "sampledb");
+    let _host = start(&test);
     let database = ready_database(&test);
 
     test.merge_patch(&database, "spec: {version: 17}");
@@ -107,7 +116,7 @@ fn a_failed_upgrade_is_reported_and_can_be_abandoned() {
 fn the_last_snapshot_is_taken_once_though_the_host_is_killed() {
     let test = Test::start();
     enforce_restricted_pods(&test);
-    let mut host = run(&test, "sampledb");
+    let mut host = start(&test);
     let database = ready_database(&test);
     let (data, server) = (CLAIM.named("orders-data"), STATEFUL_SET.named("orders"));
     test.merge_patch(&server, "metadata: {finalizers: [test.example.com/slow]}");
@@ -135,7 +144,7 @@ fn the_last_snapshot_is_taken_once_though_the_host_is_killed() {
 #[test]
 fn foreground_deletion_waits_for_the_last_snapshot() {
     let test = Test::start();
-    let _host = run(&test, "sampledb");
+    let _host = start(&test);
     test.wait_until_discoverable(SAMPLE_DB);
     test.refresh_garbage_collector();
     let database = ready_database(&test);
@@ -163,7 +172,7 @@ fn foreground_deletion_waits_for_the_last_snapshot() {
 #[test]
 fn a_failed_snapshot_keeps_the_data_until_it_is_waived() {
     let test = Test::start();
-    let _host = run(&test, "sampledb");
+    let _host = start(&test);
     let database = ready_database(&test);
 
     test.delete(&database);

@@ -14,7 +14,7 @@ fn follows_the_secret_and_the_namespaces() {
     let stranger = taken.apply(SECRET.object(&secret.name, "stringData: {token: theirs}"));
     let source = test.apply(SECRET.object(&secret.name, "stringData: {token: one, spare: two}"));
 
-    // The host installs the cluster-scoped kind too late for the fixture to confine the rule to it.
+    // Installed first, so that the fixture sees that the kind is cluster-scoped and the garbage collector knows it.
     test.install_crd(&sample("secret-mirror/crd.yaml")[0]);
     test.refresh_garbage_collector();
     let mut host = run(&test, "secret-mirror");

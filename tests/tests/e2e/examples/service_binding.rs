@@ -1,3 +1,5 @@
+use wasmcontroller_core::digest::sha256;
+
 use super::*;
 
 /// The host, the service's namespace, and the sample binding.
@@ -20,7 +22,8 @@ fn allow(test: &Test) {
 }
 
 fn in_service(kind: Kind, binding: &Value, purpose: &str) -> Ref {
-    let name = format!("binding-{}-{purpose}", binding["metadata"]["uid"].as_str().unwrap());
+    let Ref { namespace, name, .. } = binding.into();
+    let name = format!("binding-{}-{purpose}", &sha256(format!("{}/{name}", namespace.unwrap()))[..32]);
     kind.named(&name).in_namespace("$NAMESPACE-db")
 }
 
