@@ -1,5 +1,6 @@
 //! What a revision would do to every live parent, found by running the driver with a writer that stores nothing.
 
+mod answers;
 mod candidate;
 mod imitation;
 mod lookups;

@@ -129,9 +129,11 @@ impl Overlay {
             Verb::Status { .. } => !self.state.lock().looking_ahead,
             _ => trace.is_on_server(),
         };
+        // Its imitation is exact, and has the earlier writes too.
+        let is_plain_merge = matches!(action.verb, Verb::Edit { .. } | Verb::Claim { takeover: None, .. });
         if reachable && self.stage.writes == Writes::DryRun {
             match self.dry_run(action, trace).await {
-                Ok(Some(reply)) if !matches!(action.verb, Verb::Edit { .. }) && imitation.is_some() => {
+                Ok(Some(reply)) if !is_plain_merge && imitation.is_some() => {
                     return Ok(Some(self.combine(action, trace, reply)));
                 }
                 Ok(_) => return Ok(imitation),

@@ -14,7 +14,7 @@ use wasmcontroller_core::{
     response::EventType,
 };
 
-use super::{Effect, Outcome, Stage, imitation::Draft, overlay::Overlay};
+use super::{Effect, Outcome, Stage, answers::Answers, imitation::Draft, overlay::Overlay};
 
 /// Each write brings another sync. A hook that still wants more after this many is taken never to settle.
 const MAX_SYNCS: usize = 12;
@@ -24,7 +24,7 @@ struct Rehearsal {
     overlay: Arc<Overlay>,
     now: u64,
     seed: Seed,
-    syncs: usize,
+    last_answer: Option<String>,
     outcome: Outcome,
 }
 
@@ -35,7 +35,7 @@ pub(super) async fn run(stage: Arc<Stage>, observed: Observed) -> Outcome {
         stage: stage.clone(),
         now: jiff::Timestamp::now().as_millisecond().unsigned_abs(),
         seed: rand::random(),
-        syncs: 0,
+        last_answer: None,
         outcome: Outcome { parent: observed.parent, actions, later_actions, changes, problems, warnings, secrets },
     };
     let rule = &stage.candidate.rule;
@@ -75,22 +75,33 @@ impl Rehearsal {
         if waits { &mut self.outcome.later_actions } else { &mut self.outcome.actions }
     }
 
-    /// Gives nothing if there is no more to learn.
+    /// Gives nothing once the parent has gone.
     async fn sync(&mut self, rule: &Arc<ResolvedRule>) -> Option<Report> {
         let earlier = self.overlay.state.lock().clone();
         let parent = earlier.traces.get(&self.outcome.parent.address)?.current.clone()?;
         let others = earlier.traces.values().filter_map(|trace| trace.current.clone());
         let observed = Observed::new(parent.clone(), others.filter(|object| object.address != parent.address));
-        let (hook, Self { overlay, now, seed, .. }) = (&*self.stage.candidate.hook, &*self);
-        let driver = Driver { rule, hook, objects: overlay.clone(), writer: &**overlay, now: *now, seed: *seed };
-        let report = driver.sync(observed).await;
-        self.syncs += 1;
-        // The hook may have failed for want of something that the server would have filled in.
-        if self.syncs > 1 && earlier.imitated && report.response.is_none() && self.outcome.problems.is_empty() {
+        let (report, answer) = self.drive(rule, observed.clone(), None).await;
+        if report.response.is_some() {
+            self.last_answer = answer;
+        } else if earlier.imitated && self.last_answer.is_some() {
+            // The hook may have failed for want of something that the server would have filled in.
             *self.overlay.state.lock() = earlier;
-            return None;
+            return Some(self.drive(rule, observed, self.last_answer.clone()).await.0);
         }
         Some(report)
+    }
+
+    async fn drive(
+        &self,
+        rule: &Arc<ResolvedRule>,
+        observed: Observed,
+        repeated: Option<String>,
+    ) -> (Report, Option<String>) {
+        let (hook, Self { overlay, now, seed, .. }) = (Answers::new(&*self.stage.candidate.hook, repeated), self);
+        let driver = Driver { rule, hook: &hook, objects: overlay.clone(), writer: &**overlay, now: *now, seed: *seed };
+        let report = driver.sync(observed).await;
+        (report, hook.into_first())
     }
 
     /// A problem that the next sync no longer has is passing, and is dropped.

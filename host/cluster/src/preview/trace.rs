@@ -46,8 +46,8 @@ impl Trace {
     pub fn record(&mut self, action: &Action, result: Option<Arc<Object>>, position: usize) {
         match &action.verb {
             Verb::Create { body } | Verb::Update { body, .. } => self.body = body.clone(),
-            Verb::Edit { patch, .. } => self.edits.push(patch.clone()),
-            Verb::Claim { takeover, .. } => self.taken_over |= takeover.is_some(),
+            Verb::Edit { patch, .. } | Verb::Claim { patch, takeover: None } => self.edits.push(patch.clone()),
+            Verb::Claim { takeover: Some(_), .. } => self.taken_over = true,
             _ => {}
         }
         self.current = result;

@@ -22,6 +22,7 @@ fn deletes_and_replacements_are_counted_apart_from_those_that_wait() {
     let old = "return {children: [child('ConfigMap', name), child('ConfigMap', name + '-later', {metadata: later}),
         child('Secret', name), child('ServiceAccount', name)]}";
     let new = "if (name == 'failing') throw 'no';
+        Object.values(children['Job.batch/v1']).forEach(job => job.status.onlyTheServerWouldAddAStatus);
         const job = child('Job', name, {spec: {template: {}}}), data = {changed: 'yes'};
         return {children: [job, child('ConfigMap', name, {data}), child('ConfigMap', name + '-later', {metadata: later, data}),
             child('Secret', name + '-renamed', {metadata: later})]}";
