@@ -1,5 +1,6 @@
 use std::{
-    fs::{self, File},
+    fs::{self, File, Permissions},
+    os::unix::fs::PermissionsExt,
     path::PathBuf,
     process::{Child, Command},
 };
@@ -8,7 +9,7 @@ use rustix::process::{Pid, kill_process};
 use wasmcontroller_control_plane::{cache_dir, tools};
 use wasmcontroller_tests::*;
 
-/// `dev` on a new controller, in the folder `site`.
+/// `dev` on the controller in the folder `site`.
 struct Dev {
     offline: Offline,
     process: Child,
@@ -16,11 +17,10 @@ struct Dev {
 }
 
 impl Dev {
-    fn start(offline: Offline, language: &str) -> Self {
+    fn start(offline: Offline) -> Self {
         let kubectl = tools::kubernetes(&cache_dir().unwrap(), "kubectl").unwrap();
         let users_own = offline.write("users-kubeconfig", "not: [to be read");
         let offline = offline.env("KUBEBUILDER_ASSETS", kubectl.parent().unwrap()).env("KUBECONFIG", users_own);
-        offline.run(["new", "site", "--lang", language]).succeeds();
         let file = |name| File::create(offline.dir().join(name)).unwrap();
         let process = offline.command().args(["dev", "site"]).stdout(file("stdout")).stderr(file("stderr")).spawn();
         Self { process: process.unwrap(), offline, kubectl }
@@ -45,7 +45,6 @@ impl Dev {
         let line = self.read("stdout").lines().nth(1).unwrap().to_owned();
         let output = Command::new("sh").args(["-c", &line]).env("HOME", self.offline.dir()).output().unwrap();
         assert!(output.status.success(), "{output:?}");
-        self.wait_for("default/sample  create Deployment sample");
     }
 
     fn kubectl(&self, args: &str) -> String {
@@ -89,8 +88,11 @@ impl Drop for Dev {
 
 #[test]
 fn a_script_is_reloaded_survives_broken_saves_and_its_children_are_collected() {
-    let dev = Dev::start(Offline::new(), "js");
+    let offline = Offline::new();
+    offline.run(["new", "site", "--lang", "js"]).succeeds();
+    let dev = Dev::start(offline);
     dev.accept_invitation();
+    dev.wait_for("default/sample  create Deployment sample");
     dev.edit("site/hook.js", "return {", "return {{");
     dev.wait_for("error: Failed: hook.js:");
     dev.edit("site/rule.yaml", "children:", "childern:");
@@ -107,15 +109,35 @@ fn a_script_is_reloaded_survives_broken_saves_and_its_children_are_collected() {
     dev.stop(Signal::INT);
 }
 
+/// Real compilers are slow, and `build` has their tests. This one's source is the name of the module to make.
+const COMPILER: &str = r#"#!/bin/sh
+for folder; do :; done
+cp "$folder/../$(cat "$folder/hook.py")" hook.wasm"#;
+
 #[test]
 fn a_compiled_controller_is_rebuilt_and_survives_a_failed_build() {
-    let dev = Dev::start(Offline::new().with_toolchains(), "go");
+    let offline = Offline::new();
+    offline.run(["new", "site", "--lang", "js"]).succeeds();
+    let compiler = offline.write("compiler", COMPILER);
+    fs::set_permissions(&compiler, Permissions::from_mode(0o755)).unwrap();
+    for version in ["first", "second"] {
+        offline.write(version, versioned_module(version));
+    }
+    offline.write("site/hook.py", "first");
+    let parent = "parent: {apiVersion: example.com/v1, kind: Site}";
+    let rest = "children: [{apiVersion: v1, kind: ConfigMap}]\nhooks: [sync]\nmodule: site.wasm";
+    offline.write("site/rule.yaml", format!("{parent}\n{rest}"));
+
+    let dev = Dev::start(offline.env("COMPONENTIZE_PY", compiler));
     dev.accept_invitation();
-    dev.edit("site/hook.go", "\"app\",", "undefined_name,");
+    dev.wait_for("default/sample  create ConfigMap child");
+    dev.edit("site/hook.py", "first", "mistake");
     dev.wait_for("the build failed; the last revision that loaded runs on");
-    dev.wait_for("undefined_name");
-    dev.edit("site/hook.go", "undefined_name", "\"edited\"");
-    dev.wait_for_container("edited");
+    dev.wait_for("mistake");
+    dev.edit("site/hook.py", "mistake", "second");
+    dev.wait_for("default/sample  update ConfigMap child");
+    assert_eq!(dev.kubectl("get configmap child -o jsonpath={.data.version}"), "second");
+    assert!(!dev.read("stderr").contains("site.wasm changed"));
     dev.stop(Signal::TERM);
 }
 
