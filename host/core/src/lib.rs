@@ -7,6 +7,8 @@ pub mod call;
 pub mod digest;
 pub mod driver;
 pub mod fields;
+#[cfg(test)]
+mod fuzz;
 pub mod json;
 pub mod kind;
 pub mod limits;
@@ -27,5 +29,7 @@ mod revision;
 pub mod rule;
 pub mod selector;
 pub mod status_schema;
+#[cfg(test)]
+mod testing;
 pub mod text;
 pub mod yaml;

@@ -93,11 +93,12 @@ impl Lookup for GrantedLookup {
 
 impl GrantedLookup {
     fn declared(&self, api_version: &str, kind: &str) -> Result<&Declared<ReadRule>, LookupError> {
-        let found = self.rule.reads.iter().find(|read| {
+        let matches = self.rule.reads.iter().filter(|read| {
             let name = read.kind.as_ref().map(|served| &served.kind).or(read.spec.kind.as_ref());
             read.spec.api_version == api_version && name.is_none_or(|name| name == kind)
         });
-        found.ok_or_else(|| {
+        // An unserved entry that is named by `resource` matches any kind, and must not hide one that is served.
+        matches.min_by_key(|read| read.kind.is_none()).ok_or_else(|| {
             let (api_version, kind) = (text::clip(api_version, 100), text::clip(kind, 100));
             LookupError::Undeclared(format!(
                 "the rule may not read {kind}: add {{apiVersion: {api_version}, kind: {kind}}} to its `reads`"
@@ -153,3 +154,6 @@ fn parse_options(options: &str) -> Result<(Selector, Option<String>), String> {
     };
     Ok((selector, options.namespace))
 }
+
+#[cfg(test)]
+mod tests;

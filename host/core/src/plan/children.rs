@@ -25,6 +25,8 @@ pub(super) struct Slot<'a> {
     /// The object at its address, if that is ours.
     pub stored: Option<&'a Object>,
     pub need: Need,
+    /// From the latest revision, whatever the form: two orders at once could each wait for the other.
+    pub wave: i32,
     /// Its creation or change must wait for an earlier wave, or for its turn in a rollout.
     pub held: bool,
     pub readiness: Readiness,
@@ -52,7 +54,7 @@ impl Slot<'_> {
         self.need == Need::Nothing && self.readiness == Readiness::Ready
     }
 
-    fn is_due(&self) -> bool {
+    pub fn is_due(&self) -> bool {
         matches!(self.need, Need::Repair(_)) || (matches!(self.need, Need::Create | Need::Change) && !self.held)
     }
 }
@@ -91,7 +93,7 @@ pub(super) fn slot<'a>(context: &Context<'a>, child: &'a Child) -> Slot<'a> {
     };
     let ready_when = context.rule.child_rule(&child.address.kind).and_then(|spec| spec.ready_when.as_deref());
     let readiness = stored.map_or(Readiness::NotYet, |object| readiness(object, ready_when));
-    Slot { child, stored, need, held: false, readiness }
+    Slot { child, stored, need, wave: child.settings.wave, held: false, readiness }
 }
 
 fn is_refused(context: &Context<'_>, child: &Child) -> bool {
@@ -108,9 +110,7 @@ fn falls_back_to_replacing(context: &Context<'_>, child: &Child) -> bool {
         .get(&child.address)
         .is_none_or(|object| object.annotation(marks::HASH_ANNOTATION).is_none());
     let immutable = context.observed.refusal(&child.address, Step::Update).is_some_and(|refusal| refusal.invalid);
-    immutable
-        && child.settings.update.recreates()
-        && (unhashed || context.observed.attempted(&child.address, Step::Replace))
+    immutable && child.settings.replaces() && (unhashed || context.observed.attempted(&child.address, Step::Replace))
 }
 
 fn need_of_stored(context: &Context<'_>, child: &Child, object: &Object) -> Need {
@@ -140,12 +140,17 @@ fn overwritten_secret_data(kind: &Kind, sent: &JsonMap, stored: &Value) -> Optio
 /// The first wave that is not ready. Later ones wait for it.
 pub(super) fn open_wave(slots: &[Slot<'_>]) -> i32 {
     let pending = slots.iter().filter(|slot| !slot.is_done() && slot.need != Need::Collected);
-    pending.map(|slot| slot.child.settings.wave).min().unwrap_or(i32::MAX)
+    pending.map(|slot| slot.wave).min().unwrap_or(i32::MAX)
 }
 
 pub(super) fn hold_later_waves(slots: &mut [Slot<'_>]) {
     let open = open_wave(slots);
-    slots.iter_mut().for_each(|slot| slot.held |= slot.child.settings.wave > open);
+    slots.iter_mut().for_each(|slot| slot.held |= slot.wave > open);
+}
+
+pub(super) fn hold_disruptive_changes(slots: &mut [Slot<'_>]) {
+    let disrupts = |slot: &Slot<'_>| slot.need == Need::Change && slot.child.settings.update != Update::InPlace;
+    slots.iter_mut().for_each(|slot| slot.held |= disrupts(slot));
 }
 
 /// Within a wave, what others depend on comes first.
@@ -187,7 +192,7 @@ pub(super) fn reads(context: &Context<'_>, slots: &[Slot<'_>], claims: &[Action]
 
 /// The creates and updates that come first among those that are due.
 pub(super) fn writes(context: &Context<'_>, slots: &[Slot<'_>]) -> Vec<Action> {
-    let place = |slot: &Slot<'_>| (slot.child.settings.wave, rank(&slot.child.address.kind));
+    let place = |slot: &Slot<'_>| (slot.wave, rank(&slot.child.address.kind));
     let mut due: Vec<&Slot<'_>> = slots.iter().filter(|slot| slot.is_due()).collect();
     due.sort_by_key(|slot| place(slot));
     let stages = due.chunk_by(|a, b| place(a) == place(b));
@@ -212,7 +217,7 @@ fn write(context: &Context<'_>, slot: &Slot<'_>) -> Verb {
     };
     let written_before = object.annotation(marks::HASH_ANNOTATION).is_some();
     if slot.need == Need::Change
-        && child.settings.update.recreates()
+        && child.settings.replaces()
         && (written_before || falls_back_to_replacing(context, child))
     {
         return Verb::Replace { body: new_body(), precondition, change };

@@ -94,6 +94,10 @@ fn next_stage(context: &Context<'_>, plan: &mut Plan) -> Vec<Action> {
     let mut slots = children::assess(context);
     let rollout = rollout::pace(context, &mut slots);
     children::hold_later_waves(&mut slots);
+    let is_current = context.answer_is_current();
+    if !is_current {
+        children::hold_disruptive_changes(&mut slots);
+    }
     let doomed = Doomed::find(context, &slots);
     let claims = ownership::claims(context, &slots);
 
@@ -102,7 +106,9 @@ fn next_stage(context: &Context<'_>, plan: &mut Plan) -> Vec<Action> {
     let may_write = !context.parent_refused(Step::Read) && !context.parent_refused(Step::AddFinalizer);
     if may_write {
         stage!(claims);
-        stage!(rollout.record(context));
+        if is_current {
+            stage!(rollout.record(context));
+        }
         stage!(children::writes(context, &slots));
     }
 
@@ -113,7 +119,7 @@ fn next_stage(context: &Context<'_>, plan: &mut Plan) -> Vec<Action> {
     // The status may be the only record that a child has done its work.
     let recorded =
         ![Step::Patch, Step::NoteConditions, Step::Status].into_iter().any(|step| context.parent_refused(step));
-    if may_write && recorded {
+    if may_write && recorded && is_current {
         stage!(doomed.deletes(context));
         stage!(rollout.retire(context));
         if context.is_finalized() && doomed.is_empty() {
@@ -142,6 +148,12 @@ impl Context<'_> {
 
     fn is_finalized(&self) -> bool {
         self.is_finalizing() && self.response().is_some_and(|response| response.finalized)
+    }
+
+    /// False once a reply shows an edit that the hook has not seen. It may undo a mistake, and it brings another sync.
+    fn answer_is_current(&self) -> bool {
+        self.parent().meta.generation == self.responses.generation
+            || self.observed.succeeded(&self.parent().address, Step::Patch)
     }
 
     fn parent_refused(&self, step: Step) -> bool {

@@ -117,20 +117,23 @@ pub(super) fn child_body(context: &Context<'_>, child: &Child, content: JsonMap,
 
 /// Claims for the wanted objects that are not yet ours, and for our children whose marks are out of order.
 pub(super) fn claims(context: &Context<'_>, slots: &[Slot<'_>]) -> Vec<Action> {
+    // A child that is to be kept must not go with its parent because its update has to wait, or never comes.
+    let kept = slots.iter().filter(|slot| outlives_parent(slot.child.settings.deletion) && !slot.is_due());
+    let kept: BTreeSet<_> = kept.filter(|slot| slot.need != Need::Refused).map(|slot| &slot.child.address).collect();
     let newcomers = slots.iter().filter_map(|slot| match &slot.need {
-        Need::Claim(takeover) => claim(
-            context,
-            context.observed.objects.get(&slot.child.address)?,
-            slot.child.settings.deletion,
-            Some(takeover),
-        ),
+        Need::Claim(takeover) => {
+            let object = context.observed.objects.get(&slot.child.address)?;
+            claim(context, object, slot.child.settings.deletion, Some(takeover))
+        }
         _ => None,
     });
     let children =
         context.observed.children(context.rule).filter(|child| !child.is_terminating() && !is_orphan(context, child));
-    newcomers
-        .chain(children.filter_map(|child| claim(context, child, Settings::of(context.rule, child).deletion, None)))
-        .collect()
+    let children = children.filter_map(|child| {
+        let stored = Settings::of(context.rule, child).deletion;
+        claim(context, child, if kept.contains(&child.address) { Deletion::Never } else { stored }, None)
+    });
+    newcomers.chain(children).collect()
 }
 
 fn claim(context: &Context<'_>, object: &Object, deletion: Deletion, takeover: Option<&Takeover>) -> Option<Action> {
@@ -142,6 +145,9 @@ fn claim(context: &Context<'_>, object: &Object, deletion: Deletion, takeover: O
     let link = ParentLink::to(parent);
     if ParentLink::of(object).as_ref() != Some(&link) {
         patch["metadata"]["annotations"][marks::PARENT_ANNOTATION] = json!(link.annotation());
+    }
+    if outlives_parent(deletion) && Settings::of(context.rule, object).deletion != deletion {
+        patch["metadata"]["annotations"][marks::DELETION_ANNOTATION] = json!("Never");
     }
     // Giving a child an owner that is being deleted gets the child collected.
     if !context.is_finalizing() {

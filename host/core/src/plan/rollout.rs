@@ -9,6 +9,7 @@ use crate::{
     action::{Action, Change, Precondition, Step, Verb},
     kind::Address,
     marks,
+    readiness::Readiness,
     resolved::Mode,
     revision::{self, History},
 };
@@ -47,12 +48,14 @@ pub(super) fn pace<'a>(context: &Context<'a>, slots: &mut [Slot<'a>]) -> Rollout
 
     // A later wave waits for this one, so it must not be waited for in turn.
     let open_wave = children::open_wave(slots);
-    let in_play = || rolling.iter().copied().filter(|index| slots[*index].child.settings.wave <= open_wave);
+    let in_play = || rolling.iter().copied().filter(|index| slots[*index].wave <= open_wave);
     let blocker = in_play().find(|index| match behind.contains(index) {
         true => slots[*index].need != Need::Change,
         false => !slots[*index].is_done(),
     });
-    let mover = in_play().find(|index| behind.contains(index)).filter(|_| blocker.is_none());
+    // One that is down already goes first, so that no other goes down beside it.
+    let candidates = in_play().filter(|index| behind.contains(index) && blocker.is_none());
+    let mover = candidates.min_by_key(|index| slots[*index].readiness == Readiness::Ready);
     let waiting_for = blocker.map(|index| slots[index].child.address.clone());
 
     let mut members = vec![BTreeSet::new(); history.as_ref().map_or(1, |history| history.earlier.len() + 1)];
@@ -64,7 +67,7 @@ pub(super) fn pace<'a>(context: &Context<'a>, slots: &mut [Slot<'a>]) -> Rollout
         members[position.map_or(0, |position| position + 1)].insert(revision::member(&slots[index].child.address));
         if stays {
             if let Some(earlier) = earlier_form(&slots[index]) {
-                slots[index] = children::slot(context, earlier);
+                slots[index] = Slot { wave: slots[index].wave, ..children::slot(context, earlier) };
             }
             // One that is in order for its earlier revision must still keep later waves waiting.
             if matches!(slots[index].need, Need::Nothing | Need::Change) {

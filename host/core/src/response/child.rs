@@ -73,6 +73,11 @@ impl Settings {
         })
     }
 
+    /// Whether a change deletes the child and makes it again. One that is never to be deleted is changed in place.
+    pub(crate) fn replaces(self) -> bool {
+        self.update.recreates() && self.deletion != Deletion::Never
+    }
+
     /// A child whose annotations someone has made unreadable is never deleted on a guess.
     pub fn of(rule: &ResolvedRule, child: &Object) -> Self {
         let kind = &child.address.kind;

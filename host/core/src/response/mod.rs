@@ -144,3 +144,6 @@ fn check_resync(seconds: f64) -> Result<Option<Duration>, String> {
     }
     Ok((seconds > 0.0).then(|| Duration::from_secs_f64(seconds.clamp(SOONEST, LATEST))))
 }
+
+#[cfg(test)]
+mod tests;

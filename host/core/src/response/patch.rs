@@ -28,11 +28,19 @@ pub fn check(rule: &ResolvedRule, parent: &Object, mut patch: JsonMap) -> Result
     if !patch.is_empty() && (marks::steers_a_host(kind, &labels) || marks::steers_a_host(kind, &parent.meta.labels)) {
         return Err("patch: no hook may make or change a rule, or a rule's status".into());
     }
-    // With these, one rule could pass off the parent as another's child, and have it deleted.
+    // With these, one rule could pass off the parent as another's child and have it deleted, or hide a real child.
     let forged = |own: &Labels, key: &str, stored: Option<&str>| {
         own.get(key).is_some_and(|value| Some(value.as_str()) != stored)
     };
-    let marks = [marks::PARENT_ANNOTATION, marks::HASH_ANNOTATION, marks::DELETION_ANNOTATION];
+    let marks = [
+        marks::PARENT_ANNOTATION,
+        marks::HASH_ANNOTATION,
+        marks::FINALIZING_ANNOTATION,
+        marks::MEMBERS_ANNOTATION,
+        marks::WAVE_ANNOTATION,
+        marks::UPDATE_ANNOTATION,
+        marks::DELETION_ANNOTATION,
+    ];
     if forged(&labels, marks::MANAGED_BY_LABEL, parent.label(marks::MANAGED_BY_LABEL))
         || marks.into_iter().any(|key| forged(&annotations, key, parent.annotation(key)))
     {
