@@ -11,7 +11,10 @@ use std::{
 
 use serde_json::Value;
 use tempfile::TempDir;
-use wasmcontroller_control_plane::{cache_dir, packages, tools::GuestRust};
+use wasmcontroller_control_plane::{
+    cache_dir, packages,
+    tools::{self, GuestRust},
+};
 
 /// The top of the checkout.
 pub fn repository() -> PathBuf {
@@ -91,6 +94,13 @@ impl Offline {
         // The same folder as xtask's, so that the SDK's dependencies are built once.
         self = self.env("CARGO_TARGET_DIR", repository().join("target/guests"));
         self.env("KUBECONFIG", absent).env("CARGO", rust.cargo).env("RUSTC", rust.rustc).env("COMPONENTIZE_PY", python)
+    }
+
+    /// For commands that start a control plane: with the programs that the tests' own one uses.
+    pub fn with_control_plane(self) -> Self {
+        let server =
+            tools::kubernetes(&cache_dir().unwrap(), "kube-apiserver").unwrap_or_else(|error| panic!("{error}"));
+        self.env("KUBEBUILDER_ASSETS", server.parent().unwrap())
     }
 
     /// The folder that commands run in.

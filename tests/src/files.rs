@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
+    path::PathBuf,
 };
 
 use parking_lot::Mutex;
@@ -61,6 +62,25 @@ impl Files {
             _ => (name, contents),
         })
     }
+}
+
+/// Every controller folder that must have passing cases, ready to run: the examples, and those in tests/controllers.
+pub fn controllers_with_cases() -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    for place in ["examples", "tests/controllers"] {
+        for entry in fs::read_dir(repository().join(place)).unwrap().map(Result::unwrap) {
+            let Ok(rule) = fs::read_to_string(entry.path().join("rule.yaml")) else { continue };
+            let module = yaml(&rule)["module"].as_str().unwrap().to_owned();
+            if module.ends_with(".py") {
+                Offline::new().with_toolchains().run(["engine", "install", "python"]).succeeds();
+            } else if module.contains(".wasm") {
+                Files::example(entry.file_name().to_str().unwrap());
+            }
+            found.push(entry.path());
+        }
+    }
+    found.sort();
+    found
 }
 
 impl<T: AsRef<[u8]>, const N: usize> From<[(&str, T); N]> for Files {

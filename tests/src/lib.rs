@@ -65,7 +65,7 @@ pub use aggregated::AggregatedApi;
 pub use api::{Api, Event, Propagation, Reply};
 pub use audit::{Audited, Mark};
 pub use binary::{Offline, Output, binary, repository, shared_cache};
-pub use files::Files;
+pub use files::{Files, controllers_with_cases};
 pub use fixture::Test;
 pub use host::{Host, HostBuilder};
 pub use kinds::*;

@@ -73,7 +73,7 @@ pub fn test_python() -> Result<()> {
 
 pub fn oxlint() -> Result<()> {
     let rules = ["--deny-warnings", "--deny", "correctness", "--deny", "suspicious"];
-    javascript_tool("oxlint")?.args(rules).args(files(is_javascript)?).run()
+    javascript_tool("oxlint")?.args(rules).args(files(is_javascript)?).arg(root().join("tests/controllers")).run()
 }
 
 pub fn tsc() -> Result<()> {

@@ -7,6 +7,8 @@ pub mod limits;
 mod memory;
 pub mod recording;
 pub mod render;
+#[cfg(test)]
+mod schemas;
 mod simulation;
 mod world;
 

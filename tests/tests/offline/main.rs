@@ -3,6 +3,7 @@
 mod build;
 mod conformance;
 mod delivery;
+mod harness;
 mod new;
 mod rust_sdk;
 mod sandbox;

@@ -34,6 +34,7 @@ impl Installed {
               [{name: app, image: 'nginxinc/nginx-unprivileged:1.28.0-alpine'}]}}}}",
         );
         assert!(contains(&list, &json!({"items": [expected]})), "{list:#}");
+        assert_eq!(self.run(&["test", controller]).succeeds(), "ok   my-app/sample\n\n1 passed, 0 failed\n");
     }
 
     fn assert_builds_and_renders(&self) {
@@ -95,6 +96,7 @@ fn any_folder_name_gives_a_controller_that_renders() {
         offline.run(["new", "--lang", "js", name]).succeeds();
         let list = offline.run(["render", name, "-f", &format!("{name}/sample.yaml"), "-o", "json"]).json();
         assert_eq!(list["items"][0]["kind"], "Deployment", "{name}");
+        offline.run(["test", name]).succeeds();
     }
 }
 

@@ -74,6 +74,9 @@ impl State {
         let (mut entry, mut patch) = (self.entry(address)?, patch.clone());
         input::drop_server_metadata(&mut patch);
         json::merge(&mut entry.value, &patch);
+        if !entry.value["metadata"].is_object() {
+            return Err("metadata must be a map".into());
+        }
         entry.value = address.object_with(json::into_map(entry.value));
         self.update(address, entry, None, part)
     }
@@ -103,9 +106,6 @@ impl State {
     }
 
     fn update(&mut self, address: &Address, mut entry: Entry, writer: Option<Manager>, part: Part) -> Written {
-        if !entry.value["metadata"].is_object() {
-            return Err("metadata must be a map".into());
-        }
         let old = self.entry(address).ok().map(|old| old.value);
         self.admit(&address.kind, &mut entry.value, old.as_ref(), part)?;
         if let Some(old) = old {

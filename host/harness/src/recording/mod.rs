@@ -5,6 +5,8 @@ mod folder;
 mod format;
 mod recorder;
 mod replay;
+#[cfg(test)]
+mod tests;
 
 pub use format::{ModuleInfo, Recording};
 pub use recorder::{Calls, Recorder};

@@ -1,0 +1,64 @@
+//! Keeps the files in schemas/ in step with the Rust types.
+
+use std::{env, fs, path::PathBuf};
+
+use schemars::{JsonSchema, generate::SchemaSettings};
+use serde_json::{Value, json};
+use wasmcontroller_core::{request::RequestDocument, response::ResponseDocument, rule::Rule, yaml};
+
+use crate::{cases::CaseDocument, input};
+
+fn repository() -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+/// In draft 7, which every editor knows.
+fn schema_of<T: JsonSchema>(settings: SchemaSettings) -> Value {
+    settings.into_generator().into_root_schema_for::<T>().into()
+}
+
+fn accepts<T: JsonSchema>(value: &Value) -> bool {
+    jsonschema::is_valid(&schema_of::<T>(SchemaSettings::draft07()), value)
+}
+
+#[test]
+fn the_checked_in_schemas_are_current() {
+    let read = SchemaSettings::draft07;
+    for (name, schema) in [
+        ("rule", schema_of::<Rule>(read())),
+        ("request", schema_of::<RequestDocument<'_>>(read().for_serialize())),
+        ("response", schema_of::<ResponseDocument>(read())),
+        ("case", schema_of::<CaseDocument>(read())),
+    ] {
+        let path = repository().join(format!("schemas/{name}.json"));
+        if env::var_os("UPDATE_SCHEMAS").is_some() {
+            fs::write(&path, format!("{schema:#}\n")).unwrap();
+        }
+        let stored: Option<Value> = fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        assert!(
+            stored == Some(schema),
+            "schemas/{name}.json is stale: run `UPDATE_SCHEMAS=1 cargo test --workspace --lib schemas`"
+        );
+    }
+}
+
+#[test]
+fn the_schemas_accept_real_rules_and_cases() {
+    let read = |path: &PathBuf| yaml::read("", &fs::read(path).unwrap()).unwrap().remove(0).value;
+    for folder in
+        ["examples/website", "guests/templates/common", "tests/controllers/bench", "tests/controllers/labeller"]
+    {
+        let folder = repository().join(folder);
+        assert!(accepts::<Rule>(&read(&folder.join("rule.yaml"))), "{}", folder.display());
+        for case in input::data_files(&folder.join("tests")).unwrap() {
+            assert!(accepts::<CaseDocument>(&read(&case)), "{}", case.display());
+        }
+    }
+}
+
+#[test]
+fn the_schemas_refuse_what_the_host_refuses() {
+    assert!(!accepts::<Rule>(&json!({"parent": {"apiVersion": "v1", "kind": "Pod"}, "module": "a.js", "childs": []})));
+    assert!(!accepts::<ResponseDocument>(&json!({"children": null})));
+    assert!(!accepts::<CaseDocument>(&json!({"steps": [{"expect": {"Pod/a": null}}]})));
+}
