@@ -92,6 +92,10 @@ impl Input {
             Value::Null => return Err(fault("/metadata", format!("this {} has no metadata.name", kind.kind))),
             other => return Err(fault("/metadata/name", not_a("name", other))),
         };
+        if !kind.is_built_in() && !is_dns_subdomain(name) {
+            let cause = format!("{name:?} cannot be a name: it takes lower-case letters, digits, hyphens and dots");
+            return Err(fault("/metadata/name", cause));
+        }
         let namespace = match &metadata["namespace"] {
             own if own.is_null() || own == "" => namespace,
             Value::String(own) if text::is_dns_label(own) => own,
@@ -114,6 +118,14 @@ impl Input {
         let value = address.object_with(content);
         Ok(Self { address, value })
     }
+}
+
+fn is_dns_subdomain(name: &str) -> bool {
+    let is_edge = |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit();
+    let is_part = |part: &str| {
+        part.starts_with(is_edge) && part.ends_with(is_edge) && part.chars().all(|inner| is_edge(inner) || inner == '-')
+    };
+    name.len() <= 253 && name.split('.').all(is_part)
 }
 
 fn not_a(noun: &str, value: &Value) -> String {

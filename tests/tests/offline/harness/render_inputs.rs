@@ -75,6 +75,7 @@ fn bad_input_is_refused_with_its_place() {
     run("").fails(2, "no parent (Widget.test.example.com/v1) is among the inputs: they hold no object");
     run(&widget.replace("/v1", "/v2")).fails(2, "they hold 1 Widget.test.example.com/v2");
     run(&format!("{widget}---\n{widget}")).fails(2, "stdin:7: Widget default/a is given twice, first at stdin:1");
+    run(&widget.replace("name: a", "name: My_App")).fails(2, "stdin:3: \"My_App\" cannot be a name");
     run(&widget.replace("name: a", "name: 7")).fails(2, "stdin:3: 7 cannot be a name; put it in quotes");
     run(&widget.replace("name: a", "name: a, labels: {x: yes}")).fails(2, "stdin:3: metadata.labels.x:");
     offline.run(["render", "app", "-f", "absent.yaml"]).fails(2, "absent.yaml: No such file");
