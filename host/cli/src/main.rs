@@ -30,7 +30,7 @@ async fn main() -> ExitCode {
     let cli = Cli::parse();
     // `dev` shows the host's log in a form of its own.
     if !matches!(cli.command, commands::Command::Dev(_)) {
-        logging::init();
+        logging::init(cli.command.log_format());
     }
     cli.command.run().await.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

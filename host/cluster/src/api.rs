@@ -2,6 +2,7 @@
 
 use std::{path::Path, sync::Arc, time::Duration};
 
+use futures::future::OptionFuture;
 use http::{Method, Request, header};
 use kube::{
     Client, Config,
@@ -15,8 +16,9 @@ use wasmcontroller_core::{
     json,
     kind::{Address, Kind},
     object::Object,
-    text,
 };
+
+use crate::leader::Term;
 
 /// kube's client has no read timeout, and retries a busy server for minutes.
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -30,11 +32,16 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Identity {
     Host,
+    /// The user name of a service account, which the host impersonates.
+    Account(String),
 }
 
 #[derive(Clone)]
 pub struct Api {
     pub(crate) client: Client,
+    config: Arc<Config>,
+    /// With leader election, the spell within which writes may be sent.
+    term: Option<Arc<Term>>,
     pub(crate) identity: Identity,
     /// The server checks and answers each write, and stores nothing.
     pub(crate) dry_run: bool,
@@ -119,8 +126,42 @@ impl Api {
             (None, Some(_)) => Config::from_kubeconfig(&options).await.map_err(|error| failed(&error))?,
             (None, None) => Config::infer().await.map_err(|error| failed(&error))?,
         };
-        let client = Client::try_from(config).map_err(|error| failed(&error))?;
-        Ok(Self { client, identity: Identity::Host, dry_run: false })
+        let client = Client::try_from(config.clone()).map_err(|error| failed(&error))?;
+        Ok(Self { client, config: Arc::new(config), term: None, identity: Identity::Host, dry_run: false })
+    }
+
+    /// With the rights of a service account in `namespace`, if one is named.
+    pub(crate) fn acting_as(&self, namespace: &str, account: Option<&str>) -> Result<Self, ApiError> {
+        let Some(account) = account else { return Ok(self.clone()) };
+        let (user, mut config) = (format!("system:serviceaccount:{namespace}:{account}"), Config::clone(&self.config));
+        let login = &mut config.auth_info;
+        (login.impersonate, login.impersonate_uid) = (Some(user.clone()), None);
+        (login.impersonate_groups, login.impersonate_user_extra) = (None, None);
+        Ok(Self { client: Client::try_from(config)?, identity: Identity::Account(user), ..self.clone() })
+    }
+
+    pub(crate) fn during(&self, term: &Arc<Term>) -> Self {
+        Self { term: Some(term.clone()), ..self.clone() }
+    }
+
+    /// Runs a request under the deadline. A write is not begun, or retried, once the host may no longer lead.
+    pub(crate) async fn bounded<T>(
+        &self,
+        is_write: bool,
+        request: impl Future<Output = kube::Result<T>>,
+    ) -> Result<T, ApiError> {
+        let term = self.term.as_deref().filter(|_| is_write);
+        let deposed = || ApiError::NoAnswer("this host no longer leads".into());
+        // After a pause of the process, the clock knows that the term is over before any timer has fired.
+        if term.is_some_and(Term::is_over) {
+            return Err(deposed());
+        }
+        tokio::select! {
+            biased;
+            Some(()) = OptionFuture::from(term.map(Term::over)) => Err(deposed()),
+            reply = request => Ok(reply?),
+            () = tokio::time::sleep(DEADLINE) => Err(ApiError::NoAnswer(format!("waited {DEADLINE:?}"))),
+        }
     }
 
     pub(crate) fn for_dry_runs(&self) -> Self {
@@ -135,13 +176,11 @@ impl Api {
     async fn request(&self, method: Method, url: &Url, headers: [&str; 2], body: String) -> Result<String, ApiError> {
         let [accept, content_type] = headers;
         let url = if self.dry_run && method != Method::GET { &url.clone().with("dryRun", "All") } else { url };
+        let is_write = method != Method::GET;
         let request = Request::builder().method(method).uri(url.as_str());
         let request = request.header(header::ACCEPT, accept).header(header::CONTENT_TYPE, content_type);
         let request = request.body(body.into_bytes()).map_err(|error| ApiError::NoAnswer(error.to_string()))?;
-        match tokio::time::timeout(DEADLINE, self.client.request_text(request)).await {
-            Ok(reply) => Ok(reply?),
-            Err(_) => Err(ApiError::NoAnswer(format!("waited {DEADLINE:?}"))),
-        }
+        self.bounded(is_write, self.client.request_text(request)).await
     }
 
     pub(crate) async fn get_text(&self, url: &Url) -> Result<Option<String>, ApiError> {
@@ -270,14 +309,8 @@ impl From<serde_json::Error> for ApiError {
     }
 }
 
-/// The server may quote a whole Pod template before it says what is wrong with it, so both ends are kept.
 fn refusal_text(status: &Status) -> String {
-    const END: usize = 300;
-    let message = status.message.as_str();
-    if message.len() <= 2 * END {
-        return if message.is_empty() { format!("HTTP status {}", status.code) } else { message.to_owned() };
-    }
-    format!("{}{}", text::clip(message, END), &message[message.ceil_char_boundary(message.len() - END)..])
+    if status.message.is_empty() { format!("HTTP status {}", status.code) } else { status.message.clone() }
 }
 
 fn with_causes(error: &dyn std::error::Error) -> String {

@@ -1,7 +1,5 @@
 //! Kubernetes events, which are worth an attempt and never a failed sync.
 
-use std::time::Duration;
-
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::runtime::events::{self, Recorder, Reporter};
 use wasmcontroller_core::{
@@ -12,7 +10,6 @@ use wasmcontroller_core::{
 
 use crate::api::Api;
 
-const DEADLINE: Duration = Duration::from_secs(10);
 /// The API server's limit.
 const MESSAGE_BYTES: usize = 1024;
 
@@ -35,10 +32,7 @@ pub async fn publish(api: &Api, rule: &str, subject: &Object, event: &Event) {
     // A kept recorder would count a new message as a repeat of an old one with the same reason, and not show it.
     let reporter = Reporter { controller: format!("wasmcontroller.dev/{rule}"), instance: Some(rule.to_owned()) };
     let recorder = Recorder::new(api.client.clone(), reporter);
-    let failure = match tokio::time::timeout(DEADLINE, recorder.publish(&event, &reference)).await {
-        Ok(Ok(())) => return,
-        Ok(Err(error)) => error.to_string(),
-        Err(elapsed) => elapsed.to_string(),
-    };
-    tracing::warn!(rule, "could not record an event: {}", text::one_line(&failure));
+    if let Err(error) = api.bounded(true, recorder.publish(&event, &reference)).await {
+        tracing::warn!(rule, "could not record an event: {}", text::one_line(&error.to_string()));
+    }
 }

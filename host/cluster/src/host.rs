@@ -1,9 +1,19 @@
-//! Starting and stopping the host.
+//! Starting and stopping the host, and its spells as leader.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    pin::pin,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
-use tokio::sync::{Semaphore, watch};
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio::{
+    net::TcpListener,
+    sync::{Semaphore, watch},
+};
+use tokio_util::{
+    sync::CancellationToken,
+    task::{AbortOnDropHandle, TaskTracker},
+};
 use wasmcontroller_bundle::{Bundle, Loader, Snapshot};
 use wasmcontroller_core::{call::Hook, kind::Kind, rule::Limits};
 use wasmcontroller_sandbox::Sandbox;
@@ -11,7 +21,9 @@ use wasmcontroller_sandbox::Sandbox;
 use crate::{
     api::Api,
     cache::{Store, View, Watches},
-    rules,
+    leader::Election,
+    monitor::{self, Monitor},
+    rules::{self, Standby},
 };
 
 /// Syncs at one time for all rules together, besides the two that each rule may always run.
@@ -32,12 +44,33 @@ pub struct Settings {
     /// The most that a rule's `limits` get.
     pub caps: Limits,
     pub wrap_hook: Option<HookWrapper>,
+    pub operations: Operations,
 }
 
-/// What all rules share.
+/// What a host in production needs, and one on a laptop does not.
+#[derive(Default)]
+pub struct Operations {
+    /// For /healthz, /readyz and /metrics.
+    pub listener: Option<TcpListener>,
+    pub leader_elect: bool,
+    pub accounts: Accounts,
+}
+
+/// What becomes of a rule's `serviceAccount`.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Accounts {
+    #[default]
+    Optional,
+    Required,
+    /// For a throwaway cluster, which has none of the rule's RBAC.
+    Ignored,
+}
+
+/// What all rules share. Each spell as leader, or as standby, starts afresh.
 pub(crate) struct Shared {
     pub api: Api,
-    pub settings: Settings,
+    pub settings: Arc<Settings>,
+    pub monitor: Arc<Monitor>,
     pub watches: Arc<Watches>,
     /// Tells rules early that their kinds changed. They also poll, so the host may lack the right to it.
     pub crds: Arc<Store>,
@@ -47,26 +80,76 @@ pub(crate) struct Shared {
 }
 
 /// Runs until `stop` resolves, then lets the syncs under way finish.
-pub async fn run(api: Api, settings: Settings, stop: impl Future<Output = ()>) {
-    let watches = Arc::new(Watches::default());
-    let shared = Arc::new(Shared {
-        crds: watches.open(&api, &Kind::crd(), None, View::Metadata),
-        api,
-        settings,
-        watches,
-        workers: Arc::new(Semaphore::new(SHARED_WORKERS)),
-        syncs: TaskTracker::new(),
-        stopping: CancellationToken::new(),
-    });
-    tracing::info!(namespace = %shared.settings.namespace, "watching for rules");
-    tokio::select! {
-        () = rules::supervise(&shared) => {}
-        () = stop => {}
+pub async fn run(api: Api, mut settings: Settings, stop: impl Future<Output = ()>) {
+    let monitor = Arc::new(Monitor::default());
+    let serve = |listener| AbortOnDropHandle::new(tokio::spawn(monitor::serve(listener, monitor.clone())));
+    let _server = settings.operations.listener.take().map(serve);
+    let settings = Arc::new(settings);
+    if !settings.operations.leader_elect {
+        return Shared::new(api, &settings, &monitor).lead(stop).await;
     }
-    tracing::info!(syncs = shared.syncs.len(), "stopping");
-    shared.stopping.cancel();
-    shared.syncs.close();
-    if tokio::time::timeout(SHUTDOWN_GRACE, shared.syncs.wait()).await.is_err() {
-        tracing::warn!(syncs = shared.syncs.len(), "stopped with syncs under way; the next start finishes them");
+
+    let (mut election, mut stop) = (Election::new(&api, &settings.namespace), pin!(stop));
+    let (mut standby, mut stopped) = (Standby::default(), false);
+    while !stopped {
+        tracing::info!("standing by");
+        let waiting = Shared::new(api.clone(), &settings, &monitor);
+        let term = tokio::select! {
+            term = election.win() => term,
+            () = standby.keep_modules_compiled(&waiting) => continue,
+            () = &mut stop => return,
+        };
+        drop(waiting);
+
+        tracing::info!("leading");
+        let shared = Shared::new(api.during(&term), &settings, &monitor);
+        let lead = shared.lead(async {
+            (&mut stop).await;
+            stopped = true;
+        });
+        tokio::select! {
+            biased;
+            () = election.keep(&term) => tracing::warn!("lost the lease"),
+            () = lead => {}
+        }
+        shared.stopping.cancel();
+        monitor.leading.store(false, Ordering::Relaxed);
+        // A write that is still on its way is given the rest of the lease to land in.
+        if stopped && shared.syncs.is_empty() {
+            election.resign(&term).await;
+        }
+    }
+}
+
+impl Shared {
+    fn new(api: Api, settings: &Arc<Settings>, monitor: &Arc<Monitor>) -> Arc<Self> {
+        let watches = Arc::new(Watches::default());
+        monitor.follow_watches(&watches);
+        Arc::new(Self {
+            crds: watches.open(&api, &Kind::crd(), None, View::Metadata),
+            api,
+            settings: settings.clone(),
+            monitor: monitor.clone(),
+            watches,
+            workers: Arc::new(Semaphore::new(SHARED_WORKERS)),
+            syncs: TaskTracker::new(),
+            stopping: CancellationToken::new(),
+        })
+    }
+
+    async fn lead(self: &Arc<Self>, stop: impl Future<Output = ()>) {
+        self.monitor.leading.store(true, Ordering::Relaxed);
+        tracing::info!(namespace = %self.settings.namespace, "watching for rules");
+        tokio::select! {
+            () = rules::supervise(self) => {}
+            () = stop => {}
+        }
+        tracing::info!(syncs = self.syncs.len(), "stopping");
+        self.monitor.ready.store(false, Ordering::Relaxed);
+        self.stopping.cancel();
+        self.syncs.close();
+        if tokio::time::timeout(SHUTDOWN_GRACE, self.syncs.wait()).await.is_err() {
+            tracing::warn!(syncs = self.syncs.len(), "stopped with syncs under way; the next start finishes them");
+        }
     }
 }

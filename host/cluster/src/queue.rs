@@ -37,7 +37,8 @@ pub struct Queue<K> {
 struct State<K> {
     /// By priority. A key that was promoted stays in its old lane, and is passed over there.
     lanes: [VecDeque<K>; 2],
-    waiting: HashMap<K, Priority>,
+    /// With when each began to wait.
+    waiting: HashMap<K, (Priority, Instant)>,
     running: HashMap<K, Priority>,
     timers: BTreeSet<(Instant, K)>,
     timer_of: HashMap<K, Instant>,
@@ -47,6 +48,7 @@ struct State<K> {
 pub struct Ticket<K: Clone + Ord + Hash> {
     pub key: K,
     pub priority: Priority,
+    pub waited: Duration,
     queue: Arc<Queue<K>>,
     _worker: Option<OwnedSemaphorePermit>,
 }
@@ -79,6 +81,10 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         }
     }
 
+    pub fn depth(&self) -> usize {
+        self.state.lock().waiting.len()
+    }
+
     pub fn is_running_any(&self) -> bool {
         !self.state.lock().running.is_empty()
     }
@@ -96,7 +102,8 @@ impl<K: Clone + Ord + Hash> Queue<K> {
                 for (priority, room) in ready {
                     if room == Some(Room::Reserved) || (room.is_some() && worker.is_some()) {
                         let _worker = worker.filter(|_| room == Some(Room::Shared));
-                        return Ticket { key: state.start(priority), priority, queue: self.clone(), _worker };
+                        let (key, waited) = state.start(priority);
+                        return Ticket { key, priority, waited, queue: self.clone(), _worker };
                     }
                 }
                 (ready.iter().any(|(_, room)| room.is_some()), state.timers.first().map(|(due, _)| *due))
@@ -120,10 +127,12 @@ enum Room {
 
 impl<K: Clone + Ord + Hash> State<K> {
     fn add(&mut self, key: K, priority: Priority) {
-        if self.waiting.get(&key).is_some_and(|queued| *queued <= priority) {
-            return;
-        }
-        self.waiting.insert(key.clone(), priority);
+        let since = match self.waiting.get(&key) {
+            Some((queued, _)) if *queued <= priority => return,
+            Some((_, since)) => *since,
+            None => Instant::now(),
+        };
+        self.waiting.insert(key.clone(), (priority, since));
         if !self.running.contains_key(&key) {
             self.lanes[priority as usize].push_back(key);
         }
@@ -141,7 +150,9 @@ impl<K: Clone + Ord + Hash> State<K> {
     fn room_for(&mut self, priority: Priority) -> Option<Room> {
         let lane = &mut self.lanes[priority as usize];
         while lane
-            .pop_front_if(|key| self.waiting.get(key) != Some(&priority) || self.running.contains_key(key))
+            .pop_front_if(|key| {
+                self.waiting.get(key).is_none_or(|it| it.0 != priority) || self.running.contains_key(key)
+            })
             .is_some()
         {}
         lane.front()?;
@@ -151,11 +162,11 @@ impl<K: Clone + Ord + Hash> State<K> {
         }
     }
 
-    fn start(&mut self, priority: Priority) -> K {
+    fn start(&mut self, priority: Priority) -> (K, Duration) {
         let key = self.lanes[priority as usize].pop_front().expect("there was room for a waiting key");
-        self.waiting.remove(&key);
+        let waited = self.waiting.remove(&key).map(|(_, since)| since.elapsed()).unwrap_or_default();
         self.running.insert(key.clone(), priority);
-        key
+        (key, waited)
     }
 }
 
@@ -163,7 +174,7 @@ impl<K: Clone + Ord + Hash> Drop for Ticket<K> {
     fn drop(&mut self) {
         let mut state = self.queue.state.lock();
         state.running.remove(&self.key);
-        if let Some(priority) = state.waiting.get(&self.key).copied() {
+        if let Some((priority, _)) = state.waiting.get(&self.key).copied() {
             state.lanes[priority as usize].push_back(self.key.clone());
         }
         self.queue.changed.notify_one();

@@ -33,7 +33,14 @@ pub async fn release(api: &Api, namespace: &str, rule: &str) -> Result<Released,
         None => every_kind(api, &mut released.failures).await?.into_iter().map(|kind| (kind, None)).collect(),
     };
     for (kind, scope) in places {
-        match release_in(api, rule, &kind, scope, |_| true).await {
+        let outcome = match (release_in(api, rule, &kind, scope, |_| true).await, &reach) {
+            // The host's own account may have no rights but to act as the rule's.
+            (Err(error), Some(reach)) if error.code() == Some(403) && reach.account.is_some() => {
+                release_in(&reach.api(api, namespace)?, rule, &kind, scope, |_| true).await
+            }
+            (outcome, _) => outcome,
+        };
+        match outcome {
             Ok(parents) => released.objects.extend(parents),
             Err(error) => released.failures.push(format!("{}: {error}", kind.resource())),
         }

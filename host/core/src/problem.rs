@@ -4,6 +4,7 @@ use crate::{
     action::{Refusal, Step},
     call::{HookError, HookName},
     kind::Address,
+    text,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,6 +28,8 @@ pub enum Retry {
 
 pub(crate) const DELETE_FAILED: &str = "DeleteFailed";
 
+const INTERRUPTED: &str = "Interrupted";
+
 impl Problem {
     pub(crate) fn hook(hook: HookName, error: HookError) -> Self {
         match error {
@@ -40,7 +43,11 @@ impl Problem {
 
     /// The host could not see the sync through, and the module is not at fault.
     pub fn interrupted(message: String) -> Self {
-        Self { reason: "Interrupted", message, retry: Retry::Backoff }
+        Self { reason: INTERRUPTED, message, retry: Retry::Backoff }
+    }
+
+    pub fn is_interruption(&self) -> bool {
+        self.reason == INTERRUPTED
     }
 
     pub(crate) fn invalid_response(hook: HookName, cause: &str) -> Self {
@@ -62,7 +69,7 @@ impl Problem {
     pub(crate) fn refused(address: &Address, step: Step, refusal: &Refusal) -> Self {
         Self {
             reason: if matches!(step, Step::Delete | Step::Release) { DELETE_FAILED } else { "WriteFailed" },
-            message: format!("could not {step} {address}: {}", refusal.message),
+            message: format!("could not {step} {address}: {}", text::clip_middle(&refusal.message, 300)),
             retry: if refusal.invalid { Retry::Slowly } else { Retry::Backoff },
         }
     }

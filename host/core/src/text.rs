@@ -23,6 +23,14 @@ pub fn clip(text: &str, max_bytes: usize) -> String {
     format!("{}…", &text[..end])
 }
 
+/// Keeps both ends of a long text. The API server may quote a whole Pod template before it says what is wrong with it.
+pub fn clip_middle(text: &str, end_bytes: usize) -> String {
+    if text.len() <= 2 * end_bytes {
+        return text.to_owned();
+    }
+    format!("{}{}", clip(text, end_bytes), &text[text.ceil_char_boundary(text.len() - end_bytes)..])
+}
+
 /// Joins the first few items, and counts the rest.
 pub fn first_few(items: &[String], separator: &str) -> String {
     const SHOWN: usize = 3;

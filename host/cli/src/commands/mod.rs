@@ -17,6 +17,8 @@ mod test;
 
 use std::process::ExitCode;
 
+use crate::logging::LogFormat;
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Run the host
@@ -50,6 +52,10 @@ pub enum Command {
 }
 
 impl Command {
+    pub fn log_format(&self) -> LogFormat {
+        if let Self::Run(args) = self { args.log_format } else { LogFormat::Text }
+    }
+
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Run(args) => run::run(args).await,

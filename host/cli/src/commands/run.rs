@@ -1,11 +1,14 @@
 //! `wasmcontroller run`: the host.
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{net::SocketAddr, path::PathBuf, process::ExitCode};
 
 use anyhow::Context;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+};
 use wasmcontroller_bundle::{Bundle, Loader, Options, watch_folder};
-use wasmcontroller_cluster::{HookWrapper, Settings};
+use wasmcontroller_cluster::{Accounts, HookWrapper, Operations, Settings};
 use wasmcontroller_core::rule::{ByteSize, Limits, Period};
 use wasmcontroller_harness::recording::{Calls, ModuleInfo, Recorder};
 use wasmcontroller_sandbox::Sandbox;
@@ -13,6 +16,7 @@ use wasmcontroller_sandbox::Sandbox;
 use crate::{
     connection::ConnectionArgs,
     controller::{MAX_MEMORY, MAX_TIMEOUT, RegistryArgs, registry_name},
+    logging::LogFormat,
 };
 
 #[derive(clap::Args)]
@@ -22,6 +26,17 @@ pub struct Args {
     /// Also run the controllers in this folder: its subfolders and self-contained modules
     #[arg(long, value_name = "DIR")]
     controllers: Option<PathBuf>,
+    /// Serve /healthz, /readyz and /metrics on this address, such as 0.0.0.0:8080
+    #[arg(long, value_name = "ADDR", value_parser = socket_address)]
+    listen: Option<SocketAddr>,
+    /// Run the rules only while holding the Lease `wasmcontroller` in the host's namespace
+    #[arg(long)]
+    leader_elect: bool,
+    /// Refuse rules that have no `serviceAccount`
+    #[arg(long)]
+    require_service_account: bool,
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    pub log_format: LogFormat,
     /// The most memory that a rule's `limits` can give a call
     #[arg(long, value_name = "SIZE", default_value = MAX_MEMORY)]
     max_memory: ByteSize,
@@ -65,6 +80,11 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         }),
         caps: Limits { memory: args.max_memory, timeout: args.max_timeout },
         wrap_hook: recorder.clone().map(recording),
+        operations: Operations {
+            listener: listen(args.listen).await?,
+            leader_elect: args.leader_elect,
+            accounts: if args.require_service_account { Accounts::Required } else { Accounts::Optional },
+        },
     };
     let stop = async {
         tokio::select! {
@@ -77,6 +97,19 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         recorder.flush().await;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// `:8080` means every interface, as it does for other controllers.
+fn socket_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let text = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.replace("localhost", "127.0.0.1") };
+    text.parse().map_err(|_| "write an IP address and a port, such as 127.0.0.1:8080")
+}
+
+async fn listen(address: Option<SocketAddr>) -> anyhow::Result<Option<TcpListener>> {
+    let Some(address) = address else { return Ok(None) };
+    let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+    tracing::info!("listening on {}", listener.local_addr()?);
+    Ok(Some(listener))
 }
 
 fn recording(recorder: Recorder) -> HookWrapper {

@@ -20,7 +20,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 use wasmcontroller_bundle::{Definition, Loader, Options, RULE_FILE, Source};
-use wasmcontroller_cluster::{Api, Settings};
+use wasmcontroller_cluster::{Accounts, Api, Operations, Settings};
 use wasmcontroller_control_plane::{self as control_plane, ControlPlane};
 use wasmcontroller_core::{
     json::items,
@@ -100,6 +100,7 @@ async fn serve(plane: &ControlPlane, controller: &Path, args: ModuleArgs) -> Res
             timeout: MAX_TIMEOUT.parse().map_err(anyhow::Error::msg)?,
         },
         wrap_hook: None,
+        operations: Operations { accounts: Accounts::Ignored, ..Operations::default() },
     };
     tokio::select! {
         () = wasmcontroller_cluster::run(api.clone(), settings, std::future::pending()) => Ok(()),

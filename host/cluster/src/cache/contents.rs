@@ -89,6 +89,11 @@ impl Contents {
         names.filter_map(|name| Some(self.objects.get(name)?.object.clone())).collect()
     }
 
+    pub fn size(&self) -> (usize, usize) {
+        let bodies = self.objects.values().filter_map(|entry| entry.whole.upgrade());
+        (self.objects.len(), bodies.map(|object| object.json().get().len()).sum())
+    }
+
     pub fn begin_list(&mut self) {
         // Versions start again when a cluster is restored from a backup.
         (self.listed, self.watched) = (Some(HashSet::new()), None);

@@ -5,7 +5,7 @@ mod feed;
 mod store;
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     sync::{Arc, Weak},
 };
 
@@ -61,6 +61,17 @@ impl Watches {
             stores.insert(key, Arc::downgrade(&store));
             store
         })
+    }
+
+    /// The number of objects and the bytes of JSON that are cached, by resource.
+    pub fn sizes(&self) -> BTreeMap<String, (usize, usize)> {
+        let stores: Vec<Arc<Store>> = self.0.lock().values().filter_map(Weak::upgrade).collect();
+        let mut sizes = BTreeMap::<String, (usize, usize)>::new();
+        for store in stores {
+            let ((objects, bytes), total) = (store.size(), sizes.entry(store.key.kind.resource()).or_default());
+            *total = (total.0 + objects, total.1 + bytes);
+        }
+        sizes
     }
 
     /// Call this before a request about an object, and tell the result what the reply was.

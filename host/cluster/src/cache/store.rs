@@ -104,6 +104,11 @@ impl Store {
         self.contents.lock().in_namespace(None).filter(|object| wanted(object)).cloned().collect()
     }
 
+    /// Objects, and bytes of JSON.
+    pub(super) fn size(&self) -> (usize, usize) {
+        self.contents.lock().size()
+    }
+
     /// The objects that have the rule's label and name this parent.
     pub fn children_of(&self, rule: &str, parent: &Address) -> Vec<Arc<Object>> {
         self.contents.lock().children_of(rule, parent)

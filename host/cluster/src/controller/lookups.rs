@@ -32,6 +32,10 @@ impl CachedObjects {
         std::mem::take(&mut self.read.lock())
     }
 
+    pub fn read_so_far(&self) -> Vec<Arc<Object>> {
+        self.read.lock().clone()
+    }
+
     /// Subscribing comes before reading, so that no change falls between the two.
     fn subscribe(&self, topic: Topic, kind: &Kind, namespace: Option<&str>) -> Result<&Arc<Store>, String> {
         self.desk.subscriptions.lock().add(&self.parent, topic.clone());

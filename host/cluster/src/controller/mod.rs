@@ -4,6 +4,7 @@ mod cached_writer;
 mod lookups;
 mod memory;
 mod pace;
+mod secrets;
 mod subscriptions;
 mod sync;
 mod worker;

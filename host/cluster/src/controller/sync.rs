@@ -14,7 +14,7 @@ use wasmcontroller_core::{
 };
 
 use super::{Controller, Desk, cached_writer::CachedWriter, lookups::CachedObjects, pace::Inputs, store_for};
-use crate::{api::ApiError, events, queue::Priority};
+use crate::{api::ApiError, events, monitor::Timed, queue::Priority};
 
 impl Controller {
     pub(super) async fn sync(self: &Arc<Self>, desk: &Arc<Desk>, parent: &Address, priority: Priority) {
@@ -72,15 +72,16 @@ impl Controller {
         let objects = Arc::new(CachedObjects::new(self.clone(), desk.clone(), address.clone()));
         let driver = Driver {
             rule: &self.rule,
-            hook: &*self.hook,
+            hook: &Timed(&*self.hook, &desk.metrics),
             objects: objects.clone(),
-            writer: &CachedWriter::new(self, desk, &address),
+            writer: &CachedWriter::new(self, desk, &observed, &objects),
             now: jiff::Timestamp::now().as_millisecond().unsigned_abs(),
             seed: rand::random(),
         };
         let mut report = driver.sync(observed).await;
         let looked_up = objects.finish();
         log(&report);
+        desk.metrics.count_sync(&self.rule, &report);
 
         let quiet = self.resumed && priority == Priority::Routine && report.writes.is_empty();
         let (news, retry) = desk.remember(&address, |memory| {

@@ -10,12 +10,14 @@ use wasmcontroller_core::{kind::Address, resolved::Mode};
 use super::{Controller, memory::Memory, subscriptions::Subscriptions};
 use crate::{
     host::Shared,
+    monitor::RuleMetrics,
     queue::{Priority, Queue},
 };
 
 /// A rule's state that outlives its revisions. None of it is needed after a restart.
 pub struct Desk {
-    pub(super) queue: Arc<Queue<Address>>,
+    pub queue: Arc<Queue<Address>>,
+    pub metrics: RuleMetrics,
     pub(super) subscriptions: Mutex<Subscriptions>,
     memory: Mutex<HashMap<Address, Memory>>,
 }
@@ -44,9 +46,11 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn start(shared: &Arc<Shared>) -> Self {
+    pub fn start(shared: &Arc<Shared>, rule: &str) -> Self {
         let queue = Queue::new(shared.workers.clone());
-        let desk = Arc::new(Desk { queue, subscriptions: Mutex::default(), memory: Mutex::default() });
+        let (metrics, subscriptions, memory) = Default::default();
+        let desk = Arc::new(Desk { queue, metrics, subscriptions, memory });
+        shared.monitor.follow_rule(rule, &desk);
         let (current, receiver) = watch::channel(None);
         let dispatcher = tokio::spawn(dispatch(shared.clone(), desk.clone(), receiver));
         Self { desk, current, _dispatcher: AbortOnDropHandle::new(dispatcher) }
@@ -86,6 +90,7 @@ async fn dispatch(shared: Arc<Shared>, desk: Arc<Desk>, mut current: watch::Rece
                     desk.queue.add(ticket.key.clone(), ticket.priority);
                     continue;
                 };
+                desk.metrics.queue_wait.observe(ticket.waited.as_secs_f64());
                 let desk = desk.clone();
                 shared.syncs.spawn(async move {
                     controller.sync(&desk, &ticket.key, ticket.priority).await;

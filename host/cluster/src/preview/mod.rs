@@ -13,7 +13,7 @@ use std::{collections::HashMap, sync::Arc};
 
 pub use candidate::Candidate;
 use futures::{Stream, StreamExt, stream};
-pub use outcome::{Change, Deletions, Effect, Outcome};
+pub use outcome::{Change, Effect, Outcome};
 use tokio_util::task::AbortOnDropHandle;
 use wasmcontroller_core::{
     kind::{Address, Kind},
@@ -111,6 +111,11 @@ impl Preview {
         self.parents.len()
     }
 
+    /// How many children the rule has now.
+    pub fn children(&self) -> usize {
+        self.children
+    }
+
     /// How many parents have children of the rule that the candidate would no longer look after.
     pub fn unselected(&self) -> usize {
         self.unselected
@@ -122,16 +127,6 @@ impl Preview {
         let start = move |observed| AbortOnDropHandle::new(tokio::spawn(rehearsal::run(stage.clone(), observed)));
         let finished = stream::iter(parents).map(start).buffered(CONCURRENT_PARENTS);
         finished.map(|outcome| outcome.expect("a rehearsal does not panic"))
-    }
-
-    /// Sums up every parent's outcome.
-    pub async fn deletions(self) -> Deletions {
-        let mut deletions = Deletions { children: self.children, ..Deletions::default() };
-        let mut outcomes = self.outcomes();
-        while let Some(outcome) = outcomes.next().await {
-            deletions.add(&outcome);
-        }
-        deletions
     }
 }
 

@@ -57,39 +57,3 @@ pub enum Effect {
     /// A ControllerRevision, the host's record of a rollout, is written or removed.
     Record,
 }
-
-/// How much a revision would destroy. No child is counted twice.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Deletions {
-    /// The children that exist and are not being deleted.
-    pub children: usize,
-    pub deletes: usize,
-    pub waiting_deletes: usize,
-    pub replacements: usize,
-    pub waiting_replacements: usize,
-    /// The parents whose sync failed, so that what it would delete is not known.
-    pub failures: usize,
-}
-
-impl Deletions {
-    pub(super) fn add(&mut self, outcome: &Outcome) {
-        self.failures += usize::from(!outcome.problems.is_empty());
-        // Its owner asked for these, whichever revision runs.
-        if outcome.parent.is_terminating() {
-            return;
-        }
-        let mut counted = BTreeSet::new();
-        for change in &outcome.changes {
-            let count = match (change.effect, change.waits) {
-                (Effect::Delete, false) => &mut self.deletes,
-                (Effect::Delete, true) => &mut self.waiting_deletes,
-                (Effect::Replace, false) => &mut self.replacements,
-                (Effect::Replace, true) => &mut self.waiting_replacements,
-                // It does not exist yet, so nothing is lost if it goes again.
-                (Effect::Create, _) => &mut 0,
-                _ => continue,
-            };
-            *count += usize::from(counted.insert(&change.address));
-        }
-    }
-}

@@ -1,10 +1,12 @@
 //! The life cycle of rules: which exist, and one supervisor for each.
 
+mod guard;
 mod hold;
 mod load;
 mod reach;
 mod reporter;
 mod sources;
+mod standby;
 pub(crate) mod status;
 mod supervisor;
 
@@ -15,6 +17,7 @@ use std::{
 };
 
 pub(crate) use hold::{RULE_FINALIZER, set_finalizer};
+pub(crate) use standby::Standby;
 use tokio::{sync::watch, task::JoinSet};
 use wasmcontroller_core::text::one_line;
 

@@ -11,6 +11,11 @@ use crate::{
 };
 
 impl Reach {
+    /// With the rights that the rule had.
+    pub fn api(&self, host: &Api, host_namespace: &str) -> Result<Api, ApiError> {
+        host.acting_as(host_namespace, self.account.as_deref())
+    }
+
     /// The namespaces to list a kind in. None is all of them.
     pub fn scopes(&self, kind: &Kind) -> Vec<Option<&str>> {
         if self.namespaces.is_empty() || !kind.namespaced {
@@ -33,9 +38,11 @@ pub async fn succeed(
         parent: rule.parent.clone(),
         namespaces: rule.spec.namespaces.clone(),
         children: rule.child_kinds().map(|(kind, _)| kind.clone()).collect(),
+        account: rule.spec.service_account.clone(),
         finalizers: rule.uses_finalizers() || earlier.is_some_and(|earlier| earlier.finalizers),
     };
-    let Some(earlier) = earlier else { return Ok((reach, Vec::new())) };
+    let Some(earlier) = earlier.filter(|earlier| **earlier != reach) else { return Ok((reach, Vec::new())) };
+    let api = &earlier.api(api, &rule.host_namespace)?;
 
     let same_kind = earlier.parent.group_kind() == rule.parent.group_kind();
     let narrowed =

@@ -3,7 +3,7 @@
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, HashMap},
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
 };
 
 use futures::future::OptionFuture;
@@ -21,6 +21,7 @@ use crate::{
     api::ApiError,
     cache::{Health, Listening, Store, View},
     host::Shared,
+    monitor::Monitor,
 };
 
 /// Everything that defines one rule.
@@ -30,6 +31,15 @@ pub struct Offers {
     pub ranked: Vec<Offer>,
     /// A `file:` module may have changed whenever this does.
     pub folder_version: u64,
+}
+
+impl Offers {
+    pub fn clashes(&self) -> Vec<String> {
+        let Some((chosen, others)) = self.ranked.split_first() else { return Vec::new() };
+        let clash =
+            |other: &Offer| format!("{} also defines this rule, and gives way to {}", other.origin, chosen.origin);
+        others.iter().filter(|other| !other.is_leaving()).map(clash).collect()
+    }
 }
 
 #[derive(Clone)]
@@ -74,6 +84,7 @@ pub struct Sources {
     /// The name that each origin last gave. An edit that makes rule.yaml unreadable is still that rule's edit.
     names: HashMap<String, String>,
     looked_for_leftovers: bool,
+    monitor: Arc<Monitor>,
 }
 
 impl Sources {
@@ -99,6 +110,7 @@ impl Sources {
             read,
             names,
             looked_for_leftovers: false,
+            monitor: shared.monitor.clone(),
         }
     }
 
@@ -139,6 +151,11 @@ impl Sources {
             offers.ranked.push(offer);
         }
         self.names = names;
+        let ready = match &*self.health.borrow() {
+            Health::Failing { forbidden, .. } => *forbidden && self.folder.is_some(),
+            health => *health == Health::Synced,
+        };
+        self.monitor.ready.store(ready, Ordering::Relaxed);
 
         // A rule that was removed while no host ran has left its status behind.
         if !self.looked_for_leftovers && *self.health.borrow() == Health::Synced {

@@ -25,7 +25,22 @@ const MESSAGE_BYTES: usize = 4096;
 pub enum State {
     Running,
     Waiting,
+    /// The delete guard has stopped a new revision.
+    Held,
     Failed,
+}
+
+impl State {
+    pub const ALL: [Self; 4] = [Self::Running, Self::Waiting, Self::Held, Self::Failed];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Running => "Running",
+            Self::Waiting => "Waiting",
+            Self::Held => "Held",
+            Self::Failed => "Failed",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,6 +60,8 @@ pub struct Reach {
     /// With kinds that the rule no longer declares, for as long as it has objects of them.
     pub children: Vec<Arc<Kind>>,
     pub finalizers: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub account: Option<String>,
 }
 
 impl Status {

@@ -105,8 +105,15 @@ fn parse(text: &str) -> Result<ResponseDocument, String> {
             "`children` is null: leave it out to keep the children as they are, or return [] to delete them".into()
         );
     }
-    serde_path_to_error::deserialize(value)
-        .map_err(|error| text::clip(&format!("{}: {}", error.path(), yaml::explain(&error.inner().to_string())), 400))
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let cause = yaml::explain(&error.inner().to_string());
+        // Text in the wrong place is not quoted back: it may be a whole Secret, as YAML.
+        let cause = match cause.strip_prefix("invalid type: string \"").and_then(|rest| rest.rsplit_once("\", ")) {
+            Some((_, expected)) => format!("found text, {expected}"),
+            None => cause,
+        };
+        text::clip(&format!("{}: {cause}", error.path()), 400)
+    })
 }
 
 fn check_children(rule: &ResolvedRule, observed: &Observed, returned: Vec<JsonMap>) -> Result<Vec<Child>, String> {

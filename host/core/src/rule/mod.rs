@@ -48,6 +48,10 @@ pub struct Rule {
     pub revision_fields: Vec<String>,
     #[serde(default)]
     pub limits: Limits,
+    /// A service account in the host's namespace. The rule's reads and writes are made as it.
+    pub service_account: Option<String>,
+    #[serde(default)]
+    pub delete_guard: DeleteGuard,
 }
 
 /// The kind that the rule watches.
@@ -152,6 +156,28 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self { memory: ByteSize(64 << 20), timeout: Period(Duration::from_secs(5)) }
+    }
+}
+
+/// Holds a new revision that would delete more than both `count` and `percent` of the rule's children.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct DeleteGuard {
+    pub count: u32,
+    pub percent: f64,
+    /// The digest of a revision that may go ahead all the same, as the rule's status gives it.
+    pub approve: Option<String>,
+}
+
+impl Default for DeleteGuard {
+    fn default() -> Self {
+        Self { count: 10, percent: 20.0, approve: None }
+    }
+}
+
+impl DeleteGuard {
+    pub fn holds(&self, deletes: usize, children: usize) -> bool {
+        deletes > self.count as usize && deletes as f64 * 100.0 > self.percent * children as f64
     }
 }
 

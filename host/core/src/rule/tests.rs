@@ -41,6 +41,9 @@ fn a_mistake_is_reported_with_its_line_and_cause() {
         ("children:\n- {apiVersion: v1, kind: Pod}\n- {apiVersion: v1, kind: Pod}\n", 7, "twice"),
         ("reads:\n- {apiVersion: ../v1, kind: Pod}\n", 6, "not an API version"),
         ("name: My_Rule\n", 5, "not a DNS label"),
+        ("serviceAccount: kube-system:admin\n", 5, "bare name"),
+        ("deleteGuard: {percent: 101}\n", 5, "0 to 100"),
+        ("deleteGuard: {approve: 'yes'}\n", 5, "whole digest"),
         ("resync: 10\n", 5, "not a duration"),
         ("limits:\n  memory: 64\n", 6, "with its unit"),
         ("revisionFields: [metadata.name]\n", 5, "only labels and annotations"),
@@ -49,4 +52,13 @@ fn a_mistake_is_reported_with_its_line_and_cause() {
         let message = error(extra);
         assert!(message.starts_with(&format!("rule.yaml:{line}:")) && message.contains(cause), "{extra}: {message}");
     }
+}
+
+#[test]
+fn the_delete_guard_holds_only_above_both_its_count_and_its_percentage() {
+    let guard = DeleteGuard::default();
+    assert_eq!(
+        [(10, 10), (11, 11), (20, 100), (21, 100)].map(|(n, of)| guard.holds(n, of)),
+        [false, true, false, true]
+    );
 }

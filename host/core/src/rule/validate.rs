@@ -28,6 +28,20 @@ pub fn rule(rule: &Rule) -> Result<(), Fault> {
     if rule.pull_secret.as_deref().is_some_and(|name| !text::is_object_name(name)) {
         return Err(fault("/pullSecret", "`pullSecret` is not the name of a Secret"));
     }
+    if rule.service_account.as_deref().is_some_and(|name| !name.split('.').all(text::is_dns_label)) {
+        return Err(fault(
+            "/serviceAccount",
+            "`serviceAccount` is the bare name of an account in the host's namespace",
+        ));
+    }
+    if !(0.0..=100.0).contains(&rule.delete_guard.percent) {
+        return Err(fault("/deleteGuard/percent", "`percent` must be from 0 to 100"));
+    }
+    let is_digest =
+        |text: &str| text.strip_prefix("sha256:").is_some_and(|hex| hex.len() == 64 && hex::decode(hex).is_ok());
+    if rule.delete_guard.approve.as_deref().is_some_and(|digest| !is_digest(digest)) {
+        return Err(fault("/deleteGuard/approve", "`approve` takes a revision's whole digest, from the rule's status"));
+    }
     if rule.hooks.as_ref().is_some_and(|hooks| !hooks.contains(&HookName::Sync)) {
         return Err(fault("/hooks", "`hooks` must include sync"));
     }

@@ -45,6 +45,7 @@ fn a_child_returned_as_observed_is_not_written() {
     let mut host = test.run(controller(&widget_rule("children: [{apiVersion: v1, kind: Secret}]"), body));
     let mark = test.mark();
     respond(&test, "{}");
+    wait_until_synced(&test);
     assert_settled(&test, &mut host);
     assert_eq!(test.object_writes_since(mark), ["patch secrets w 201", "patch widgets/status w 200"]);
 }

@@ -1,13 +1,17 @@
 //! What `wasmcontroller run` promises, by topic, and the small controllers that these tests share.
 
+mod accounts;
 mod applying;
 mod caches;
 mod decorators;
+mod delete_guard;
 mod discovery;
 mod finalizing;
 mod isolation;
+mod leadership;
 mod lookups;
 mod loops;
+mod monitoring;
 mod ordering;
 mod ownership;
 mod rules;

@@ -136,7 +136,7 @@ fn a_failure_shows_on_the_parent_and_keeps_its_status_and_children() {
     assert_eq!(wait_for_condition(&test, widget(), "Synced", "Rejected")["message"], "size is too big");
     test.wait_for_match(widget(), "status: {kept: true, conditions: [{type: Ready, status: 'False'}]}");
     test.get(CONFIG_MAP.named("c"));
-    respond(&test, "{}");
+    respond(&test, "reject: false");
     wait_for_condition(&test, widget(), "Ready", "True");
 }
 

@@ -1,6 +1,5 @@
 //! `diff`, `dev` and `status`.
 
-mod deletions;
 mod dev;
 mod diff;
 mod prerequisites;

@@ -1,0 +1,155 @@
+//! Gets the last revision that loaded running, with its kinds as they are served now.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+use wasmcontroller_core::resolved::{ResolveError, ResolvedRule};
+
+use super::{DISCOVERY_LAG, Findings, Offers, State, Supervisor};
+use crate::{
+    api::ApiError,
+    cache::Health,
+    controller::Controller,
+    crds::install_crds,
+    discovery::DiscoveryError,
+    rules::{
+        RULE_FINALIZER,
+        guard::{self, Verdict},
+        reach, set_finalizer,
+    },
+};
+
+impl Supervisor {
+    pub(super) async fn start(&mut self, offers: &Offers, retiring: bool, findings: &mut Findings) {
+        // Marks the watches' health as seen, however this ends.
+        self.controller.iter_mut().for_each(|(_, vitals)| drop(vitals.now()));
+        if !self.admit(retiring, findings).await {
+            return;
+        }
+        if self.crd_notes.is_none() && !retiring {
+            self.apply_crds(findings).await;
+            if self.crd_notes.is_some() && self.edits.revision.as_ref().is_some_and(|it| !it.definition.crds.is_empty())
+            {
+                self.kinds_in_flux = Instant::now() + DISCOVERY_LAG;
+            }
+        }
+        let Some(revision) = &self.edits.revision else { return };
+        let resolved = revision.resolve(&self.shared).await;
+        let lacks_own_kind = !revision.definition.crds.is_empty()
+            && !resolved.as_ref().is_ok_and(|rule| rule.missing_kinds().is_empty());
+        match resolved {
+            Ok(mut rule) => {
+                rule.retiring = retiring;
+                match self.hold_config_maps(&rule, offers, findings).await {
+                    Ok(()) => self.run(rule, findings).await,
+                    Err(error) => {
+                        findings.amiss(State::Waiting, format!("could not set the finalizer of its ConfigMap: {error}"))
+                    }
+                }
+            }
+            // The controller carries on if it can: its watches will tell whether more than discovery is down.
+            Err(error @ DiscoveryError::Unavailable { .. }) => findings.amiss(State::Waiting, error.to_string()),
+            Err(DiscoveryError::Rule(error)) => {
+                self.stop();
+                let is_missing = matches!(error, ResolveError::ParentMissing(_));
+                findings.amiss(if is_missing { State::Waiting } else { State::Failed }, error.to_string());
+            }
+        }
+        // A kind from crd.yaml is not missing while it is being installed. After that, it has been deleted.
+        if lacks_own_kind && self.kinds_in_flux > Instant::now() {
+            findings.state.take_if(|state| *state == State::Waiting);
+        } else if lacks_own_kind && !retiring {
+            self.apply_crds(findings).await;
+        }
+    }
+
+    /// Whether the revision may write. The one before it runs on while it is being judged, and no longer.
+    async fn admit(&mut self, retiring: bool, findings: &mut Findings) -> bool {
+        let Some(revision) = &self.edits.revision else { return false };
+        if revision.digest == self.accepted {
+            return true;
+        }
+        if !retiring {
+            match guard::judge(&self.shared, revision).await {
+                Verdict::Accepted => {
+                    self.accepted = revision.digest.clone();
+                    return true;
+                }
+                Verdict::NeedsItsCrds => {
+                    self.apply_crds(findings).await;
+                    findings.unsettled = true;
+                }
+                Verdict::Stopped(state, message) => findings.amiss(state, message),
+            }
+        }
+        self.stop();
+        false
+    }
+
+    async fn apply_crds(&mut self, findings: &mut Findings) {
+        let Some(revision) = &self.edits.revision else { return };
+        match install_crds(&revision.api, &self.name, &revision.definition.crds).await {
+            Ok(notes) => self.crd_notes = Some(notes),
+            Err(error) => {
+                findings.messages.push(error.to_string());
+                findings.unsettled = true;
+            }
+        }
+    }
+
+    /// The ConfigMap is held before any parent is. One that has given way to another has nothing to wait for.
+    async fn hold_config_maps(
+        &self,
+        rule: &ResolvedRule,
+        offers: &Offers,
+        findings: &mut Findings,
+    ) -> Result<(), ApiError> {
+        for (index, offer) in offers.ranked.iter().enumerate().filter(|_| !rule.retiring) {
+            let wanted = !offer.is_leaving();
+            let concerned = !wanted || (index == 0 && rule.uses_finalizers());
+            let Some(config_map) = offer.config_map.as_ref().filter(|_| concerned) else { continue };
+            match set_finalizer(&self.shared.api, config_map, RULE_FINALIZER, wanted).await {
+                Err(error) if error.code() == Some(403) => {
+                    findings.messages.push(format!("deleting {} will not wait for its parents: {error}", offer.origin));
+                }
+                other => other?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn run(&mut self, rule: ResolvedRule, findings: &mut Findings) {
+        let (Some(revision), shared) = (&self.edits.revision, &self.shared) else { return };
+        // The old controller goes only once the new one has opened the watches that they share.
+        let (controller, vitals) = match self.controller.take() {
+            Some(running) if running.0.runs(&rule, &revision.hook) => self.controller.insert(running),
+            _old => {
+                let (desk, hook, resumed) = (&self.worker.desk, revision.hook.clone(), revision.digest == self.resumed);
+                let controller = Controller::start(&revision.api, &shared.watches, desk, rule, hook, resumed);
+                let vitals = controller.vitals();
+                self.controller.insert((Arc::new(controller), vitals))
+            }
+        };
+        let (health, rule) = (vitals.now(), &controller.rule);
+        self.worker.run((health == Health::Synced).then_some(controller));
+        match health {
+            Health::Starting => return,
+            Health::Synced => findings.state = Some(State::Running),
+            Health::Failing { message, forbidden } => {
+                findings.amiss(if forbidden { State::Failed } else { State::Waiting }, message)
+            }
+        }
+        findings.note_unserved_kinds(rule);
+
+        match reach::succeed(&shared.api, self.reach.as_ref(), rule).await {
+            Ok((reach, notes)) => {
+                self.reach = Some(reach);
+                findings.messages.extend(notes);
+            }
+            Err(error) => {
+                findings.messages.push(format!("could not tidy up after the previous revision: {error}"));
+                findings.unsettled = true;
+            }
+        }
+    }
+}

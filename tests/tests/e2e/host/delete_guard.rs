@@ -1,0 +1,99 @@
+//! A new revision that would delete too much is held.
+
+use super::*;
+
+/// Makes `spec.count` ConfigMaps, less `fewer`.
+fn making(fewer: usize, rest_of_rule: &str) -> Files {
+    let body =
+        format!("return {{children: Array.from({{length: spec.count - {fewer}}}, (_, n) => configMap(`c${{n}}`))}}");
+    controller(&widget_rule(&format!("{CONFIG_MAPS}\n{rest_of_rule}")), &body)
+}
+
+fn wait_for_children(test: &Test, count: usize) {
+    test.eventually("the children", || test.names(CONFIG_MAP).len(), |children| *children == count);
+    wait_until_synced(test);
+}
+
+#[test]
+fn a_mass_deletion_is_held_across_restarts_until_it_is_approved() {
+    let test = Test::start();
+    let (rule, mut host) = (test.rule(), test.run(making(0, "")));
+    respond(&test, "count: 30");
+    wait_for_children(&test, 30);
+    rule.put(making(10, ""));
+    wait_for_children(&test, 20);
+    let accepted = rule.status().unwrap();
+
+    let mark = test.mark();
+    let destructive = |rest: &str| making(25, rest).with("crd.yaml", test.crd("Gadget").to_string());
+    rule.put(destructive(""));
+    let held = rule.wait_for("Held");
+    assert!(held.message.contains("delete 15 of the rule's 20 children"), "{held:?}");
+    assert_eq!(held.revision, accepted.revision);
+    test.wait_for_warning(rule.config_map(), "delete 15");
+    host.restart();
+    host.wait_for_log("Held");
+    assert_eq!(test.object_writes_since(mark), NO_WRITES);
+
+    rule.put(making(10, ""));
+    assert_eq!(rule.wait_for("Running").revision, accepted.revision);
+    rule.put(destructive(&held.message[held.message.find("deleteGuard:").unwrap()..]));
+    wait_for_children(&test, 5);
+    test.wait_for(&test.crd("Gadget"));
+}
+
+#[test]
+fn scaling_down_by_the_owner_is_not_held_even_beside_a_new_revision() {
+    let test = Test::start();
+    let mut host = test.run(making(0, ""));
+    respond(&test, "count: 40");
+    wait_for_children(&test, 40);
+    respond(&test, "count: 20");
+    wait_for_children(&test, 20);
+
+    host.kill();
+    respond(&test, "count: 2");
+    test.rule().put(making(0, "config: {changed: true}"));
+    host.restart();
+    wait_for_children(&test, 2);
+}
+
+#[test]
+fn removing_a_held_rule_releases_its_parents_and_deletes_nothing() {
+    let test = Test::start();
+    let kinds = "children: [{apiVersion: v1, kind: ConfigMap, deletion: AfterFinalize}]\ndeleteGuard: {count: 0}";
+    let _host = test.run(puppet(kinds));
+    want(&test, &[&config_map("c", "a: b")]);
+    wait_for_children(&test, 1);
+
+    // A selector that matches nothing would finalize every parent.
+    let rule = format!(
+        "parent: {{apiVersion: test.example.com/v1, kind: Widget, labelSelector: {{matchLabels: {{a: b}}}}}}\nmodule: hook.js\n{kinds}"
+    );
+    test.rule().put(controller(&rule, "return spec"));
+    test.rule().wait_for("Held");
+    test.rule().remove();
+    test.wait_until_gone(test.rule().config_map());
+    test.wait_for_match(widget(), "metadata: {finalizers: null}");
+    test.get(CONFIG_MAP.named("c"));
+}
+
+#[test]
+fn recreating_counts_as_deleting_even_in_a_later_wave_unless_it_rolls() {
+    let test = Test::start();
+    let files = |strategy: &str, version: &str| {
+        let rule =
+            format!("children: [{{apiVersion: v1, kind: ConfigMap, update: {strategy}}}]\ndeleteGuard: {{count: 1}}");
+        let body = format!(
+            "return {{children: ['0', '1'].map(wave => configMap(`c${{wave}}`, {{v: '{version}'}}, {{'wasmcontroller.dev/wave': wave}}))}}"
+        );
+        controller(&widget_rule(&rule), &body)
+    };
+    let _host = test.run(files("Recreate", "old"));
+    respond(&test, "{}");
+    wait_for_children(&test, 2);
+    test.rule().put(files("Recreate", "new"));
+    test.rule().wait_for_message("delete 2 of the rule's 2 children");
+    test.rule().put(files("RollingRecreate", "new"));
+    test.wait_for_match(CONFIG_MAP.named("c1"), "data: {v: new}");
+}
