@@ -70,7 +70,7 @@ async fn start_control_plane() -> Result<ControlPlane> {
     };
     // Unlike a blocking task, a thread does not hold up the process's exit.
     let (sender, receiver) = oneshot::channel();
-    thread::spawn(move || sender.send(start()));
+    thread::spawn(move || drop(sender.send(start())));
     receiver.await?
 }
 

@@ -1,6 +1,6 @@
 //! What a candidate would do to one parent, as values.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use serde_json::Value;
 use wasmcontroller_core::{action::Action, kind::Address, object::Object, problem::Problem};

@@ -26,8 +26,8 @@ pub(super) fn write(context: &Context<'_>, health: &Health, plan: &mut Plan) -> 
         }
         return Vec::new();
     }
-    let host_speaks = !rule.decorates() && !(health.releasing && context.is_deleted());
-    if (from_hook.is_none() && !host_speaks) || context.parent_refused(Step::NoteConditions) {
+    let host_is_silent = rule.decorates() || (health.releasing && context.is_deleted());
+    if (from_hook.is_none() && host_is_silent) || context.parent_refused(Step::NoteConditions) {
         return Vec::new();
     }
 

@@ -51,12 +51,15 @@ pub struct Code {
     _share: Arc<OnceCell<Entry>>,
 }
 
+/// By origin and digest. An entry lives as long as something uses its code.
+type Loaded = HashMap<(Origin, String), Weak<OnceCell<Entry>>>;
+
 pub struct Library {
     engine: Engine,
     components: component::Linker<ComponentState>,
     script_engines: component::Linker<ComponentState>,
     commands: wasmtime::Linker<CommandState>,
-    loaded: Mutex<HashMap<(Origin, String), Weak<OnceCell<Entry>>>>,
+    loaded: Mutex<Loaded>,
     disk: Disk,
     /// Held while compiling, which can take hundreds of MiB.
     compiler: Mutex<()>,
