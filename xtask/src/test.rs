@@ -26,7 +26,6 @@ pub fn run(filter: Option<&str>) -> Result<()> {
     let cache = cache_dir()?;
     tools::kubernetes(&cache, "kube-apiserver")?;
     tools::ORAS.program(&cache, "oras")?;
-    tools::PROMETHEUS.program(&cache, "promtool")?;
     GuestRust::find(&cache)?;
     packages::PYTHON.program(&cache, "componentize-py")?;
     packages::JCO.program(&cache, "jco")?;

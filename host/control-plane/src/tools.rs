@@ -12,7 +12,6 @@ use crate::{Error, install, path_variable};
 pub const KUBERNETES: Tool =
     Tool::new("kubernetes-1.34.3", &["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd=3.4.16"]);
 pub const ORAS: Tool = Tool::new("oras-1.2.3", &["oras=1.2.3"]);
-pub const PROMETHEUS: Tool = Tool::new("prometheus-2.34.0", &["prometheus=2.34.0"]);
 pub const RUST: Tool = Tool::new("rust-1.96.0", &["rust=1.96.0", "rust-std-wasm32-unknown-unknown=1.96.0"]);
 
 /// Some conda-forge packages, kept together in `CACHE/tools/NAME`.

@@ -7,4 +7,5 @@ mod examples;
 mod harness;
 mod host;
 mod preview;
+mod readme;
 mod support;

@@ -7,8 +7,6 @@ use std::{
     process::Command,
 };
 
-use wasmcontroller_control_plane::{cache_dir, tools};
-
 use super::*;
 
 fn get(host: &Host, path: &str) -> (u16, String) {
@@ -60,8 +58,9 @@ fn probes_and_metrics_follow_the_host_and_its_rules() {
 
     let file = test.dir().join("metrics");
     fs::write(&file, &metrics).unwrap();
-    let promtool = tools::PROMETHEUS.program(&cache_dir().unwrap(), "promtool").unwrap();
-    let checked = Command::new(promtool).args(["check", "metrics"]).stdin(File::open(file).unwrap()).output().unwrap();
+
+    let checked = Command::new("promtool").args(["check", "metrics"]).stdin(File::open(file).unwrap()).output();
+    let checked = checked.expect("promtool is on PATH: Debian's prometheus package has it");
     assert!(checked.status.success(), "{}", String::from_utf8_lossy(&checked.stderr));
 
     test.rule().remove();
