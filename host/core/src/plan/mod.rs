@@ -152,8 +152,11 @@ impl Context<'_> {
 
     /// False once a reply shows an edit that the hook has not seen. It may undo a mistake, and it brings another sync.
     fn answer_is_current(&self) -> bool {
-        self.parent().meta.generation == self.responses.generation
-            || self.observed.succeeded(&self.parent().address, Step::Patch)
+        // Our own patch may raise the generation too. On some built-in kinds, even one of annotations does.
+        let patch = self.response().and_then(|response| response.patch.as_ref());
+        let raised = self.observed.succeeded(&self.parent().address, Step::Patch)
+            && (self.rule.parent.is_built_in() || patch.is_some_and(|it| it.keys().any(|key| key != "metadata")));
+        self.parent().meta.generation <= self.responses.generation.map(|seen| seen.saturating_add(raised.into()))
     }
 
     fn parent_refused(&self, step: Step) -> bool {

@@ -58,9 +58,9 @@ fn replace_answers(world: &mut World, answer: Value) {
 #[test]
 fn nothing_is_written_to_an_object_that_is_not_ours() {
     in_every_history(|world| {
-        world.race = |world| {
-            if world.rng.u8(..8) == 0 {
-                let place = pick(&mut world.rng, &places());
+        world.race = |world, actions| {
+            let place = pick(&mut world.rng, actions).address;
+            if places().contains(&place) && world.rng.u8(..5) == 0 {
                 world.plant_stranger(&place);
             }
         };
@@ -164,14 +164,13 @@ fn an_answer_that_is_known_to_be_outdated_deletes_nothing() {
     for_each_seed(SEEDS, |rng| {
         let mut world = random_world(rng);
         world.settle();
-        let original = world.parent().unwrap().value()["spec"].clone();
-        world.set_spec(json!({"sync": {"children": [], "status": {"mistake": true}}, "original": original}));
-        world.race = |world| {
-            if let Some(original) = world.parent().unwrap().value()["spec"].get("original") {
-                world.set_spec(original.clone());
+        world.set_spec(json!({"sync": {"children": [], "status": {"mistake": true}}}));
+        world.race = |world, _| {
+            if world.parent().unwrap().value()["spec"]["sync"]["status"]["mistake"] == true {
+                world.edit_parent();
             }
         };
-        world.sync();
+        assert_eq!(world.sync().unwrap().problems, []);
         assert!(!world.writes.iter().any(|write| write.is_to_child() && write.deletes()), "{:#?}", world.actions());
     });
 }

@@ -37,7 +37,7 @@ pub struct World {
     /// The chance that a request is refused.
     pub refusals: f64,
     /// Happens before each stage, unseen by the sync.
-    pub race: fn(&mut World),
+    pub race: fn(&mut World, &[Action]),
     stages: usize,
 }
 
@@ -68,7 +68,7 @@ fn is_child_kind(kind: &Kind) -> bool {
 impl World {
     pub fn new(rule: ResolvedRule, rng: Rng) -> Self {
         let (server, foreign, writes) = Default::default();
-        Self { rule: Arc::new(rule), server, rng, foreign, writes, refusals: 0.0, race: |_| {}, stages: 0 }
+        Self { rule: Arc::new(rule), server, rng, foreign, writes, refusals: 0.0, race: |_, _| {}, stages: 0 }
     }
 
     pub fn parent_address(&self) -> Address {
@@ -160,7 +160,7 @@ impl Writer for Network<'_> {
         let mut world = self.0.lock().unwrap();
         world.stages += 1;
         assert!(world.stages < MOST_STAGES, "the sync does not end: {actions:#?}");
-        (world.race)(&mut world);
+        (world.race)(&mut world, actions);
         actions.iter().map(|action| world.reply_to(action)).collect()
     }
 }
