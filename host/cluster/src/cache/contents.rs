@@ -30,8 +30,16 @@ pub struct Contents {
     buried: HashSet<String>,
     /// The highest version that the watch has delivered.
     watched: Option<u64>,
-    /// During a list: the objects that are known to be at least as new as it.
-    listed: Option<HashSet<Name>>,
+    listing: Option<Listing>,
+    lists_ended: u64,
+}
+
+/// A list that is under way.
+#[derive(Default)]
+struct Listing {
+    listed: HashSet<Name>,
+    /// These may be newer than the list.
+    laid_over: HashSet<Name>,
 }
 
 struct Entry {
@@ -64,7 +72,7 @@ fn family(child: &Object) -> Option<Family> {
 impl Contents {
     pub fn new(view: View) -> Self {
         let (objects, families, buried) = Default::default();
-        Self { view, objects, families, buried, watched: None, listed: None }
+        Self { view, objects, families, buried, watched: None, listing: None, lists_ended: 0 }
     }
 
     pub fn get(&self, address: &Address) -> Option<&Arc<Object>> {
@@ -96,22 +104,31 @@ impl Contents {
 
     pub fn begin_list(&mut self) {
         // Versions start again when a cluster is restored from a backup.
-        (self.listed, self.watched) = (Some(HashSet::new()), None);
+        (self.listing, self.watched) = (Some(Listing::default()), None);
         self.buried.clear();
     }
 
-    /// What the list did not have was deleted while nobody watched.
+    /// What the list did not have was deleted while nobody watched, or is so new that the watch will bring it.
+    /// Nothing tells the two apart, and no event would ever remove the first.
     pub fn end_list(&mut self) -> Vec<Transition> {
-        let listed = self.listed.take().unwrap_or_default();
+        let listed = self.listing.take().unwrap_or_default().listed;
+        self.lists_ended += 1;
         let missing: Vec<Name> = self.objects.keys().filter(|name| !listed.contains(name)).cloned().collect();
         missing.iter().map(|name| (self.remove(name), None)).collect()
+    }
+
+    pub fn lists_ended(&self) -> u64 {
+        self.lists_ended
     }
 
     /// An item of a list, or an added or modified object.
     pub fn watched(&mut self, object: Arc<Object>) -> Option<Transition> {
         let name = name_of(&object.address);
-        let overrides = self.listed.as_mut().is_some_and(|listed| listed.insert(name.clone()));
-        if self.listed.is_none() {
+        let overrides = self
+            .listing
+            .as_mut()
+            .is_some_and(|list| list.listed.insert(name.clone()) && !list.laid_over.contains(&name));
+        if self.listing.is_none() {
             self.watched = version(&object);
         }
         let outdated = !overrides && self.objects.get(&name).is_some_and(|cached| is_older(&object, &cached.object));
@@ -131,6 +148,11 @@ impl Contents {
         (!is_older(object, cached)).then(|| (self.remove(&name), None))
     }
 
+    /// Whether a list that ended since a request was made lacks the object in its reply, which may therefore be gone.
+    pub fn has_overtaken(&self, reply: &Object, lists_ended_before: u64) -> bool {
+        self.lists_ended != lists_ended_before && self.get(&reply.address).is_none()
+    }
+
     pub fn lay_over(&mut self, object: &Arc<Object>) -> Option<Transition> {
         let name = name_of(&object.address);
         let cached = self.objects.get(&name).map(|entry| &entry.object);
@@ -145,7 +167,7 @@ impl Contents {
         if self.view == View::Managed && object.label(marks::MANAGED_BY_LABEL).is_none() {
             return self.remove(&name).map(|old| (Some(old), None));
         }
-        self.listed.iter_mut().for_each(|listed| listed.extend([name.clone()]));
+        self.listing.iter_mut().for_each(|list| list.laid_over.extend([name.clone()]));
         let kept = if self.view == View::Metadata { Arc::new(object.metadata_only()) } else { object.clone() };
         self.put(name, kept, Arc::downgrade(object))
     }
@@ -229,14 +251,33 @@ mod tests {
     }
 
     #[test]
-    fn a_list_shows_deletions_but_not_of_what_was_written_during_it() {
+    fn a_list_does_not_undo_a_write_that_was_made_during_it() {
         let mut contents = Contents::new(View::Whole);
         contents.begin_list();
         contents.lay_over(&object("u", 5));
+        contents.watched(object("u", 4));
         assert!(contents.end_list().is_empty());
+        assert_eq!(held(&contents), Some("5"));
+    }
+
+    #[test]
+    fn what_a_list_lacks_goes_even_if_it_was_written_during_the_list() {
+        let mut contents = Contents::new(View::Whole);
         contents.begin_list();
+        contents.lay_over(&object("u", 5));
         assert_eq!(contents.end_list().len(), 1);
         assert_eq!(held(&contents), None);
+        assert!(contents.watched(object("u", 5)).is_some());
+    }
+
+    #[test]
+    fn a_reply_from_before_a_list_does_not_prove_that_its_object_exists() {
+        let mut contents = Contents::new(View::Whole);
+        let before = contents.lists_ended();
+        contents.begin_list();
+        contents.end_list();
+        assert!(contents.has_overtaken(&object("u", 5), before));
+        assert!(!contents.has_overtaken(&object("u", 5), contents.lists_ended()));
     }
 
     #[test]

@@ -80,19 +80,19 @@ impl Watches {
             |key: &WatchKey| key.identity == api.identity && key.covers(&address.kind, address.namespace.as_deref());
         let stores: Vec<Arc<Store>> =
             self.0.lock().iter().filter(|(key, _)| covers(key)).filter_map(|(_, store)| store.upgrade()).collect();
-        Pending(stores.into_iter().map(|store| (store.get(address), store)).collect())
+        Pending(stores.into_iter().map(|store| (store.get(address), store.moment(), store)).collect())
     }
 }
 
 /// The caches that a reply is to be laid over, with what each held when the request was made.
-pub struct Pending(Vec<(Option<Arc<Object>>, Arc<Store>)>);
+pub struct Pending(Vec<(Option<Arc<Object>>, store::Moment, Arc<Store>)>);
 
 impl Pending {
     /// Watches lag, and no hook may run on a cache that is older than what the host has itself been told.
     pub fn replied(self, reply: Option<&Arc<Object>>) {
-        for (cached, store) in self.0 {
+        for (cached, asked, store) in self.0 {
             match (reply, cached) {
-                (Some(object), _) => store.lay_over(object),
+                (Some(object), _) => store.lay_over(object, asked),
                 (None, Some(cached)) => store.bury(&cached),
                 (None, None) => {}
             }

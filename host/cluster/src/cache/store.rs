@@ -52,6 +52,10 @@ pub enum Origin {
     Reply,
 }
 
+/// When a request was made, as far as its reply's worth depends on that.
+#[derive(Clone, Copy)]
+pub(super) struct Moment(u64);
+
 type Listener = dyn Fn(&Update<'_>) + Send + Sync;
 
 /// The listener is called until this is dropped.
@@ -119,9 +123,10 @@ impl Store {
         if let Some(whole) = self.contents.lock().whole(address) {
             return Ok(Some(whole));
         }
+        let asked = self.moment();
         let fetched = self.api.get(address).await?;
         match &fetched {
-            Some(object) => self.lay_over(object),
+            Some(object) => self.lay_over(object, asked),
             None => self.bury(&cached),
         }
         Ok(fetched)
@@ -134,11 +139,12 @@ impl Store {
             matches.map(|object| (object.address.clone(), contents.whole(&object.address))).collect()
         };
         if matches.iter().filter(|(_, whole)| whole.is_none()).count() > MOST_SINGLE_FETCHES {
+            let asked = self.moment();
             let listed = self
                 .api
                 .list(&query.kind, query.namespace.as_deref(), &query.selector.to_string(), Detail::Whole)
                 .await?;
-            listed.iter().for_each(|object| self.lay_over(object));
+            listed.iter().for_each(|object| self.lay_over(object, asked));
             // Readers of the same version share one copy.
             let shared = |object: Arc<Object>| self.contents.lock().whole(&object.address).unwrap_or(object);
             return Ok(listed.into_iter().map(shared).filter(|object| query.matches(object)).collect());
@@ -154,8 +160,20 @@ impl Store {
         Ok(objects)
     }
 
-    pub(super) fn lay_over(&self, object: &Arc<Object>) {
-        self.change(Origin::Reply, |contents| contents.lay_over(object));
+    pub(super) fn moment(&self) -> Moment {
+        Moment(self.contents.lock().lists_ended())
+    }
+
+    pub(super) fn lay_over(&self, object: &Arc<Object>, asked: Moment) {
+        let mut overtaken = false;
+        self.change(Origin::Reply, |contents| {
+            overtaken = contents.has_overtaken(object, asked.0);
+            if overtaken { None } else { contents.lay_over(object) }
+        });
+        if overtaken {
+            // Listeners hear what the list would have told them, so that a child's parent reads it again.
+            self.change(Origin::Watch, |_| Some((Some(object.clone()), None)));
+        }
     }
 
     pub(super) fn bury(&self, object: &Object) {
