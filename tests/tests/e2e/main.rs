@@ -4,6 +4,7 @@ mod api_server;
 mod built_module;
 mod delivery;
 mod examples;
+mod faults;
 mod harness;
 mod host;
 mod preview;
