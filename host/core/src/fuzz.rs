@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::{
     action::Refusal,
-    marks,
+    json, marks,
     plan::{Responses, plan},
     response,
     rule::Rule,
@@ -75,7 +75,7 @@ const VALUES: &str = r#"[null, true, 0, -1, 1e308, 18446744073709551615, "", " "
 
 /// A document with a few of its values changed, or with a few of its bytes.
 fn mutant(rng: &mut Rng, original: &str, parsed: &Value) -> Vec<u8> {
-    let changes = rng.usize(1..4);
+    let changes = pick(rng, &[1, 1, 2, 4]);
     if rng.bool() {
         let (mut value, values) = (parsed.clone(), serde_json::from_str::<Vec<Value>>(VALUES).unwrap());
         (0..changes).for_each(|_| mutate_value(rng, &mut value, &values));
@@ -96,17 +96,19 @@ fn mutant(rng: &mut Rng, original: &str, parsed: &Value) -> Vec<u8> {
     bytes
 }
 
-fn mutate_value(rng: &mut Rng, value: &mut Value, values: &[Value]) {
-    let inner: Vec<&mut Value> = match &mut *value {
-        Value::Object(map) => map.values_mut().collect(),
-        Value::Array(items) => items.iter_mut().collect(),
-        _ => Vec::new(),
-    };
-    let stop_here = rng.u8(..8) == 0;
-    match rng.choice(inner).filter(|_| !stop_here) {
-        Some(inner) => mutate_value(rng, inner, values),
-        None => *value = pick(rng, values),
-    }
+/// Replaces one value, the deep ones as often as any.
+fn mutate_value(rng: &mut Rng, document: &mut Value, values: &[Value]) {
+    let pointer = rng.choice(pointers(document)).unwrap();
+    *document.pointer_mut(&pointer).unwrap() = pick(rng, values);
+}
+
+fn pointers(value: &Value) -> Vec<String> {
+    let keys = value.as_object().into_iter().flatten().map(|(key, inner)| (key.replace('/', "~1"), inner));
+    let indexes = json::items(value).iter().enumerate().map(|(index, inner)| (index.to_string(), inner));
+    let below = keys
+        .chain(indexes)
+        .flat_map(|(key, inner)| pointers(inner).into_iter().map(move |rest| format!("/{key}{rest}")));
+    below.chain([String::new()]).collect()
 }
 
 fn check_and_plan(rule: Rule, text: &str) -> bool {
@@ -154,7 +156,7 @@ fn a_mutated_rule_is_usable_or_is_refused_by_name() {
 #[test]
 fn a_mutated_response_is_refused_or_stays_in_scope() {
     let (rule, parsed) = (original_rule(), serde_json::from_str(RESPONSE).unwrap());
-    for_each_seed(800, |mut rng| {
+    for_each_seed(1500, |mut rng| {
         check_and_plan(rule.clone(), &String::from_utf8_lossy(&mutant(&mut rng, RESPONSE, &parsed)));
     });
 }
