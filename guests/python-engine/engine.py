@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
+import webhook
+
 from wasmcontroller import _component, _dispatch
 
 for name in (*Path(__file__).with_name("modules.txt").read_text(encoding="utf-8").split(), *_component.IMPORTED_LATE):
@@ -15,10 +17,11 @@ for name in (*Path(__file__).with_name("modules.txt").read_text(encoding="utf-8"
 class MissingModules:
     """Stands in for the finders that search files, of which a call has none."""
 
-    @staticmethod
-    def find_spec(name: str, *_: object) -> None:
-        message = f"the Python engine has no module {name!r}: to bring your own, use `wasmcontroller build`"
-        raise ModuleNotFoundError(message, name=name)
+    advice = "to bring your own, use `wasmcontroller build`"
+
+    @classmethod
+    def find_spec(cls, name: str, *_: object) -> None:
+        raise ModuleNotFoundError(f"the Python engine has no module {name!r}: {cls.advice}", name=name)
 
 
 def load(script: str, file: str) -> ModuleType:
@@ -37,6 +40,11 @@ class WitWorld:
         sys.meta_path[-1] = MissingModules
         _component.reseed()
         try:
+            if settings["webhook"]:
+                MissingModules.advice = "a webhook is one file, served by http.server"
+                if settings["hook"] is None:
+                    return "ok", webhook.check(script, settings["file"]), ""
+                return "ok", webhook.serve(script, settings["file"], request), ""
             module = load(script, settings["file"])
             if settings["hook"] is None:
                 return "ok", json.dumps(_dispatch.implemented(module)), ""

@@ -3,12 +3,15 @@
 import { Rejection, context } from "./context.js";
 import { format } from "./format.js";
 import { installGlobals } from "./globals.js";
+import { check, serve } from "./webhook.js";
 
 const HOOKS = ["sync", "finalize"];
 // Called by another name, eval sees only the global scope.
 // oxlint-disable-next-line no-eval
 const evaluate = eval;
 const { parse, stringify } = JSON;
+
+/** @typedef {(name: unknown) => unknown} Require */
 
 installGlobals();
 
@@ -20,7 +23,11 @@ installGlobals();
  */
 export async function run(script, options, request) {
   try {
-    const { hook } = parse(options);
+    const { hook, webhook } = parse(options);
+    if (webhook) {
+      const start = (/** @type {Require} */ require) => exportsOf(script, require);
+      return await (hook === null ? check(start) : serve(start, request));
+    }
     const hooks = await load(script);
     if (hook === null) return ["ok", stringify([...hooks.keys()]), ""];
 
@@ -43,12 +50,21 @@ export async function run(script, options, request) {
  * variables and resolves to the ES exports.
  *
  * @param {string} script
+ * @param {Require} require
+ * @returns {Promise<any[]>} Each value that may hold the script's exports.
+ */
+async function exportsOf(script, require) {
+  const module = { exports: /** @type {any} */ ({}) };
+  const exported = await evaluate(script).call(module.exports, module, module.exports, require);
+  return [exported, exported?.default, module.exports, module.exports?.default];
+}
+
+/**
+ * @param {string} script
  * @returns {Promise<Map<string, Function>>}
  */
 async function load(script) {
-  const module = { exports: /** @type {any} */ ({}) };
-  const exported = await evaluate(script).call(module.exports, module, module.exports, refuseModule);
-  const owners = [exported, exported?.default, module.exports, module.exports?.default];
+  const owners = await exportsOf(script, refuseModule);
   const hooks = new Map();
   for (const name of HOOKS) {
     const owner = owners.find((candidate) => candidate?.[name] !== undefined);

@@ -52,6 +52,7 @@ pub async fn load(controller: &Path, args: &ModuleArgs) -> anyhow::Result<(Bundl
         file_name: bundle.module.file_name.clone(),
         bytes: bundle.module.bytes.clone(),
         hooks: bundle.definition.rule.hooks.clone(),
+        metacontroller: bundle.definition.rule.metacontroller.clone(),
         limits: bundle.definition.rule.limits,
     };
     Ok((bundle, sandbox.load(module).await?))

@@ -7,6 +7,7 @@ mod crds;
 mod discovery;
 mod events;
 mod host;
+mod inheritance;
 mod leader;
 mod listing;
 mod live;

@@ -40,7 +40,7 @@ pub enum Verb {
     Delete {
         precondition: Precondition,
     },
-    /// Changes the parent's finalizers or one of the host's annotations, by a merge patch that has its resourceVersion.
+    /// Changes the parent's finalizers, labels or annotations, by a merge patch that has its resourceVersion.
     Edit {
         patch: Value,
         step: Step,

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use crate::{
     action::{Action, Reply, Step, Verb},
     call::{Call, Hook, HookError, LogLine, Lookup, Seed},
+    fields::Takeover,
     json, limits,
     lookup::{GrantedLookup, Objects},
     object::Object,
@@ -223,6 +224,8 @@ impl Driver<'_> {
         let unseen = match (&action.verb, before, as_child(observed)) {
             // A child whose status is busy must not starve its own update. Its change brings another sync anyway.
             (Verb::Read, Some(before), Some(after)) => !before.same_apart_from_status(&after),
+            // A hook that returns what it observed must not return the predecessor's marks.
+            (Verb::Claim { takeover: Some(Takeover::From(_)), .. }, ..) => true,
             (Verb::Read | Verb::Claim { .. }, before, after) => before.is_some() != after.is_some(),
             _ => false,
         };

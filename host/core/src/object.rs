@@ -11,7 +11,7 @@ use serde_json::{
 use crate::{
     fields::FieldSet,
     kind::{Address, Kind},
-    marks,
+    marks, metacontroller,
     selector::Labels,
 };
 
@@ -21,7 +21,7 @@ pub struct Object {
     pub meta: Meta,
     /// Without managedFields.
     json: Box<RawValue>,
-    /// The managedFields entries of rules. Other managers' are dropped, as they are most of an object's size.
+    /// The managedFields entries of rules and their predecessors. Other managers' are dropped, as they are most of an object's size.
     managers: Vec<Manager>,
 }
 
@@ -72,6 +72,13 @@ pub enum Part {
     Status,
 }
 
+impl Part {
+    /// As managedFields name it.
+    pub fn subresource(self) -> &'static str {
+        if self == Self::Status { "status" } else { "" }
+    }
+}
+
 type RawMap<'a> = BTreeMap<String, &'a RawValue>;
 
 impl Object {
@@ -88,7 +95,11 @@ impl Object {
 
         let entries = metadata.remove("managedFields").map_or("[]", RawValue::get);
         let mut managers: Vec<Manager> = serde_json::from_str(entries)?;
-        managers.retain(|entry| entry.manager.starts_with(marks::MANAGER_PREFIX));
+        managers.retain_mut(|entry| {
+            let is_rule = entry.manager.starts_with(marks::MANAGER_PREFIX);
+            entry.fields.take_if(|_| !is_rule);
+            is_rule || entry.manager == metacontroller::FIELD_MANAGER
+        });
         managers.shrink_to_fit();
 
         let text = |key| metadata.get(key).map(|raw| serde_json::from_str::<String>(raw.get())).transpose();
@@ -154,9 +165,13 @@ impl Object {
         self.managers.iter().any(|entry| entry.manager == manager)
     }
 
+    pub fn has_manager_of(&self, manager: &str, part: Part) -> bool {
+        self.managers.iter().any(|entry| entry.manager == manager && entry.subresource == part.subresource())
+    }
+
     /// The fields that `manager` applied and that nobody has changed since.
     pub fn applied_fields(&self, manager: &str, part: Part) -> FieldSet {
-        let subresource = if part == Part::Status { "status" } else { "" };
+        let subresource = part.subresource();
         self.managers
             .iter()
             .find(|entry| entry.manager == manager && entry.operation == "Apply" && entry.subresource == subresource)

@@ -22,7 +22,8 @@ pub struct Observed {
 /// What an object is to a parent.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Standing {
-    /// This rule wrote it for this parent, or for an earlier one of the same name that let it go.
+    /// This rule wrote it for this parent, or for an earlier one of the same name that let it go. Or the rule's
+    /// predecessor did.
     Ours,
     /// It names this parent, but without our field manager it may be someone's copy. It is claimed only if wanted.
     Unproven,
@@ -51,6 +52,11 @@ impl Observed {
             && self.standing(rule, object) == Standing::Ours
     }
 
+    /// Whether this is a child that the rule's predecessor made, and that has yet to be claimed.
+    pub fn is_inherited(&self, rule: &ResolvedRule, object: &Object) -> bool {
+        rule.predecessor().is_some() && !object.has_manager(&rule.field_manager()) && self.is_child(rule, object)
+    }
+
     pub fn standing(&self, rule: &ResolvedRule, object: &Object) -> Standing {
         let parent = &self.parent;
         let stranger = |why: String| Standing::Stranger(why);
@@ -72,6 +78,11 @@ impl Observed {
             None => false,
         };
         let managed = object.has_manager(&rule.field_manager());
+        let adopts = || {
+            let same_place = parent.address.namespace.is_none() || parent.address.namespace == object.address.namespace;
+            rule.child_rule(&object.address.kind).is_some_and(|child| child.adopt)
+                || same_place && rule.predecessor().is_some_and(|earlier| earlier.adopts(parent, object))
+        };
         match (own_link, &link) {
             // A parent on its way out takes on nothing that was not its own.
             (Some(link), _) if link.uid != parent.meta.uid && parent.is_terminating() => {
@@ -80,10 +91,9 @@ impl Observed {
             (Some(_), _) if managed => Standing::Ours,
             (Some(_), _) => Standing::Unproven,
             _ if controlled && managed => Standing::Ours,
+            _ if controlled && rule.predecessor().is_some_and(|earlier| earlier.made(parent, object)) => Standing::Ours,
             (None, Some(link)) => stranger(format!("it belongs to {} {}", link.kind, link.name)),
-            _ if rule.child_rule(&object.address.kind).is_some_and(|child| child.adopt) && !parent.is_terminating() => {
-                Standing::Adoptable
-            }
+            _ if adopts() && !parent.is_terminating() => Standing::Adoptable,
             _ => stranger("this rule did not make it; `adopt: true` would take it over".into()),
         }
     }

@@ -9,6 +9,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use crate::{
     call::HookName,
     json::{self, JsonMap},
+    kind::Kind,
     observed::Observed,
     resolved::{Mode, Reason, ResolvedRule},
     revision::History,
@@ -29,6 +30,10 @@ pub struct RequestDocument<'a> {
     /// Present while finalizing.
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<Reason>,
+    /// The kinds under `reads`, for an adapter whose protocol names them by their plurals. No module sees this.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(skip)]
+    readable: Vec<&'a Kind>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -80,8 +85,9 @@ fn request(rule: &ResolvedRule, observed: &Observed, parent: &RawValue, reason: 
         let key = child.address.key_from(observed.parent.address.namespace.as_deref());
         children.entry(child.address.kind.to_string()).or_default().insert(key, child.json());
     }
+    let readable = rule.reads.iter().filter(|_| rule.is_adapted()).filter_map(|read| read.kind.as_deref()).collect();
     let document =
-        RequestDocument { parent, children, config: &rule.spec.config, finalizing: reason.is_some(), reason };
+        RequestDocument { parent, children, config: &rule.spec.config, finalizing: reason.is_some(), reason, readable };
     Request {
         hook: if reason.is_some() { HookName::Finalize } else { HookName::Sync },
         document: serde_json::to_string(&document).expect("a request has only text keys"),

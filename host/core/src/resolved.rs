@@ -6,6 +6,7 @@ use crate::{
     kind::{Address, Kind},
     marks,
     object::Object,
+    predecessor::Predecessor,
     rule::{ChildRule, Deletion, KindRef, ReadRule, Rule},
     selector::Selector,
     status_schema::StatusSchema,
@@ -144,8 +145,23 @@ impl ResolvedRule {
         marks::finalizer(&self.name)
     }
 
+    /// The controller that this rule takes over from.
+    pub fn predecessor(&self) -> Option<&dyn Predecessor> {
+        self.spec.metacontroller.as_ref().map(|original| original as _)
+    }
+
+    /// Whether the hook's `patch` is a merge patch, and an OnDelete child is never written once it exists.
+    pub fn is_adapted(&self) -> bool {
+        self.spec.metacontroller.is_some()
+    }
+
+    /// Whether a finalizer is this rule's to remove.
+    pub fn answers_for(&self, finalizer: &str) -> bool {
+        finalizer == self.finalizer() || self.predecessor().is_some_and(|earlier| earlier.finalizer() == finalizer)
+    }
+
     pub fn mode(&self, parent: &Object) -> Mode {
-        let held = parent.has_finalizer(&self.finalizer());
+        let held = parent.meta.finalizers.iter().any(|finalizer| self.answers_for(finalizer));
         if parent.is_terminating() || !self.selects(parent) {
             let reason = if parent.is_terminating() { Reason::Deleted } else { Reason::Unselected };
             return if held { Mode::Finalize(reason) } else { Mode::Ignore };

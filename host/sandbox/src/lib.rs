@@ -21,11 +21,17 @@ use std::{
 use bytes::Bytes;
 use wasmcontroller_core::{
     call::{Hook, HookName},
+    metacontroller::{self, Original, Transport},
     rule::Limits,
 };
 
 pub use crate::error::{InstallError, LoadError, StartError};
-use crate::{code::Library, hook::Sandboxed, program::Program, scheduler::Scheduler};
+use crate::{
+    code::Library,
+    hook::Sandboxed,
+    program::{Form, Program},
+    scheduler::Scheduler,
+};
 
 /// A rule's module, and what the rule says about it.
 #[derive(Clone, Debug)]
@@ -36,6 +42,8 @@ pub struct Module {
     pub bytes: Bytes,
     /// The hooks of a WASI command, which cannot say. The default is `sync` alone.
     pub hooks: Option<Vec<HookName>>,
+    /// The controller whose protocol the module speaks, if it is one of Metacontroller's hooks.
+    pub metacontroller: Option<Original>,
     pub limits: Limits,
 }
 
@@ -63,8 +71,13 @@ impl Sandbox {
         let (sandbox, file_name) = (self.clone(), module.file_name.clone());
         let loading = self.scheduler.spawn(async move {
             let program = Program::load(&sandbox, &module).await?;
-            Sandboxed::new(sandbox.scheduler, program, &module).await
+            let transport = if matches!(program.form, Form::Script(_)) { Transport::Post } else { Transport::Document };
+            let hook: Arc<dyn Hook> = Arc::new(Sandboxed::new(sandbox.scheduler, program, &module).await?);
+            Ok(match module.metacontroller {
+                Some(original) => metacontroller::adapt(hook, original, transport),
+                None => hook,
+            })
         });
-        Ok(Arc::new(loading.await.map_err(|crash| LoadError::new(&file_name, crash))??))
+        loading.await.map_err(|crash| LoadError::new(&file_name, crash))?
     }
 }

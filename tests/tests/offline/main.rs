@@ -4,6 +4,7 @@ mod build;
 mod conformance;
 mod delivery;
 mod harness;
+mod metacontroller;
 mod new;
 mod rust_sdk;
 mod sandbox;

@@ -5,6 +5,7 @@ mod completions;
 mod dev;
 mod diff;
 mod engine;
+mod import;
 mod new;
 mod pack;
 mod push;
@@ -25,6 +26,8 @@ pub enum Command {
     Run(run::Args),
     /// Write a working controller: a rule, a CRD, a sample parent and a hook
     New(new::Args),
+    /// Write controller folders from Metacontroller's controllers
+    Import(import::Args),
     /// Compile a controller to one module that holds its rule and CRDs
     Build(build::Args),
     /// Print the children that a controller wants for some parents, with no cluster
@@ -61,6 +64,7 @@ impl Command {
             Self::Run(args) => run::run(args).await,
             Self::Release(args) => release::run(args).await,
             Self::New(args) => new::run(args).await,
+            Self::Import(args) => import::run(args).await,
             Self::Build(args) => build::run(args).await,
             Self::Render(args) => render::run(args).await,
             Self::Test(args) => test::run(args).await,

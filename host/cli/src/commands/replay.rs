@@ -45,8 +45,13 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         Some(candidate) => candidate.hook.clone(),
         None => {
             let (info, bytes) = (&recording.module, recording.read_module(&args.recording)?.into());
-            let module =
-                Module { file_name: info.file_name.clone(), bytes, hooks: info.hooks.clone(), limits: info.limits() };
+            let module = Module {
+                file_name: info.file_name.clone(),
+                bytes,
+                hooks: info.hooks.clone(),
+                metacontroller: info.metacontroller.clone(),
+                limits: info.limits(),
+            };
             Sandbox::new(&crate::cache_dir()?)?.load(module).await?
         }
     };

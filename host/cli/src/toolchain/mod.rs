@@ -62,6 +62,7 @@ async fn check(project: &Project, output: &Path, code: &[u8]) -> Result<()> {
         file_name: shown(output),
         bytes: code.to_vec().into(),
         hooks: project.rule.hooks.clone(),
+        metacontroller: project.rule.metacontroller.clone(),
         limits: project.rule.limits,
     };
     Sandbox::new(&crate::cache_dir()?)?.load(module).await?;

@@ -25,6 +25,7 @@ pub use worker::{Desk, Worker};
 use crate::{
     api::Api,
     cache::{Health, Listening, Origin, Store, Update, View, Watches},
+    inheritance::Inheritance,
     queue::Priority,
 };
 
@@ -37,6 +38,7 @@ pub struct Controller {
     /// With the parents' revisions, if the rule keeps any.
     children: Vec<Arc<Store>>,
     reads: Vec<Arc<Store>>,
+    inheritance: Inheritance,
     /// This revision ran before the host started, so its events are old news.
     resumed: bool,
     _listening: Vec<Listening>,
@@ -81,7 +83,18 @@ impl Controller {
         let listening =
             [listen(&parents, parent_changed), listen(&children, child_changed), listen(&reads, read_changed)];
         let _listening = listening.into_iter().flatten().collect();
-        Self { rule, hook, api: api.clone(), watches: watches.clone(), parents, children, reads, resumed, _listening }
+        Self {
+            rule,
+            hook,
+            api: api.clone(),
+            watches: watches.clone(),
+            parents,
+            children,
+            reads,
+            inheritance: Inheritance::default(),
+            resumed,
+            _listening,
+        }
     }
 
     pub fn runs(&self, rule: &ResolvedRule, hook: &Arc<dyn Hook>) -> bool {

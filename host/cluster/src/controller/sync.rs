@@ -42,12 +42,13 @@ impl Controller {
         let Some(parents) = store_for(&self.parents, &address.kind, address.namespace.as_deref()) else {
             return Ok(None);
         };
-        if parents.get(address).is_none_or(|cached| self.rule.mode(&cached) == Mode::Ignore) {
+        let Some(known) = parents.get(address).filter(|cached| self.rule.mode(cached) != Mode::Ignore) else {
             return Ok(None);
-        }
+        };
+        let inherited = self.inheritance.of(&self.api, &self.rule, &known.meta.uid).await?;
         // The parent comes last: whatever collected a child happened after the parent's deletion.
         let mut live = Vec::new();
-        for doubted in doubts.iter().filter(|doubted| *doubted != address).chain(doubts.get(address)) {
+        for doubted in doubts.union(&inherited).filter(|doubted| *doubted != address).chain(doubts.get(address)) {
             let pending = self.watches.before_request(&self.api, doubted);
             let object = self.api.get(doubted).await?;
             pending.replied(object.as_ref());
@@ -55,9 +56,15 @@ impl Controller {
         }
         let parent = parents.whole(address).await?.filter(|parent| self.rule.mode(parent) != Mode::Ignore);
         let cached = self.children.iter().flat_map(|store| store.children_of(&self.rule.name, address));
-        Ok(parent.map(|parent| {
-            Observed::new(parent, live.into_iter().filter(|object| object.address != *address).chain(cached))
-        }))
+        let Some(parent) = parent else { return Ok(None) };
+        let observed =
+            Observed::new(parent, live.into_iter().filter(|object| object.address != *address).chain(cached));
+        for child in &inherited {
+            if !observed.objects.get(child).is_some_and(|object| observed.is_inherited(&self.rule, object)) {
+                self.inheritance.forget(&known.meta.uid, child).await;
+            }
+        }
+        Ok(Some(observed))
     }
 
     async fn sync_observed(self: &Arc<Self>, desk: &Arc<Desk>, observed: Observed, priority: Priority) {

@@ -79,13 +79,18 @@ impl Preview {
         if rule.keeps_revisions() && rule.child_rule(&Kind::controller_revision()).is_none() {
             kinds.push((Kind::controller_revision(), false));
         }
-        let selector = format!("{}={}", marks::MANAGED_BY_LABEL, rule.name);
+        // A predecessor's children have no label yet.
+        let label = rule.predecessor().is_none().then(|| format!("{}={}", marks::MANAGED_BY_LABEL, rule.name));
+        let selector = label.unwrap_or_default();
+        let by_uid: HashMap<&str, &Address> = parents.iter().map(|it| (it.meta.uid.as_str(), &it.address)).collect();
         let mut families: HashMap<Address, Vec<Arc<Object>>> = HashMap::new();
         for (kind, anywhere) in kinds {
             for object in list(&api, &candidate, &kind, anywhere, &selector).await? {
-                let Some(link) = ParentLink::of(&object) else { continue };
-                let parent = Address::new(&rule.parent, link.namespace.as_deref(), &link.name);
-                if link.names(&parent) {
+                let linked = ParentLink::of(&object).and_then(|link| {
+                    Some(Address::new(&rule.parent, link.namespace.as_deref(), &link.name)).filter(|it| link.names(it))
+                });
+                let owner = || Some((*by_uid.get(rule.predecessor().and(object.controller())?.uid.as_str())?).clone());
+                if let Some(parent) = linked.or_else(owner) {
                     families.entry(parent).or_default().push(object);
                 }
             }

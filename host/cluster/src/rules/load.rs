@@ -151,10 +151,11 @@ async fn hooks(
     limits: Limits,
 ) -> Result<(Arc<dyn Hook>, Arc<dyn Hook>), LoadFailure> {
     let (file_name, bytes) = (bundle.module.file_name.clone(), bundle.module.bytes.clone());
+    let metacontroller = bundle.definition.rule.metacontroller.clone();
     let loaded = shared
         .settings
         .sandbox
-        .load(Module { file_name, bytes, hooks: bundle.definition.rule.hooks.clone(), limits })
+        .load(Module { file_name, bytes, hooks: bundle.definition.rule.hooks.clone(), metacontroller, limits })
         .await;
     let hook = loaded.map_err(|error| LoadFailure { message: error.to_string(), transient: error.is_transient() })?;
     Ok((shared.settings.wrap_hook.iter().fold(hook.clone(), |hook, wrap| wrap(bundle, limits, hook)), hook))

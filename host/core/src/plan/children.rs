@@ -116,7 +116,8 @@ fn falls_back_to_replacing(context: &Context<'_>, child: &Child) -> bool {
 fn need_of_stored(context: &Context<'_>, child: &Child, object: &Object) -> Need {
     let just_written =
         [Step::Create, Step::Update].into_iter().any(|step| context.observed.succeeded(&child.address, step));
-    if child.keep || just_written || ownership::is_orphan(context, object) {
+    let is_final = child.settings.update == Update::OnDelete && context.rule.is_adapted();
+    if child.keep || just_written || is_final || ownership::is_orphan(context, object) {
         return Need::Nothing;
     }
     if object.annotation(marks::HASH_ANNOTATION) != Some(&child.hash) {

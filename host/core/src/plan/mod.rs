@@ -8,6 +8,7 @@ mod children;
 mod conditions;
 mod deletes;
 mod health;
+mod inheritance;
 mod ownership;
 mod parent;
 mod rollout;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{Context, Need, Slot};
+use super::{Context, Need, Slot, inheritance};
 use crate::{
     action::{Action, Precondition, Verb},
     fields::Takeover,
@@ -123,22 +123,33 @@ pub(super) fn claims(context: &Context<'_>, slots: &[Slot<'_>]) -> Vec<Action> {
     let newcomers = slots.iter().filter_map(|slot| match &slot.need {
         Need::Claim(takeover) => {
             let object = context.observed.objects.get(&slot.child.address)?;
-            claim(context, object, slot.child.settings.deletion, Some(takeover))
+            claim(context, object, slot.child.settings.deletion, Some(takeover), Value::Null)
         }
         _ => None,
     });
-    let children =
-        context.observed.children(context.rule).filter(|child| !child.is_terminating() && !is_orphan(context, child));
-    let children = children.filter_map(|child| {
+    let children = context.observed.children(context.rule).filter_map(|child| {
         let stored = Settings::of(context.rule, child).deletion;
-        claim(context, child, if kept.contains(&child.address) { Deletion::Never } else { stored }, None)
+        let deletion = if kept.contains(&child.address) { Deletion::Never } else { stored };
+        // Even one that is terminating needs the label, or no watch would show it go.
+        if context.observed.is_inherited(context.rule, child) {
+            let (annotations, takeover) = inheritance::terms(context, slots, child)?;
+            return claim(context, child, deletion, Some(&takeover), json!({"metadata": {"annotations": annotations}}));
+        }
+        let is_live = !child.is_terminating() && !is_orphan(context, child);
+        is_live.then(|| claim(context, child, deletion, None, Value::Null))?
     });
-    newcomers.chain(children).collect()
+    newcomers.chain(children).chain(inheritance::claim_parent(context)).collect()
 }
 
-fn claim(context: &Context<'_>, object: &Object, deletion: Deletion, takeover: Option<&Takeover>) -> Option<Action> {
+/// Adds to `patch` the marks that are out of order.
+fn claim(
+    context: &Context<'_>,
+    object: &Object,
+    deletion: Deletion,
+    takeover: Option<&Takeover>,
+    mut patch: Value,
+) -> Option<Action> {
     let parent = context.parent();
-    let mut patch = Value::Null;
     if object.label(marks::MANAGED_BY_LABEL) != Some(&context.rule.name) {
         patch["metadata"]["labels"][marks::MANAGED_BY_LABEL] = json!(context.rule.name);
     }
@@ -167,6 +178,9 @@ fn claim(context: &Context<'_>, object: &Object, deletion: Deletion, takeover: O
     // Whatever hash an adopted object has, it is not of our making.
     if takeover == Some(&Takeover::Everything) {
         patch["metadata"]["annotations"][marks::HASH_ANNOTATION] = Value::Null;
+        if let Some(predecessor) = context.rule.predecessor() {
+            patch["metadata"]["annotations"][predecessor.record_annotation()] = Value::Null;
+        }
     }
     Precondition::of(object).add_to(&mut patch);
     context.once(&object.address, Verb::Claim { patch, takeover: takeover.cloned() })

@@ -13,26 +13,32 @@ use crate::{
 
 pub(super) fn add_finalizer(context: &Context<'_>, slots: &[Slot<'_>]) -> Vec<Action> {
     let (parent, finalizer) = (context.parent(), context.rule.finalizer());
-    if context.mode != Mode::Sync || parent.has_finalizer(&finalizer) {
+    let others = foreign_finalizers(context);
+    let is_held = parent.has_finalizer(&finalizer);
+    let has_predecessors = others.len() + usize::from(is_held) < parent.meta.finalizers.len();
+    if context.mode != Mode::Sync || is_held && !has_predecessors {
         return Vec::new();
     }
     let wanted = slots.iter().map(|slot| (&slot.child.address, slot.child.settings));
     let existing =
         context.observed.children(context.rule).map(|child| (&child.address, Settings::of(context.rule, child)));
     let mut children = wanted.chain(existing);
-    if !context.rule.finalizes
+    if !is_held
+        && !context.rule.finalizes
         && !children.any(|(child, settings)| ownership::is_host_deleted(&parent.address, child, settings.deletion))
     {
-        return Vec::new();
+        return if has_predecessors { release(context) } else { Vec::new() };
     }
-    let finalizers: Vec<&String> = parent.meta.finalizers.iter().chain([&finalizer]).collect();
+    let finalizers: Vec<&String> = others.into_iter().chain([&finalizer]).collect();
     edit(context, Step::AddFinalizer, json!({"finalizers": finalizers}))
 }
 
 pub(super) fn release(context: &Context<'_>) -> Vec<Action> {
-    let finalizer = context.rule.finalizer();
-    let others: Vec<&String> = context.parent().meta.finalizers.iter().filter(|held| **held != finalizer).collect();
-    edit(context, Step::Release, json!({"finalizers": others}))
+    edit(context, Step::Release, json!({"finalizers": foreign_finalizers(context)}))
+}
+
+fn foreign_finalizers<'a>(context: &'a Context<'_>) -> Vec<&'a String> {
+    context.parent().meta.finalizers.iter().filter(|held| !context.rule.answers_for(held)).collect()
 }
 
 /// Not an apply: that would bring back a deleted parent, and a later apply by our manager would undo it.
@@ -44,6 +50,9 @@ pub(super) fn edit(context: &Context<'_>, step: Step, metadata: Value) -> Vec<Ac
 
 pub(super) fn patch(context: &Context<'_>) -> Vec<Action> {
     let Some(wanted) = context.response().and_then(|response| response.patch.as_ref()) else { return Vec::new() };
+    if context.rule.is_adapted() {
+        return wanted.get("metadata").map_or_else(Vec::new, |metadata| edit(context, Step::Patch, metadata.clone()));
+    }
     let parent = context.parent();
     let stored = parent.value();
     let owned = parent.applied_fields(&context.rule.field_manager(), Part::Main).extract(&stored);

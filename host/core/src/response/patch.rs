@@ -12,7 +12,25 @@ use crate::{
     selector::Labels,
 };
 
-pub fn check(rule: &ResolvedRule, parent: &Object, mut patch: JsonMap) -> Result<JsonMap, String> {
+pub fn check(rule: &ResolvedRule, parent: &Object, patch: JsonMap) -> Result<JsonMap, String> {
+    if !rule.is_adapted() {
+        return check_fields(rule, parent, patch);
+    }
+    // A merge patch may remove only what it might set.
+    let mut as_set = Value::Object(patch.clone());
+    blank_nulls(&mut as_set);
+    check_fields(rule, parent, json::into_map(as_set)).map(|_| patch)
+}
+
+fn blank_nulls(value: &mut Value) {
+    match value {
+        Value::Null => *value = json!(""),
+        Value::Object(map) => map.values_mut().for_each(blank_nulls),
+        _ => {}
+    }
+}
+
+fn check_fields(rule: &ResolvedRule, parent: &Object, mut patch: JsonMap) -> Result<JsonMap, String> {
     json::drop_nulls(&mut patch);
     drop_empty_maps(&mut patch);
     let allowed: Vec<&str> = rule.spec.parent.patch.iter().map(String::as_str).collect();

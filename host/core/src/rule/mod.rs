@@ -12,6 +12,7 @@ pub use units::{ByteSize, Period};
 
 use crate::{
     call::HookName,
+    metacontroller::Original,
     selector::{AnnotationSelector, LabelSelector},
     yaml::{self, SourceError},
 };
@@ -52,6 +53,8 @@ pub struct Rule {
     pub service_account: Option<String>,
     #[serde(default)]
     pub delete_guard: DeleteGuard,
+    /// Written by `import`: the original controller, whose protocol the hook speaks.
+    pub metacontroller: Option<Original>,
 }
 
 /// The kind that the rule watches.

@@ -97,7 +97,9 @@ fn perform(state: &mut State, address: &Address, verb: &Verb) -> Written {
             state.delete(address)
         }
         Verb::Delete { .. } => state.delete(address),
-        Verb::Edit { patch, .. } | Verb::Claim { patch, takeover: None } => state.patch(address, patch, Part::Main),
+        Verb::Edit { patch, .. } | Verb::Claim { patch, takeover: None | Some(Takeover::OfParent(..)) } => {
+            state.patch(address, patch, Part::Main)
+        }
         Verb::Claim { patch, takeover: Some(takeover) } => {
             state.patch(address, patch, Part::Main)?;
             let mut entry = state.entry(address)?;
@@ -105,14 +107,14 @@ fn perform(state: &mut State, address: &Address, verb: &Verb) -> Written {
             let mut taken = json!({"metadata": {"labels": {marks::MANAGED_BY_LABEL: label}}});
             let fields = match takeover {
                 Takeover::Only(fields) => fields.extract(&entry.value),
-                Takeover::Everything => owned::content_of(&entry.value),
+                _ => owned::content_of(&entry.value),
             };
             json::merge(&mut taken, &fields.into());
             json::merge(
                 &mut taken,
                 &json!({"status": null, "metadata": {"finalizers": null, "ownerReferences": null}}),
             );
-            if *takeover == Takeover::Everything {
+            if !matches!(takeover, Takeover::Only(_)) {
                 entry.owned.remove(&Manager::User);
             }
             entry.owned.insert(Manager::Host, json::into_map(taken));

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use wasmcontroller_core::{
     call::{HookError, HookName, LogLine, LookupError, Outcome},
     digest, limits,
+    metacontroller::Original,
     rule::{ByteSize, Limits, Period},
     yaml::{self, SourceError},
 };
@@ -47,6 +48,9 @@ pub struct ModuleInfo {
     /// The rule's `hooks`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hooks: Option<Vec<HookName>>,
+    /// The rule's `metacontroller`, as it was written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub metacontroller: Option<Original>,
     memory_bytes: u64,
     timeout_micros: u64,
 }
@@ -124,7 +128,18 @@ fn digest_of(module: &[u8]) -> String {
 impl ModuleInfo {
     pub fn new(file_name: &str, bytes: &[u8], hooks: Option<Vec<HookName>>, limits: Limits) -> Self {
         let (memory_bytes, timeout_micros) = (limits.memory.0, limits.timeout.0.as_micros() as u64);
-        Self { file_name: file_name.to_owned(), digest: digest_of(bytes), hooks, memory_bytes, timeout_micros }
+        Self {
+            file_name: file_name.to_owned(),
+            digest: digest_of(bytes),
+            hooks,
+            metacontroller: None,
+            memory_bytes,
+            timeout_micros,
+        }
+    }
+
+    pub fn adapted(self, metacontroller: Option<Original>) -> Self {
+        Self { metacontroller, ..self }
     }
 
     pub fn limits(&self) -> Limits {

@@ -53,7 +53,9 @@ pub fn describe(rule: &ResolvedRule, report: &Report) -> String {
 
 fn detail(rule: &ResolvedRule, verb: &Verb) -> String {
     match (verb, verb.change().and_then(|change| Some((change.field.as_ref()?, change.drift)))) {
-        (Verb::Edit { .. }, _) => format!(" (finalizer {})", rule.finalizer()),
+        (Verb::Edit { step: Step::AddFinalizer | Step::Release, .. }, _) => {
+            format!(" (finalizer {})", rule.finalizer())
+        }
         (_, Some((field, true))) => format!(" ({field} has drifted)"),
         (_, Some((field, false))) => format!(" ({field})"),
         (_, None) => String::new(),

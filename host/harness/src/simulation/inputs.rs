@@ -22,7 +22,9 @@ pub async fn observe_all(rule: &ResolvedRule, objects: &dyn Objects) -> Result<B
     let mut all: BTreeMap<_, _> =
         parents.iter().map(|parent| (parent.address.clone(), Observed::new(parent.clone(), []))).collect();
 
-    let ours = Selector::parse(&format!("{}={}", marks::MANAGED_BY_LABEL, rule.name))?;
+    // A predecessor's children have no label yet.
+    let label = rule.predecessor().is_none().then(|| format!("{}={}", marks::MANAGED_BY_LABEL, rule.name));
+    let ours = Selector::parse(&label.unwrap_or_default())?;
     let revisions = rule.keeps_revisions().then(Kind::controller_revision);
     for kind in rule.child_kinds().map(|(kind, _)| kind.clone()).chain(revisions).collect::<Vec<_>>() {
         for object in objects.list(&everywhere(&kind, ours.clone())).await? {

@@ -26,6 +26,7 @@ pub struct Script {
     file: String,
     text: String,
     lines: LineMap,
+    is_webhook: bool,
 }
 
 impl Script {
@@ -33,7 +34,8 @@ impl Script {
         let Linked::Component(engine) = code.linked.clone() else {
             return Err(LoadError::new(&module.file_name, "its script engine is not a component"));
         };
-        Ok(Program { code, form: Form::Script(Self { engine, file: module.file_name.clone(), text, lines }) })
+        let (file, is_webhook) = (module.file_name.clone(), module.metacontroller.is_some());
+        Ok(Program { code, form: Form::Script(Self { engine, file, text, lines, is_webhook }) })
     }
 
     pub async fn run(&self, job: Job, setup: &Setup, lookups: Lookups) -> Result<Reply> {
@@ -41,7 +43,7 @@ impl Script {
             Job::ListHooks => (None, String::new()),
             Job::Call { hook, request } => (Some(hook), request),
         };
-        let options = json!({"file": self.file, "hook": hook}).to_string();
+        let options = json!({"file": self.file, "hook": hook, "webhook": self.is_webhook}).to_string();
 
         let mut store = setup.component_store(self.engine.engine(), lookups);
         let instance = self.engine.instantiate_async(&mut store).await?;

@@ -55,6 +55,7 @@ impl Form {
             file_name: file_name.to_string(),
             bytes: bytes.clone().into(),
             hooks: (self == Self::GoCommand).then(|| vec![HookName::Sync, HookName::Finalize]),
+            metacontroller: None,
             limits: Limits { memory, timeout: timeout.parse().unwrap() },
         };
         RUNTIME.block_on(SANDBOX.load(module)).unwrap_or_else(|error| panic!("{self:?}: {error}"))

@@ -27,6 +27,7 @@ fn module(file_name: &str, bytes: impl AsRef<[u8]>) -> Module {
         file_name: file_name.into(),
         bytes: bytes.as_ref().to_vec().into(),
         hooks: None,
+        metacontroller: None,
         limits: Limits::default(),
     }
 }

@@ -24,6 +24,7 @@ macro_rules! sources {
 const PYTHON: &[(&str, &str)] = sources![
     "engine.py" from "guests/python-engine",
     "modules.txt" from "guests/python-engine",
+    "webhook.py" from "guests/python-engine",
     "wasmcontroller/__init__.py" from "guests/python",
     "wasmcontroller/_component.py" from "guests/python",
     "wasmcontroller/_context.py" from "guests/python",

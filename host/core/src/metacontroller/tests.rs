@@ -1,0 +1,55 @@
+use serde_json::{Value, json};
+
+use super::{Original, response::translate};
+
+fn original(kind: &str, sync: Value) -> Original {
+    Original::try_from(json!({"kind": kind, "metadata": {"name": "c"}, "spec": {"hooks": {"sync": sync}}})).unwrap()
+}
+
+fn translated(kind: &str, version: &str, reply: Value) -> Result<Value, String> {
+    let original = original(kind, json!({"version": version}));
+    let parent =
+        json!({"apiVersion": "example.com/v1", "metadata": {"namespace": "n", "labels": {"a": "1", "b": "2"}}});
+    let response = translate(&original, original.hooks.sync.as_ref().unwrap(), &parent, &reply.to_string())?;
+    Ok(serde_json::from_str(&response).unwrap())
+}
+
+#[test]
+fn the_path_is_what_follows_the_host() {
+    for (webhook, path) in [
+        (json!({"url": "http://a.b:80/x/y?z=1#part"}), "/x/y?z=1"),
+        (json!({"url": "http://a.b"}), "/"),
+        (json!({"service": {"name": "a"}, "path": "sync"}), "/sync"),
+    ] {
+        assert_eq!(original("CompositeController", json!({"webhook": webhook})).hooks.sync.unwrap().path(), path);
+    }
+}
+
+#[test]
+fn missing_children_mean_none_and_only_a_composite_loses_its_status() {
+    for (kind, status) in [("CompositeController", json!({})), ("DecoratorController", Value::Null)] {
+        let response = translated(kind, "v1", json!({"children": null, "resyncAfterSeconds": -1})).unwrap();
+        assert_eq!(response, json!({"children": [], "status": status, "resyncAfterSeconds": null, "finalized": null}));
+    }
+}
+
+#[test]
+fn only_v2_refuses_unknown_keys() {
+    assert!(translated("CompositeController", "v1", json!({"childern": []})).is_ok());
+    let error = translated("CompositeController", "v2", json!({"childern": []})).unwrap_err();
+    assert!(error.ends_with("did you mean `children`?"), "{error}");
+}
+
+#[test]
+fn of_two_children_with_one_name_the_later_counts() {
+    let later = json!({"kind": "Pod", "metadata": {"name": "a", "namespace": "n"}});
+    let reply = json!({"children": [{"kind": "Pod", "metadata": {"name": "a"}}, null, later]});
+    assert_eq!(translated("CompositeController", "v1", reply).unwrap()["children"], json!([later]));
+}
+
+#[test]
+fn a_decorator_patches_only_what_differs() {
+    let reply = json!({"labels": {"a": "1", "b": null, "c": null, "d": "4"}, "annotations": {}});
+    let response = translated("DecoratorController", "v2", reply).unwrap();
+    assert_eq!(response["patch"], json!({"metadata": {"labels": {"b": null, "d": "4"}}}));
+}

@@ -1,0 +1,15 @@
+//! `import`, and the habits of Metacontroller's hooks, with no cluster.
+
+mod habits;
+mod import;
+
+const COMPOSITE: &str = "\
+apiVersion: metacontroller.k8s.io/v1alpha1
+kind: CompositeController
+metadata: {name: pets}
+spec:
+  parentResource: {apiVersion: example.com/v1, resource: pets}
+  childResources: [{apiVersion: v1, resource: configmaps}]
+  hooks:
+    sync: {webhook: {url: 'http://pets.invalid:8080/sync'}}
+";
