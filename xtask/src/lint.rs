@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::{
-    guests,
+    deploy, guests,
     shell::{Run, Step, cargo, run_steps},
 };
 
@@ -16,6 +16,7 @@ const STEPS: &[Step] = &[
     ("mypy", guests::mypy),
     ("oxlint", guests::oxlint),
     ("tsc", guests::tsc),
+    ("helm", deploy::lint_chart),
 ];
 
 pub fn run() -> Result<()> {

@@ -1,7 +1,10 @@
 //! `cargo xtask`: the project's chores. Each installs the pinned tools that it lacks.
 
 mod demo;
+mod deploy;
+mod dist;
 mod guests;
+mod installs;
 mod lint;
 mod shell;
 mod test;
@@ -19,6 +22,14 @@ enum Task {
         #[arg(long)]
         keep: bool,
     },
+    /// Build the release archive and its checksum, in target/dist
+    Dist {
+        /// Also install it, and by `cargo install --git`, and run a controller with each
+        #[arg(long)]
+        check: bool,
+    },
+    /// Write deploy/wasmcontroller.yaml again from the chart
+    Manifest,
     /// Check formatting, lints and types
     Lint,
     /// Run every test, the end-to-end ones included
@@ -31,6 +42,9 @@ enum Task {
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo { keep } => demo::run(keep),
+        Task::Dist { check: true } => installs::check(),
+        Task::Dist { check: false } => dist::build().map(|archive| println!("{}", archive.display())),
+        Task::Manifest => deploy::write_manifest(),
         Task::Lint => lint::run(),
         Task::Test { filter } => test::run(filter.as_deref()),
     };

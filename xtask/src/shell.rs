@@ -4,7 +4,7 @@ use std::{
     env,
     ffi::OsStr,
     path::{Path, PathBuf},
-    process::Command,
+    process::{Command, Stdio},
     time::Instant,
 };
 
@@ -57,15 +57,26 @@ pub fn cargo() -> Command {
 pub trait Run {
     /// Runs to the end. A program that is missing or fails is an error.
     fn run(&mut self) -> Result<()>;
+
+    /// The same, and returns its stdout.
+    fn read(&mut self) -> Result<String>;
 }
 
 impl Run for Command {
     fn run(&mut self) -> Result<()> {
-        let words: Vec<_> =
-            [self.get_program()].into_iter().chain(self.get_args()).map(OsStr::to_string_lossy).collect();
-        let line = words.join(" ");
-        let status = self.status().with_context(|| format!("cannot run `{line}`"))?;
-        ensure!(status.success(), "`{line}` failed ({status})");
+        let status = self.status().with_context(|| format!("cannot run `{}`", line(self)))?;
+        ensure!(status.success(), "`{}` failed ({status})", line(self));
         Ok(())
     }
+
+    fn read(&mut self) -> Result<String> {
+        let output = self.stderr(Stdio::inherit()).output().with_context(|| format!("cannot run `{}`", line(self)))?;
+        ensure!(output.status.success(), "`{}` failed ({})", line(self), output.status);
+        Ok(String::from_utf8(output.stdout)?)
+    }
+}
+
+fn line(command: &Command) -> String {
+    let words = [command.get_program()].into_iter().chain(command.get_args());
+    words.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" ")
 }

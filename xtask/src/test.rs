@@ -9,7 +9,7 @@ use wasmcontroller_control_plane::{
 };
 
 use crate::{
-    demo, guests,
+    demo, deploy, guests, installs,
     shell::{Run, Step, cargo, run_steps},
 };
 
@@ -19,12 +19,15 @@ const STEPS: &[Step] = &[
     ("Rust guests", guests::test_rust),
     ("Go guests", guests::test_go),
     ("Python guests", guests::test_python),
+    ("plain manifest", deploy::check_manifest),
+    ("installing", installs::check),
 ];
 
 pub fn run(filter: Option<&str>) -> Result<()> {
     // Tests would install these themselves, but silently, and inside their deadlines.
     let cache = cache_dir()?;
     tools::kubernetes(&cache, "kube-apiserver")?;
+    tools::HELM.program(&cache, "helm")?;
     tools::ORAS.program(&cache, "oras")?;
     GuestRust::find(&cache)?;
     packages::PYTHON.program(&cache, "componentize-py")?;

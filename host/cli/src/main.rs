@@ -6,6 +6,7 @@ mod controller;
 mod dev;
 mod difference;
 mod logging;
+mod rbac;
 mod scaffold;
 mod terminal;
 mod test_cluster;

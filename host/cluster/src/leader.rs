@@ -53,6 +53,10 @@ impl Term {
     }
 }
 
+pub fn lease_address(namespace: &str) -> Address {
+    Address::new(&Kind::new("coordination.k8s.io/v1", "Lease", "leases", true), Some(namespace), LEASE_NAME)
+}
+
 pub struct Election {
     api: Api,
     address: Address,
@@ -69,17 +73,10 @@ enum Attempt {
 
 impl Election {
     pub fn new(api: &Api, namespace: &str) -> Self {
-        let kind = Kind::new("coordination.k8s.io/v1", "Lease", "leases", true);
         // A restarted container has its predecessor's name, and must not be taken for it.
         let pod = std::env::var("HOSTNAME").unwrap_or_else(|_| "wasmcontroller".into());
         let identity = format!("{pod}_{:016x}", rand::random::<u64>());
-        Self {
-            api: api.clone(),
-            address: Address::new(&kind, Some(namespace), LEASE_NAME),
-            identity,
-            seen: None,
-            last_error: None,
-        }
+        Self { api: api.clone(), address: lease_address(namespace), identity, seen: None, last_error: None }
     }
 
     pub async fn win(&mut self) -> Arc<Term> {

@@ -16,6 +16,7 @@ pub mod preview;
 mod queue;
 mod release;
 mod rules;
+mod uninstall;
 mod user;
 mod writer;
 
@@ -27,5 +28,6 @@ pub use host::{Accounts, HookWrapper, Operations, Settings, run};
 pub use listing::{ListedRule, list_rules};
 pub use live::observe;
 pub use release::{Released, release};
+pub use uninstall::release_all;
 pub use user::User;
 pub use writer::ClusterWriter;

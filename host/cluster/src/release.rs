@@ -24,7 +24,9 @@ pub struct Released {
 }
 
 /// Releases the rule's parents, then its ConfigMap. No child is deleted.
-pub async fn release(api: &Api, namespace: &str, rule: &str) -> Result<Released, ApiError> {
+///
+/// Where `api` lacks the rights, it acts as the rule's account, or else as `host_account`.
+pub async fn release(api: &Api, namespace: &str, rule: &str, host_account: Option<&str>) -> Result<Released, ApiError> {
     let mut released = Released::default();
     let board = Board::new(api, namespace, rule);
     let reach = board.read().await?.and_then(|status| status.reach);
@@ -32,13 +34,13 @@ pub async fn release(api: &Api, namespace: &str, rule: &str) -> Result<Released,
         Some(reach) => reach.scopes(&reach.parent).into_iter().map(|scope| (reach.parent.clone(), scope)).collect(),
         None => every_kind(api, &mut released.failures).await?.into_iter().map(|kind| (kind, None)).collect(),
     };
+    let account = reach.as_ref().and_then(|reach| reach.account.as_deref()).or(host_account);
     for (kind, scope) in places {
-        let outcome = match (release_in(api, rule, &kind, scope, |_| true).await, &reach) {
-            // The host's own account may have no rights but to act as the rule's.
-            (Err(error), Some(reach)) if error.code() == Some(403) && reach.account.is_some() => {
-                release_in(&reach.api(api, namespace)?, rule, &kind, scope, |_| true).await
+        let outcome = match release_in(api, rule, &kind, scope, |_| true).await {
+            Err(error) if error.code() == Some(403) && account.is_some() => {
+                release_in(&api.acting_as(namespace, account)?, rule, &kind, scope, |_| true).await
             }
-            (outcome, _) => outcome,
+            outcome => outcome,
         };
         match outcome {
             Ok(parents) => released.objects.extend(parents),

@@ -11,6 +11,7 @@ use crate::{Error, install, path_variable};
 
 pub const KUBERNETES: Tool =
     Tool::new("kubernetes-1.34.3", &["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd=3.4.16"]);
+pub const HELM: Tool = Tool::new("helm-4.2.0", &["kubernetes-helm=4.2.0"]);
 pub const ORAS: Tool = Tool::new("oras-1.2.3", &["oras=1.2.3"]);
 pub const RUST: Tool = Tool::new("rust-1.96.0", &["rust=1.96.0", "rust-std-wasm32-unknown-unknown=1.96.0"]);
 

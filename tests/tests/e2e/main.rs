@@ -7,6 +7,7 @@ mod examples;
 mod faults;
 mod harness;
 mod host;
+mod install;
 mod metacontroller;
 mod preview;
 mod readme;

@@ -9,6 +9,7 @@ mod import;
 mod new;
 mod pack;
 mod push;
+mod rbac;
 mod release;
 mod render;
 mod replay;
@@ -42,6 +43,8 @@ pub enum Command {
     Diff(diff::Args),
     /// Print the ConfigMap that delivers a controller
     Pack(pack::Args),
+    /// Print the least RBAC that a controller needs
+    Rbac(rbac::Args),
     /// Publish a module to an OCI registry
     Push(push::Args),
     /// Install the engine that runs Python scripts
@@ -74,6 +77,7 @@ impl Command {
             Self::Diff(args) => diff::run(args).await,
             Self::Status(args) => status::run(args).await,
             Self::Pack(args) => pack::run(args).await,
+            Self::Rbac(args) => rbac::run(args).await,
             Self::Push(args) => push::run(args).await,
             Self::Engine(args) => engine::run(args).await,
         }

@@ -9,15 +9,25 @@ use crate::connection::{ConnectionArgs, dns_label};
 #[derive(clap::Args)]
 pub struct Args {
     /// The rule's name
-    #[arg(value_parser = dns_label)]
-    rule: String,
+    #[arg(value_parser = dns_label, required_unless_present = "all")]
+    rule: Option<String>,
+    /// Release every rule in the host's namespace, once no host holds the Lease
+    #[arg(long, conflicts_with = "rule")]
+    all: bool,
+    /// Where you lack the rights, impersonate this account of the host for a rule that has no `serviceAccount`
+    #[arg(long, value_name = "NAME", value_parser = dns_label)]
+    host_account: Option<String>,
     #[command(flatten)]
     connection: ConnectionArgs,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (api, namespace) = args.connection.connect().await?;
-    let released = wasmcontroller_cluster::release(&api, &namespace, &args.rule).await?;
+    let host_account = args.host_account.as_deref();
+    let released = match &args.rule {
+        Some(rule) => wasmcontroller_cluster::release(&api, &namespace, rule, host_account).await?,
+        None => wasmcontroller_cluster::release_all(&api, &namespace, host_account).await?,
+    };
     for object in &released.objects {
         println!("released {}", one_line(&object.to_string()));
     }
@@ -25,7 +35,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         eprintln!("error: could not release {}", one_line(failure));
     }
     if released.objects.is_empty() && released.failures.is_empty() {
-        eprintln!("nothing has a finalizer of the rule {}", args.rule);
+        let whose = args.rule.map_or(format!("a rule in {namespace}"), |rule| format!("the rule {rule}"));
+        eprintln!("nothing has a finalizer of {whose}");
     }
     Ok(if released.failures.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -13,7 +13,7 @@ use wasmcontroller_core::{
     json,
     kind::{Kind, group_of},
     resolved::{ResolveError, ResolvedRule, Surroundings},
-    rule::KindRef,
+    rule::{KindRef, Rule},
     status_schema::StatusSchema,
 };
 
@@ -30,9 +30,14 @@ pub struct Catalog {
 impl Catalog {
     /// The controller's own CRDs win over those among `objects`, as the host would apply them.
     pub fn new<'a>(controller: &'a Controller, objects: impl Iterator<Item = &'a Value> + Clone) -> Self {
+        Self::of_rule(&controller.rule, &controller.crds, objects)
+    }
+
+    /// The same, for a rule whose module has not been loaded.
+    pub fn of_rule<'a>(rule: &'a Rule, crds: &'a [Value], objects: impl Iterator<Item = &'a Value> + Clone) -> Self {
         let mut catalog = Self { crds: Vec::new(), custom: Vec::new(), guessed: Vec::new() };
         let given = objects.clone().filter(|object| object["kind"] == Kind::crd().kind.as_str());
-        controller.crds.iter().chain(given).for_each(|crd| catalog.define(crd));
+        crds.iter().chain(given).for_each(|crd| catalog.define(crd));
 
         let used = objects.map(|object| KindRef {
             api_version: text(&object["apiVersion"]),
@@ -40,7 +45,7 @@ impl Catalog {
             resource: None,
         });
         // A kind is spelt better by an object than by a guess from its plural.
-        let (by_kind, by_plural): (Vec<_>, Vec<_>) = controller.rule.kind_refs().partition(|name| name.kind.is_some());
+        let (by_kind, by_plural): (Vec<_>, Vec<_>) = rule.kind_refs().partition(|name| name.kind.is_some());
         for name in by_kind.into_iter().chain(used).chain(by_plural) {
             if catalog.find(name).is_none() {
                 catalog.guessed.push(guess(name));
@@ -91,7 +96,12 @@ impl Catalog {
         self.custom.iter().find(|(custom, _)| **custom == *kind).map(|(_, schema)| schema)
     }
 
-    pub(crate) fn has_status(&self, kind: &Kind) -> bool {
+    /// The kinds whose plural and scope are only guesses.
+    pub fn guessed(&self) -> &[Arc<Kind>] {
+        &self.guessed
+    }
+
+    pub fn has_status(&self, kind: &Kind) -> bool {
         let built_in = || BUILT_IN.iter().find(|(known, _)| known.group_kind() == kind.group_kind());
         self.schema(kind).map_or_else(|| built_in().is_none_or(|(_, status)| *status), |schema| schema.has_status)
     }

@@ -2,7 +2,7 @@
 
 mod build;
 
-use std::{fs, path::PathBuf};
+use std::{env, fs, path::PathBuf};
 
 use tokio::task;
 use wasmtime::error::Context;
@@ -40,7 +40,7 @@ pub async fn load(sandbox: &Sandbox, module: &Module) -> Result<Program, LoadErr
         let cause = if engine_path(sandbox).exists() {
             format!("the Python engine does not load, so {INSTALL} again: {error:#}")
         } else {
-            format!("the Python engine is not installed in {}: {INSTALL}", sandbox.cache_dir.display())
+            format!("the Python engine is not installed in {}: {INSTALL}", engine_dir(sandbox).display())
         };
         LoadError::new(&module.file_name, cause).transient()
     };
@@ -48,7 +48,13 @@ pub async fn load(sandbox: &Sandbox, module: &Module) -> Result<Program, LoadErr
 }
 
 fn engine_path(sandbox: &Sandbox) -> PathBuf {
-    sandbox.cache_dir.join(format!("engines/python-{}.wasm", *build::FINGERPRINT))
+    engine_dir(sandbox).join(format!("python-{}.wasm", *build::FINGERPRINT))
+}
+
+/// An image keeps the engine outside the cache, which a volume hides.
+fn engine_dir(sandbox: &Sandbox) -> PathBuf {
+    let chosen = env::var_os("WASMCONTROLLER_ENGINE_DIR").filter(|dir| !dir.is_empty());
+    chosen.map_or_else(|| sandbox.cache_dir.join("engines"), PathBuf::from)
 }
 
 async fn engine(sandbox: &Sandbox) -> wasmtime::Result<Code> {

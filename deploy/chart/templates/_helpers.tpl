@@ -1,0 +1,63 @@
+{{/* Names are fixed: a namespace has one Lease and one set of rules, so it has room for one release. */}}
+
+{{- define "wasmcontroller.labels" -}}
+app.kubernetes.io/name: wasmcontroller
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{- define "wasmcontroller.metadata" -}}
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "wasmcontroller.labels" . | nindent 2 }}
+{{- end }}
+
+{{/* What the host's Pod and the uninstall Job's have in common. */}}
+{{- define "wasmcontroller.pod" -}}
+securityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+enableServiceLinks: false
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- range $key := list "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+{{- with get $.Values $key }}
+{{ toYaml (dict $key .) }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "wasmcontroller.container" -}}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+resources:
+  {{- toYaml .Values.resources | nindent 2 }}
+{{- end }}
+
+{{- define "wasmcontroller.binding" -}}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ .kind }}
+  name: {{ quote .role }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ .account }}
+    namespace: {{ quote .namespace }}
+{{- end }}
+
+{{- define "wasmcontroller.uninstallHook" -}}
+name: wasmcontroller-uninstall
+{{ include "wasmcontroller.metadata" . }}
+annotations:
+  helm.sh/hook: post-delete
+  helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+{{- end }}

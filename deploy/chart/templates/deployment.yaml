@@ -1,0 +1,72 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: wasmcontroller
+  {{- include "wasmcontroller.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: wasmcontroller
+      app.kubernetes.io/component: host
+  template:
+    metadata:
+      labels:
+        {{- include "wasmcontroller.labels" . | nindent 8 }}
+        app.kubernetes.io/component: host
+        {{- with .Values.podLabels }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: wasmcontroller
+      {{- include "wasmcontroller.pod" . | nindent 6 }}
+      containers:
+        - name: host
+          {{- include "wasmcontroller.container" . | nindent 10 }}
+          args:
+            - run
+            - --namespace={{ .Release.Namespace }}
+            - --listen=0.0.0.0:{{ .Values.port }}
+            # Even one replica overlaps with the next during a rollout.
+            - --leader-elect
+            - --log-format={{ .Values.logFormat }}
+            {{- if .Values.requireServiceAccount }}
+            - --require-service-account
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            - name: WASMCONTROLLER_CACHE_DIR
+              value: /var/cache/wasmcontroller
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          ports:
+            - name: http
+              containerPort: {{ .Values.port }}
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            timeoutSeconds: 5
+            periodSeconds: 5
+          volumeMounts:
+            - name: cache
+              mountPath: /var/cache/wasmcontroller
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+      volumes:
+        # The host makes a private folder in it for compiled code, and would refuse files that an fsGroup could write.
+        - name: cache
+          emptyDir: {}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}

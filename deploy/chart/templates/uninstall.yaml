@@ -1,0 +1,60 @@
+{{- /*
+Removes the finalizers that the host leaves. It runs after the deletion, since a host that still ran would put them
+back. The host's account has gone by then, but bindings name an account whether it exists or not, so impersonating it
+still reaches the parents.
+*/ -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "wasmcontroller.uninstallHook" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "wasmcontroller.uninstallHook" . | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, patch, delete]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [impersonate]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [wasmcontroller]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "wasmcontroller.uninstallHook" . | nindent 2 }}
+{{ include "wasmcontroller.binding" (dict "kind" "Role" "role" "wasmcontroller-uninstall" "account" "wasmcontroller-uninstall" "namespace" .Release.Namespace) }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  {{- include "wasmcontroller.uninstallHook" . | nindent 2 }}
+    helm.sh/hook-weight: "1"
+spec:
+  backoffLimit: 2
+  activeDeadlineSeconds: 280
+  template:
+    metadata:
+      labels:
+        {{- include "wasmcontroller.labels" . | nindent 8 }}
+        app.kubernetes.io/component: uninstall
+        {{- with .Values.podLabels }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+    spec:
+      serviceAccountName: wasmcontroller-uninstall
+      restartPolicy: Never
+      {{- include "wasmcontroller.pod" . | nindent 6 }}
+      containers:
+        - name: release
+          {{- include "wasmcontroller.container" . | nindent 10 }}
+          args:
+            - release
+            - --all
+            - --namespace={{ .Release.Namespace }}
+            - --host-account=wasmcontroller

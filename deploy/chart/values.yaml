@@ -1,0 +1,36 @@
+image:
+  # No image is published. Build deploy/Dockerfile, and either load it onto the nodes under this name or push it to
+  # a registry of yours.
+  repository: localhost/wasmcontroller
+  # Defaults to the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets.
+  pullSecrets: []
+
+# One leads, and the others stand by.
+replicas: 1
+# Refuses a rule that has no `serviceAccount`.
+requireServiceAccount: false
+# Read-only and cluster-wide. Without it the host needs only a Role, and polls for its rules' kinds.
+watchCRDs: true
+# text or json.
+logFormat: text
+# Serves /healthz, /readyz and /metrics.
+port: 8080
+# Further flags for `wasmcontroller run`, such as --allow-registry=registry.example.com/team.
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+resources:
+  requests:
+    cpu: 100m
+    memory: 256Mi
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""

@@ -1,0 +1,198 @@
+use std::{
+    fs::File,
+    io::{Read, Write},
+    net::TcpStream,
+    thread,
+};
+
+use wasmcontroller_control_plane::{cache_dir, tools};
+
+use super::*;
+use crate::host::complete;
+
+const HOST: &str = "wasmcontroller";
+
+fn helm(test: &Test, args: &[&str]) -> Command {
+    let mut helm = Command::new(tools::HELM.program(&cache_dir().unwrap(), "helm").unwrap());
+    helm.env_clear().env("HOME", test.dir()).current_dir(repository());
+    helm.args(args).args(["--namespace", &test.host_namespace, "--kubeconfig"]).arg(test.control_plane().kubeconfig());
+    helm
+}
+
+fn install(test: &Test, values: &[&str]) -> Value {
+    test.apply(
+        NAMESPACE.object(&test.host_namespace, "metadata: {labels: {pod-security.kubernetes.io/enforce: restricted}}"),
+    );
+    succeed(helm(test, &["install", HOST, "deploy/chart"]).args(values));
+    test.get(DEPLOYMENT.named(HOST).in_namespace(&test.host_namespace))
+}
+
+/// The kubeconfig and the arguments of a Deployment's or a Job's Pod, which must pass the `restricted` level.
+fn admit(test: &Test, workload: &Value) -> (PathBuf, Vec<String>) {
+    let spec = &workload["spec"]["template"]["spec"];
+    let create = |spec: &Value| {
+        let path = format!("/api/v1/namespaces/{}/pods?dryRun=All", test.host_namespace);
+        test.write("POST", &path, "application/json", POD.object("trial", json!({"spec": spec})))
+    };
+    let mut lax = spec.clone();
+    lax["securityContext"] = json!({});
+    test.eventually(
+        "Pod Security to refuse",
+        || create(&lax).body.to_string(),
+        |reply| reply.contains("restricted:latest"),
+    );
+    create(spec).ok();
+
+    let container = &spec["containers"][0];
+    assert_eq!(container["securityContext"]["readOnlyRootFilesystem"], true);
+    let args = serde_json::from_value(container["args"].clone()).unwrap();
+    (kubeconfig_of(test, spec["serviceAccountName"].as_str().unwrap()), args)
+}
+
+fn start(test: &Test, deployment: &Value) -> Host {
+    let (kubeconfig, args) = admit(test, deployment);
+    let port = &deployment["spec"]["template"]["spec"]["containers"][0]["ports"][0]["containerPort"];
+    // The builder gives the first two itself.
+    assert_eq!(
+        args[..3],
+        ["run".to_owned(), format!("--namespace={}", test.host_namespace), format!("--listen=0.0.0.0:{port}")]
+    );
+    test.host().kubeconfig(&kubeconfig).controllers(None).args(["--listen=127.0.0.1:0"]).args(&args[3..]).start()
+}
+
+fn probe(host: &Host, path: &str) -> String {
+    let line = host.wait_for_log("listening");
+    let port: String = line.split_once("127.0.0.1:").unwrap().1.chars().take_while(char::is_ascii_digit).collect();
+    let (mut stream, mut reply) = (TcpStream::connect(format!("127.0.0.1:{port}")).unwrap(), String::new());
+    stream
+        .write_all(format!("GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n").as_bytes())
+        .unwrap();
+    stream.read_to_string(&mut reply).unwrap();
+    reply
+}
+
+fn finalizers(object: &Value) -> usize {
+    object["metadata"]["finalizers"].as_array().map_or(0, Vec::len)
+}
+
+#[test]
+fn the_chart_runs_controllers_and_uninstalling_releases_their_parents() {
+    let test = Test::start();
+    let deployment = install(&test, &[]);
+    let host = start(&test, &deployment);
+    for kind in ["livenessProbe", "readinessProbe"] {
+        let path = deployment["spec"]["template"]["spec"]["containers"][0][kind]["httpGet"]["path"].as_str().unwrap();
+        test.eventually(kind, || probe(&host, path), |reply| reply.starts_with("HTTP/1.1 200"));
+    }
+    for (request, namespace) in [
+        ("get /secrets", "$HOST_NAMESPACE"),
+        ("create /pods", "$HOST_NAMESPACE"),
+        ("update coordination.k8s.io/leases another", "$HOST_NAMESPACE"),
+        ("list /configmaps", "$NAMESPACE"),
+        ("impersonate /serviceaccounts", "$NAMESPACE"),
+        ("impersonate /groups", ""),
+        ("patch apiextensions.k8s.io/customresourcedefinitions", ""),
+    ] {
+        assert!(!may(&test, HOST, request, namespace), "{request} in {namespace}");
+    }
+
+    let rules = [test.rule(), test.rule_named("$RULE-own")];
+    grant_and_put(&test, &rules[0], finalizing("config: {suffix: a}"));
+    grant_and_put(&test, &rules[1], finalizing("config: {suffix: b}\nserviceAccount: own"));
+    let broken = test.rule_named("$RULE-broken");
+    broken.put([("rule.yaml", "parnt: {}")]);
+    broken.wait_for("Failed");
+    let parent = test.apply(WIDGET.object("w", ""));
+    let children = ["w-a", "w-b"].map(|name| test.wait_for(CONFIG_MAP.named(name)));
+    assert_eq!(finalizers(&test.get(&parent)), 2);
+    for rule in &rules {
+        rule.wait_for("Running");
+        assert_eq!(finalizers(&test.get(rule.config_map())), 1);
+    }
+
+    // The host runs on, like a Pod that is slow to stop, and has lost the right to give up its Lease.
+    let mut uninstall = helm(&test, &["uninstall", HOST]);
+    let uninstall = thread::spawn(move || succeed(&mut uninstall));
+    let job = test.wait_for(JOB.named("wasmcontroller-uninstall").in_namespace(&test.host_namespace));
+    let (kubeconfig, args) = admit(&test, &job);
+    Offline::new().env("KUBECONFIG", kubeconfig).run(args).succeeds();
+    complete(&test, &job);
+    uninstall.join().unwrap();
+
+    assert_eq!(finalizers(&test.get(&parent)), 0);
+    for rule in rules.iter().chain([&broken]) {
+        assert_eq!((finalizers(&test.get(rule.config_map())), rule.status()), (0, None));
+    }
+    assert!(children.iter().all(|child| test.find(child).is_some()));
+    assert_eq!(test.find(CLUSTER_ROLE.named("wasmcontroller:$HOST_NAMESPACE")), None);
+    test.wait_until_gone(&job);
+}
+
+#[test]
+fn the_strictest_values_need_nothing_cluster_wide() {
+    let test = Test::start();
+    let values = "--set=watchCRDs=false,requireServiceAccount=true,logFormat=json,extraArgs={--max-timeout=9s}";
+    let deployment = install(&test, &[values]);
+    assert_eq!(test.find(CLUSTER_ROLE.named("wasmcontroller:$HOST_NAMESPACE")), None);
+    let host = start(&test, &deployment);
+
+    test.rule_named("$RULE-bare").put(finalizing(""));
+    test.rule_named("$RULE-bare").wait_for_message("serviceAccount");
+    grant_and_put(&test, &test.rule(), finalizing("config: {suffix: a}\nserviceAccount: own"));
+    test.apply(WIDGET.object("w", ""));
+    test.wait_for(CONFIG_MAP.named("w-a"));
+    assert!(serde_json::from_str::<Value>(&host.wait_for_log("listening")).unwrap().is_object());
+
+    let typo = helm(&test, &["template", "deploy/chart", "--set=replica=2"]).output().unwrap();
+    assert!(!typo.status.success() && String::from_utf8_lossy(&typo.stderr).contains("replica"), "{typo:?}");
+}
+
+#[test]
+fn after_the_plain_manifest_and_all_rights_are_deleted_release_frees_the_namespace() {
+    let mut test = Test::start();
+    test.host_namespace = HOST.into();
+    let manifest = repository().join("deploy/wasmcontroller.yaml");
+    succeed(kubectl(&test).args(["apply", "--filename"]).arg(&manifest));
+    let host = start(&test, &test.get(DEPLOYMENT.named(HOST).in_namespace(HOST)));
+    let granted = grant_and_put(&test, &test.rule(), finalizing("config: {suffix: a}\nserviceAccount: own"));
+    let parent = test.apply(WIDGET.object("w", ""));
+    test.wait_for(CONFIG_MAP.named("w-a"));
+    test.rule().wait_for("Running");
+
+    host.kill();
+    granted.iter().for_each(|object| test.delete(object));
+    succeed(kubectl(&test).args(["delete", "--wait=false", "--ignore-not-found", "--filename"]).arg(&manifest));
+    test.delete(&parent);
+    test.wait_until_gone(test.rule().status_config_map());
+    assert_eq!([test.get(&parent), test.get(test.rule().config_map())].each_ref().map(finalizers), [1, 1]);
+
+    Offline::new().env("KUBECONFIG", test.kubeconfig()).run(["release", "--all", "--namespace", HOST]).succeeds();
+    test.wait_until_gone(&parent);
+    test.wait_until_gone(NAMESPACE.named(HOST));
+}
+
+#[test]
+fn releasing_all_waits_for_the_leader_and_names_a_rule_that_it_may_not_release() {
+    let test = Test::start();
+    test.rule().put(finalizing("config: {suffix: a}"));
+    let host = test.host().args(["--leader-elect"]).start();
+    let parent = test.apply(WIDGET.object("w", ""));
+    test.wait_for(CONFIG_MAP.named("w-a"));
+    test.rule().wait_for("Running");
+
+    test.allow_only("[]");
+    let (args, log) = (["release", "--all", "--namespace", &test.host_namespace], test.dir().join("release.log"));
+    let user = Offline::new().env("KUBECONFIG", test.kubeconfig());
+    let mut without_rights = user.command();
+    without_rights.args(args).stderr(File::create(&log).unwrap());
+    let mut waiting = test.control_plane().tether().spawn(&mut without_rights).unwrap();
+    let said = || fs::read_to_string(&log).unwrap();
+    test.eventually("release to wait", said, |said| said.contains("waiting for the host"));
+    assert!(host.terminate().success());
+    assert_eq!(waiting.wait().unwrap().code(), Some(1));
+    assert!(said().contains(&test.expand("could not release the rule $RULE: widgets")), "{}", said());
+    assert_eq!(finalizers(&test.get(&parent)), 1);
+
+    Offline::new().env("KUBECONFIG", test.control_plane().kubeconfig()).run(args).succeeds();
+    assert_eq!([test.get(&parent), test.get(test.rule().config_map())].each_ref().map(finalizers), [0, 0]);
+}
