@@ -52,7 +52,12 @@ impl Memory {
 
     pub fn retry_after(&mut self, problems: &[Problem]) -> Option<Duration> {
         let delay = match problems.iter().map(|problem| problem.retry).min() {
-            Some(Retry::Poll) => self.back_off().min(LONGEST_POLL),
+            Some(Retry::Poll) => {
+                let delay = self.back_off();
+                // Polling can go on for days, and must not make the wait after a passing failure a long one.
+                self.failures -= u32::from(delay > LONGEST_POLL);
+                delay.min(LONGEST_POLL)
+            }
             Some(Retry::Backoff) => self.back_off(),
             Some(Retry::Slowly) => self.back_off().max(FIRST_SLOW_RETRY),
             Some(Retry::OnChange) | None => {
@@ -106,5 +111,15 @@ mod tests {
             assert!(first.contains(&waits[0].unwrap()) && last.contains(&waits[39].unwrap()), "{retry:?}: {waits:?}");
         }
         assert_eq!(waits(Retry::OnChange)[0], None);
+    }
+
+    #[test]
+    fn a_long_poll_does_not_lengthen_the_wait_after_a_failure() {
+        let (mut memory, problem) =
+            (Memory::default(), Problem { reason: "", message: String::new(), retry: Retry::Poll });
+        for _ in 0..40 {
+            memory.retry_after(std::slice::from_ref(&problem));
+        }
+        assert!(memory.back_off() < 2 * LONGEST_POLL);
     }
 }
