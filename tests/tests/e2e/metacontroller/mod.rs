@@ -1,6 +1,7 @@
 //! Metacontroller's hooks, imported and run unchanged.
 
 mod protocol;
+mod reach;
 mod takeover;
 
 use std::fs;
