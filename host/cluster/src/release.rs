@@ -70,16 +70,36 @@ pub(crate) async fn release_in(
     namespace: Option<&str>,
     chosen: impl Fn(&Object) -> bool,
 ) -> Result<Vec<Address>, ApiError> {
-    let finalizer = marks::finalizer(rule);
-    let mut parents = match api.list(kind, namespace, "", Detail::Metadata).await {
-        Err(error) if error.code() == Some(404) => Vec::new(),
-        listed => listed?,
-    };
-    parents.retain(|parent| parent.has_finalizer(&finalizer) && chosen(parent));
+    let mut parents = held_parents(api, rule, kind, namespace).await?;
+    parents.retain(|parent| chosen(parent));
     for parent in &parents {
-        set_finalizer(api, parent, &finalizer, false).await?;
+        set_finalizer(api, parent, &marks::finalizer(rule), false).await?;
     }
     Ok(parents.iter().map(|parent| parent.address.clone()).collect())
+}
+
+/// The objects that have the rule's finalizer, in whichever version their kind is served now.
+pub(crate) async fn held_parents(
+    api: &Api,
+    rule: &str,
+    kind: &Arc<Kind>,
+    namespace: Option<&str>,
+) -> Result<Vec<Arc<Object>>, ApiError> {
+    let (finalizer, mut candidates) = (marks::finalizer(rule), vec![kind.clone()]);
+    while let Some(candidate) = candidates.pop() {
+        match api.list(&candidate, namespace, "", Detail::Metadata).await {
+            Ok(parents) => return Ok(parents.into_iter().filter(|parent| parent.has_finalizer(&finalizer)).collect()),
+            Err(error) if error.code() != Some(404) => return Err(error),
+            Err(_) if candidate == *kind => {
+                let group = api.get_value(&Url::raw("/apis").join(kind.group())).await?.unwrap_or_default();
+                let versions = items(&group["versions"]).iter().filter_map(|version| version["groupVersion"].as_str());
+                let others = versions.filter(|version| *version != kind.api_version);
+                candidates.extend(others.map(|version| Kind::new(version, &kind.kind, &kind.plural, kind.namespaced)));
+            }
+            Err(_) => {}
+        }
+    }
+    Ok(Vec::new())
 }
 
 /// Every kind that could be a parent, once, for when the rule's status is not there to say which is.

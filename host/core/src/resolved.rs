@@ -7,7 +7,7 @@ use crate::{
     marks,
     object::Object,
     predecessor::Predecessor,
-    rule::{ChildRule, Deletion, KindRef, ReadRule, Rule},
+    rule::{ChildRule, KindRef, ReadRule, Rule},
     selector::Selector,
     status_schema::StatusSchema,
 };
@@ -133,8 +133,7 @@ impl ResolvedRule {
 
     /// Whether the rule itself, whatever its hook returns, leads to finalizers on parents.
     pub fn uses_finalizers(&self) -> bool {
-        let host_deletes = |child: &ChildRule| child.any_namespace || child.deletion == Some(Deletion::AfterFinalize);
-        self.finalizes || self.spec.children.iter().any(host_deletes)
+        self.finalizes || self.spec.has_host_deleted_children()
     }
 
     pub fn field_manager(&self) -> String {

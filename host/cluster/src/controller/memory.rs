@@ -2,9 +2,11 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use serde_json::Value;
 use tokio::time::Instant;
 use wasmcontroller_core::{
     driver::Report,
+    json,
     kind::Address,
     limits,
     object::Object,
@@ -84,9 +86,15 @@ impl Memory {
             .take(limits::EVENTS)
             .map(|problem| Event::warning(problem.reason, problem.message.clone()));
         let told = std::mem::take(&mut self.told_failures);
+        // If the status needed no write and shows a failure, that was told before the restart.
+        let shows_failure = || {
+            let synced = |condition: &Value| condition["type"] == "Synced" && condition["status"] == "False";
+            json::items(&report.observed.parent.value()["status"]["conditions"]).iter().any(synced)
+        };
+        let is_old_news = quiet && told.is_empty() && !report.problems.is_empty() && shows_failure();
         for failure in failures {
             let recent = told.iter().find(|(earlier, when)| *earlier == failure && now < *when + RETELL_FAILURE);
-            news.extend(recent.is_none().then(|| failure.clone()));
+            news.extend((recent.is_none() && !is_old_news).then(|| failure.clone()));
             self.told_failures.push((failure, recent.map_or(now, |(_, when)| *when)));
         }
         news

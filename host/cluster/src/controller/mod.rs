@@ -160,19 +160,19 @@ fn read_changed(_: &ResolvedRule, desk: &Desk, update: &Update<'_>) {
 pub struct Vitals(Vec<watch::Receiver<Health>>);
 
 impl Vitals {
-    /// The worst of them.
+    /// Marks their health as seen, and gives the worst.
     pub fn now(&mut self) -> Health {
+        self.0.iter_mut().for_each(watch::Receiver::mark_unchanged);
+        self.peek()
+    }
+
+    pub fn peek(&self) -> Health {
         let severity = |health: &Health| match health {
             Health::Synced => 0,
             Health::Starting => 1,
             Health::Failing { forbidden, .. } => 2 + u8::from(*forbidden),
         };
-        self.0
-            .iter_mut()
-            .rev()
-            .map(|health| health.borrow_and_update().clone())
-            .max_by_key(severity)
-            .unwrap_or(Health::Synced)
+        self.0.iter().rev().map(|health| health.borrow().clone()).max_by_key(severity).unwrap_or(Health::Synced)
     }
 
     /// Waits for a change since [`Self::now`].

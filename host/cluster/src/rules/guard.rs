@@ -3,33 +3,43 @@
 use std::collections::BTreeSet;
 
 use futures::StreamExt;
+use serde::Deserialize;
 use wasmcontroller_core::{
-    problem::Problem,
+    marks,
+    object::Object,
     resolved::{ResolveError, ResolvedRule},
-    rule::DeleteGuard,
+    rule::Update,
 };
 
-use super::{load::Revision, status::State};
+use super::{
+    load::Revision,
+    status::{Hold, State},
+};
 use crate::{
     discovery::DiscoveryError,
     host::Shared,
-    preview::{Candidate, Change, Effect, Outcome, Preview, PreviewError, Writes},
+    preview::{Candidate, Change, Effect, Preview, PreviewError, Writes},
 };
 
 pub enum Verdict {
     Accepted,
+    Held(Hold),
     /// It cannot be judged until its own CRDs are applied.
     NeedsItsCrds,
-    /// It must not run, or not yet.
+    /// It cannot be judged, or not yet.
     Stopped(State, String),
 }
 
-pub async fn judge(shared: &Shared, revision: &Revision) -> Verdict {
-    let guard = &revision.definition.rule.delete_guard;
-    if guard.approve.as_ref() == Some(&revision.digest) {
+/// `hold` is the one in force, on this revision or an earlier one.
+pub async fn judge(shared: &Shared, revision: &Revision, hold: Option<&Hold>) -> Verdict {
+    if revision.definition.rule.delete_guard.approve.as_ref() == Some(&revision.digest) {
         return Verdict::Accepted;
     }
-    match rehearse(shared, revision, guard).await {
+    // Judging it again would let one lenient verdict, such as after a hook's timeout, undo all the others.
+    if let Some(hold) = hold.filter(|hold| hold.revision == revision.digest) {
+        return Verdict::Held(hold.clone());
+    }
+    match rehearse(shared, revision, hold.is_some()).await {
         Ok(verdict) => verdict,
         Err(PreviewError::NewVersion(_)) => Verdict::NeedsItsCrds,
         Err(PreviewError::List { resource, cause }) => {
@@ -43,48 +53,58 @@ pub async fn judge(shared: &Shared, revision: &Revision) -> Verdict {
     }
 }
 
-async fn rehearse(shared: &Shared, revision: &Revision, guard: &DeleteGuard) -> Result<Verdict, PreviewError> {
+pub fn explain(Hold { revision, deletes, children }: &Hold) -> String {
+    format!(
+        "this revision would delete {deletes} of the rule's {children} children, so nothing is written. \
+         `wasmcontroller diff` shows which. To go ahead, {}",
+        approval(revision)
+    )
+}
+
+fn approval(digest: &str) -> String {
+    format!("add to rule.yaml: deleteGuard: {{approve: \"{digest}\"}}")
+}
+
+async fn rehearse(shared: &Shared, revision: &Revision, after_a_hold: bool) -> Result<Verdict, PreviewError> {
     let hook = revision.unrecorded_hook.clone();
     let candidate = Candidate::resolve(&revision.api, &revision.definition, &shared.settings.namespace, hook).await?;
-    if let Some(kind) = candidate.rule.missing_kinds().first() {
-        return Ok(Verdict::Stopped(State::Waiting, format!("{kind} is not served")));
+    let (rule, guard) = (candidate.rule.clone(), &revision.definition.rule.delete_guard);
+    if let Some(kind) = rule.missing_kinds().first() {
+        let remedy = format!(". To have this revision finalize parents meanwhile, {}", approval(&revision.digest));
+        let remedy = if rule.uses_finalizers() { &remedy } else { "" };
+        return Ok(Verdict::Stopped(State::Waiting, format!("{kind} is not served{remedy}")));
     }
-    let rule = candidate.rule.clone();
     let preview = Preview::load(&revision.api, candidate, Writes::Assumed).await?;
     let children = preview.children();
     if !guard.holds(children, children) {
         return Ok(Verdict::Accepted);
     }
-    let (mut outcomes, mut doomed, mut interrupted) = (preview.outcomes(), 0, false);
+
+    let (mut outcomes, mut deletes) = (preview.outcomes(), 0);
     while let Some(outcome) = outcomes.next().await {
-        doomed += doomed_by_the_revision(&rule, &outcome);
-        interrupted |= outcome.problems.iter().any(Problem::is_interruption);
+        if let Some(problem) = outcome.problems.iter().find(|problem| problem.is_interruption()) {
+            let state = if problem.message.contains("is forbidden") { State::Failed } else { State::Waiting };
+            return Ok(Verdict::Stopped(
+                state,
+                format!("cannot tell what this revision would delete: {}", problem.message),
+            ));
+        }
+        // The owner asked for these. But edits pile up during a hold, and are then no sign of who wants what.
+        if !outcome.parent.is_terminating() && (after_a_hold || !has_unseen_edit(&rule, &outcome.parent)) {
+            deletes += losses(&rule, &outcome.changes);
+        }
     }
-    Ok(if guard.holds(doomed, children) {
-        let message = format!(
-            "this revision would delete {doomed} of the rule's {children} children, so nothing is written. \
-             `wasmcontroller diff` shows which. To go ahead, add to rule.yaml: deleteGuard: {{approve: \"{}\"}}",
-            revision.digest
-        );
-        Verdict::Stopped(State::Held, message)
-    } else if interrupted {
-        Verdict::Stopped(
-            State::Waiting,
-            "cannot yet tell what this revision would delete: its lookups are failing".into(),
-        )
-    } else {
-        Verdict::Accepted
-    })
+    let hold = Hold { revision: revision.digest.clone(), deletes, children };
+    Ok(if guard.holds(deletes, children) { Verdict::Held(hold) } else { Verdict::Accepted })
+}
+
+fn has_unseen_edit(rule: &ResolvedRule, parent: &Object) -> bool {
+    let seen = parent.value()["status"]["observedGeneration"].as_i64().filter(|_| !rule.decorates());
+    seen.zip(parent.meta.generation).is_some_and(|(seen, current)| seen < current)
 }
 
 /// How many of a parent's present children would be deleted, now or once others are ready.
-fn doomed_by_the_revision(rule: &ResolvedRule, outcome: &Outcome) -> usize {
-    // Its owner asked for these, by deleting it or by an edit that no revision has acted on.
-    let parent = &outcome.parent;
-    let seen = parent.value()["status"]["observedGeneration"].as_i64().filter(|_| !rule.decorates());
-    if parent.is_terminating() || seen.zip(parent.meta.generation).is_some_and(|(seen, current)| seen < current) {
-        return 0;
-    }
+fn losses(rule: &ResolvedRule, changes: &[Change]) -> usize {
     let mut counted = BTreeSet::new();
     let is_loss = |change: &&Change| match change.effect {
         // It does not exist yet, so nothing is lost if it goes again.
@@ -93,9 +113,14 @@ fn doomed_by_the_revision(rule: &ResolvedRule, outcome: &Outcome) -> usize {
             false
         }
         // A rolling update stops by itself at the first child that does not come back.
-        Effect::Replace if rule.child_rule(&change.address.kind).is_some_and(|spec| spec.update.rolls()) => false,
+        Effect::Replace if rolls(rule, change) => false,
         Effect::Replace | Effect::Delete => counted.insert(change.address.clone()),
         _ => false,
     };
-    outcome.changes.iter().filter(is_loss).count()
+    changes.iter().filter(is_loss).count()
+}
+
+fn rolls(rule: &ResolvedRule, change: &Change) -> bool {
+    let own = Update::deserialize(&change.after["metadata"]["annotations"][marks::UPDATE_ANNOTATION]).ok();
+    own.or(rule.child_rule(&change.address.kind).map(|spec| spec.update)).is_some_and(Update::rolls)
 }

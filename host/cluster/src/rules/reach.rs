@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use wasmcontroller_core::{kind::Kind, marks, object::Object, resolved::ResolvedRule};
+use wasmcontroller_core::{kind::Kind, marks, object::Object, resolved::ResolvedRule, text::one_line};
 
 use super::status::Reach;
 use crate::{
@@ -47,9 +47,16 @@ pub async fn succeed(
     let same_kind = earlier.parent.group_kind() == rule.parent.group_kind();
     let narrowed =
         earlier.scopes(&earlier.parent).into_iter().filter(|scope| !same_kind || !rule.covers_namespace(*scope));
-    for scope in narrowed.filter(|_| earlier.finalizers) {
+    for scope in narrowed {
         let is_dropped = |parent: &Object| !same_kind || !rule.covers_namespace(parent.address.namespace.as_deref());
-        release::release_in(api, &rule.name, &earlier.parent, scope, is_dropped).await?;
+        match release::release_in(api, &rule.name, &earlier.parent, scope, is_dropped).await {
+            // The rights usually go with the namespace, and waiting for them would leave the new reach unrecorded.
+            Err(error) if error.code() == Some(403) => {
+                let error = one_line(&error.to_string());
+                tracing::warn!(rule = %rule.name, "parents that the rule no longer watches may keep its finalizer: {error}");
+            }
+            released => drop(released?),
+        }
     }
 
     let mut notes = Vec::new();

@@ -69,7 +69,7 @@ impl Reporter {
             tracing::warn!(rule = %self.rule, "could not write the rule's status: {error}");
         }
         self.last_error = error;
-        let may_pass = matches!(&written, Err(BoardError::Api(error)) if error.code() != Some(403));
+        let may_pass = matches!(&written, Err(BoardError::Api(error)) if !matches!(error.code(), Some(403 | 404)));
         self.written = (!may_pass).then(|| (status, Instant::now()));
         !may_pass
     }

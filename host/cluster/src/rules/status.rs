@@ -19,6 +19,7 @@ use crate::{
 };
 
 const REACH_ANNOTATION: &str = "wasmcontroller.dev/reach";
+const HOLD_ANNOTATION: &str = "wasmcontroller.dev/hold";
 const MESSAGE_BYTES: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,6 +51,15 @@ pub struct Status {
     /// The digest of the revision that was accepted, or empty.
     pub revision: String,
     pub reach: Option<Reach>,
+    pub hold: Option<Hold>,
+}
+
+/// The delete guard's verdict on a revision. It stands whatever becomes of the parents.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hold {
+    pub revision: String,
+    pub deletes: usize,
+    pub children: usize,
 }
 
 /// Where a rule may have left objects and finalizers. Nothing else remembers once its rule.yaml has changed.
@@ -65,8 +75,8 @@ pub struct Reach {
 }
 
 impl Status {
-    pub fn new(state: State, messages: &[String], revision: String, reach: Option<Reach>) -> Self {
-        Self { state, message: text::clip(&text::one_line(&messages.join("; ")), MESSAGE_BYTES), revision, reach }
+    pub fn new(state: State, messages: &[String], revision: String, reach: Option<Reach>, hold: Option<Hold>) -> Self {
+        Self { state, message: text::clip(&text::one_line(&messages.join("; ")), MESSAGE_BYTES), revision, reach, hold }
     }
 
     fn of(config_map: &Object) -> Option<Self> {
@@ -78,6 +88,7 @@ impl Status {
             message: text("message"),
             revision: text("revision"),
             reach,
+            hold: config_map.annotation(HOLD_ANNOTATION).and_then(|hold| serde_json::from_str(hold).ok()),
         })
     }
 }
@@ -124,6 +135,9 @@ impl Board {
         })));
         if let Some(reach) = &status.reach {
             body["metadata"]["annotations"][REACH_ANNOTATION] = json!(reach).to_string().into();
+        }
+        if let Some(hold) = &status.hold {
+            body["metadata"]["annotations"][HOLD_ANNOTATION] = json!(hold).to_string().into();
         }
         let (url, manager) = (Url::object(&self.address), "wasmcontroller");
         let reply = match self.api.get(&self.address).await? {

@@ -205,6 +205,11 @@ impl Rule {
         Ok(rule)
     }
 
+    /// Whether some kind of child may have no owner reference, and so be left for the host to delete.
+    pub fn has_host_deleted_children(&self) -> bool {
+        self.children.iter().any(|child| child.any_namespace || child.deletion == Some(Deletion::AfterFinalize))
+    }
+
     /// Every kind that the rule names: the parent's, the children's, then those it reads.
     pub fn kind_refs(&self) -> impl Iterator<Item = KindRef<'_>> {
         std::iter::once(self.parent.kind_ref())

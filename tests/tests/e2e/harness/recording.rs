@@ -110,7 +110,7 @@ fn a_refused_response_while_finalizing_is_recorded_and_becomes_a_case_that_fails
     let (file, recording) = wait_for_recording(&test, &dir, |_| true);
     assert_eq!(recording["hook"], "finalize", "the calls that succeeded are not saved");
     let (file, cause) =
-        (file.to_str().unwrap(), "the response of finalize is invalid: finalized: invalid type: string \"c\"");
+        (file.to_str().unwrap(), "the response of finalize is invalid: finalized: found text, expected a boolean");
     offline.run(["replay", file]).fails(1, cause);
 
     offline.write("app/rule.yaml", test.expand(&rule));

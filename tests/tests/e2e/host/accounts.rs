@@ -66,3 +66,16 @@ fn a_host_can_insist_on_an_account() {
     test.rule().put(puppet("serviceAccount: a"));
     test.rule().wait_for("Running");
 }
+
+#[test]
+fn a_rule_moves_on_from_a_namespace_whose_rights_are_gone() {
+    let test = Test::start();
+    let dropped = test.add_namespace("dropped");
+    let host = test.run(puppet(""));
+    grant(&test, "a", "widgets, widgets/status");
+    test.allow_only("[{apiGroups: [''], resources: [serviceaccounts], verbs: [impersonate]}]");
+    test.rule().put(puppet("serviceAccount: a\nnamespaces: [$NAMESPACE]"));
+    assert!(host.wait_for_log("may keep its finalizer").contains(dropped.namespace()));
+    respond(&test, "{}");
+    wait_until_synced(&test);
+}

@@ -31,6 +31,8 @@ fn a_mass_deletion_is_held_across_restarts_until_it_is_approved() {
     assert!(held.message.contains("delete 15 of the rule's 20 children"), "{held:?}");
     assert_eq!(held.revision, accepted.revision);
     test.wait_for_warning(rule.config_map(), "delete 15");
+    // An edit by the owner is no approval.
+    test.merge_patch(widget(), "spec: {unrelated: true}");
     host.restart();
     host.wait_for_log("Held");
     assert_eq!(test.object_writes_since(mark), NO_WRITES);
@@ -70,10 +72,14 @@ fn removing_a_held_rule_releases_its_parents_and_deletes_nothing() {
     let rule = format!(
         "parent: {{apiVersion: test.example.com/v1, kind: Widget, labelSelector: {{matchLabels: {{a: b}}}}}}\nmodule: hook.js\n{kinds}"
     );
-    test.rule().put(controller(&rule, "return spec"));
-    test.rule().wait_for("Held");
+    let successor = test.rule_named("$RULE-successor");
+    successor.put(controller(&format!("{rule}\nname: $RULE"), "return spec"));
     test.rule().remove();
+    test.rule().wait_for("Held");
     test.wait_until_gone(test.rule().config_map());
+    test.wait_for_match(widget(), "metadata: {finalizers: [wasmcontroller.dev/$RULE]}");
+    successor.remove();
+    test.wait_until_gone(successor.config_map());
     test.wait_for_match(widget(), "metadata: {finalizers: null}");
     test.get(CONFIG_MAP.named("c"));
 }
@@ -94,6 +100,26 @@ fn recreating_counts_as_deleting_even_in_a_later_wave_unless_it_rolls() {
     wait_for_children(&test, 2);
     test.rule().put(files("Recreate", "new"));
     test.rule().wait_for_message("delete 2 of the rule's 2 children");
+    let overridden =
+        "return {children: ['0', '1'].map(n => configMap(`c${n}`, {}, {'wasmcontroller.dev/update': 'Recreate'}))}";
+    let held = test.rule().wait_for("Held");
+    test.rule().put(files("RollingRecreate", "new").with("hook.js", hook("sync", overridden)));
+    test.eventually("another hold", || test.rule().status().unwrap(), |now| now.state == "Held" && *now != held);
     test.rule().put(files("RollingRecreate", "new"));
     test.wait_for_match(CONFIG_MAP.named("c1"), "data: {v: new}");
+}
+
+#[test]
+fn a_revision_that_may_not_make_its_lookups_names_the_right() {
+    let test = Test::start();
+    test.allow_only(
+        "[{apiGroups: ['', test.example.com], resources: [configmaps, widgets, widgets/status], verbs: ['*']}]",
+    );
+    let _host = test.run(making(0, ""));
+    respond(&test, "count: 11");
+    wait_for_children(&test, 11);
+    let rule = widget_rule(&format!("{CONFIG_MAPS}\nreads: [{{apiVersion: v1, kind: Secret}}]"));
+    test.rule().put(controller(&rule, "cluster.get('v1', 'Secret', 's'); return {children: []}"));
+    assert!(test.rule().wait_for("Failed").message.contains("secrets"));
+    assert_eq!(test.names(CONFIG_MAP).len(), 11);
 }

@@ -209,3 +209,24 @@ fn release_frees_parents_and_the_rule_when_no_host_is_left() {
         assert_eq!(test.names(CONFIG_MAP), ["w-collected", "w-data"]);
     }
 }
+
+#[test]
+fn removing_a_rule_releases_parents_that_only_an_annotation_held_and_whose_version_is_gone() {
+    let test = Test::start();
+    let mut crd = test.crd("Gadget");
+    let kind = test.install_crd(&crd);
+    let rule = format!("parent: {{apiVersion: $GROUP/v1, kind: Gadget}}\nmodule: hook.js\n{CONFIG_MAPS}");
+    let _host = test.run(controller(
+        &rule,
+        "return {children: [configMap('c', {}, {'wasmcontroller.dev/deletion': 'AfterFinalize'})]}",
+    ));
+    test.wait_for_match(&test.apply(kind.object("g", "{}")), FINALIZER);
+
+    let (mut old, mut new) = (crd["spec"]["versions"][0].clone(), crd["spec"]["versions"][0].clone());
+    (old["served"], old["storage"], new["name"]) = (false.into(), false.into(), "v2".into());
+    crd["spec"]["versions"] = json!([new, old]);
+    let kind = test.install_crd(crd);
+    test.rule().wait_for_message("is not served");
+    test.rule().remove();
+    test.wait_for_match(kind.named("g"), "metadata: {finalizers: null}");
+}

@@ -170,3 +170,12 @@ fn a_hooks_events_are_recorded_when_they_are_new() {
     assert_settled(&test, &mut host);
     assert_eq!(test.events(widget()).len(), 2);
 }
+
+#[test]
+fn a_failure_that_the_status_shows_is_not_told_again_after_a_restart() {
+    let test = Test::start();
+    let mut host = test.run(controller(&widget_rule(""), "reject('no')"));
+    respond(&test, "{}");
+    test.wait_for_warning(widget(), "no");
+    assert_settled(&test, &mut host);
+}

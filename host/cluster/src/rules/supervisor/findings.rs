@@ -11,13 +11,15 @@ pub struct Findings {
     pub messages: Vec<String>,
     /// Something may change with nothing to announce it.
     pub unsettled: bool,
+    /// The controller's reach is in the status.
+    pub may_start: bool,
 }
 
 impl Findings {
     pub fn amiss(&mut self, state: State, message: String) {
         self.state = if self.state == Some(State::Failed) { self.state } else { Some(state) };
         self.messages.push(message);
-        // Judging a held revision again calls its hook for every parent, so there is no hurry.
+        // Only an edit ends a hold.
         self.unsettled |= state != State::Held;
     }
 

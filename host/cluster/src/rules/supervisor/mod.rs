@@ -20,10 +20,10 @@ use super::{
     load::Edits,
     reporter::Reporter,
     sources::{Offer, Offers},
-    status::{Reach, State, Status},
+    status::{Hold, Reach, State, Status},
 };
 use crate::{
-    cache::Listening,
+    cache::{Health, Listening},
     controller::{Controller, Vitals, Worker},
     host::Shared,
 };
@@ -46,6 +46,7 @@ struct Supervisor {
     /// The digest of the last revision that the delete guard let through.
     accepted: String,
     reach: Option<Reach>,
+    hold: Option<Hold>,
     /// What came of applying the revision's crd.yaml. Absent until that has been done.
     crd_notes: Option<Vec<String>>,
     controller: Option<(Arc<Controller>, Vitals)>,
@@ -87,7 +88,8 @@ impl Supervisor {
             }
             sleep(SLOWEST_UNSETTLED_PASS).await;
         };
-        let (resumed, reach) = stored.map(|status| (status.revision, status.reach)).unwrap_or_default();
+        let (resumed, reach, hold) =
+            stored.map(|status| (status.revision, status.reach, status.hold)).unwrap_or_default();
         Self {
             worker: Worker::start(&shared, &name),
             shared,
@@ -97,6 +99,7 @@ impl Supervisor {
             accepted: resumed.clone(),
             resumed,
             reach,
+            hold,
             crd_notes: None,
             controller: None,
             crd_changed: Arc::default(),
@@ -124,18 +127,31 @@ impl Supervisor {
         if retiring && self.retire(offers, &mut findings).await {
             return None;
         }
-        let Some(state) = findings.state else { return Some(findings.unsettled) };
+        let reported = self.report(offers, &mut findings).await;
+        // A revision writes only once its digest and reach are on record, so that a crash cannot lose track of it.
+        if let Some((controller, vitals)) = &self.controller {
+            if vitals.peek() != Health::Synced {
+                self.worker.run(None);
+            } else if reported && findings.may_start {
+                self.worker.run(Some(controller));
+            }
+        }
+        Some(findings.unsettled || !reported)
+    }
+
+    /// False if it is worth trying again soon.
+    async fn report(&mut self, offers: &Offers, findings: &mut Findings) -> bool {
+        let Some(state) = findings.state else { return true };
         *self.worker.desk.metrics.state.lock() = Some(state);
 
         let clashes = offers.clashes();
         let troubled = state != State::Running || !clashes.is_empty();
         let notes =
             self.edits.revision.iter().map(|revision| &revision.notes).chain(&self.crd_notes).flatten().cloned();
-        let messages: Vec<String> = findings.messages.into_iter().chain(clashes).chain(notes).collect();
-        let status = Status::new(state, &messages, self.accepted.clone(), self.reach.clone());
+        let messages: Vec<String> = findings.messages.drain(..).chain(clashes).chain(notes).collect();
+        let status = Status::new(state, &messages, self.accepted.clone(), self.reach.clone(), self.hold.clone());
         let config_maps: Vec<_> = offers.ranked.iter().filter_map(|offer| offer.config_map.clone()).collect();
-        let reported = self.reporter.report(status, troubled, &config_maps).await;
-        Some(findings.unsettled || !reported)
+        self.reporter.report(status, troubled, &config_maps).await
     }
 
     fn listen_for_crds(&mut self) {

@@ -4,9 +4,9 @@ use wasmcontroller_core::{object::Object, text::one_line};
 
 use super::{Findings, Offers, State, Supervisor};
 use crate::{
-    api::{ApiError, Detail},
+    api::ApiError,
     cache::Health,
-    release::release_in,
+    release::{held_parents, release_in},
     rules::{RULE_FINALIZER, set_finalizer},
 };
 
@@ -27,7 +27,7 @@ impl Supervisor {
         let may_hold = self.reach.as_ref().is_some_and(|reach| reach.finalizers);
         let Some((controller, vitals)) = &mut self.controller else {
             findings.unsettled |= is_syncing;
-            return Ok(!is_syncing && (!may_hold || self.release_without_module(offers, findings).await?));
+            return Ok(!is_syncing && self.release_without_module(offers, findings).await?);
         };
         let is_counting = controller.rule.retiring && vitals.now() == Health::Synced;
         // Releasing is usually over at once, and only a wait for `finalize` is news.
@@ -48,16 +48,15 @@ impl Supervisor {
         // Only its status says that this rule ever was, and perhaps the host was started without its folder.
         let is_leftover = offers.ranked.is_empty() && self.edits.revision.is_none() && self.edits.failure.is_none();
         let api = reach.api(&self.shared.api, &self.shared.settings.namespace)?;
-        let (finalizer, mut held) = (wasmcontroller_core::marks::finalizer(&self.name), 0);
+        let mut held = 0;
         for scope in reach.scopes(&reach.parent) {
-            release_in(&api, &self.name, &reach.parent, scope, |parent: &Object| {
-                !is_leftover && !parent.is_terminating()
-            })
-            .await?;
-            held += match api.list(&reach.parent, scope, "", Detail::Metadata).await {
-                Err(error) if error.code() == Some(404) => 0,
-                parents => parents?.iter().filter(|parent| parent.has_finalizer(&finalizer)).count(),
+            let is_living = |parent: &Object| !is_leftover && !parent.is_terminating();
+            match release_in(&api, &self.name, &reach.parent, scope, is_living).await {
+                // Only a child's annotation could have led to a finalizer, which is too unlikely to wait for rights.
+                Err(error) if error.code() == Some(403) && !reach.finalizers => continue,
+                released => released?,
             };
+            held += held_parents(&api, &self.name, &reach.parent, scope).await?.len();
         }
         if held > 0 {
             let remedy = format!("`wasmcontroller release {}` removes it", self.name);

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use tokio::time::Instant;
-use wasmcontroller_core::resolved::{ResolveError, ResolvedRule};
+use wasmcontroller_core::{
+    call::HookName,
+    resolved::{ResolveError, ResolvedRule},
+};
 
 use super::{DISCOVERY_LAG, Findings, Offers, State, Supervisor};
 use crate::{
@@ -15,6 +18,7 @@ use crate::{
     rules::{
         RULE_FINALIZER,
         guard::{self, Verdict},
+        load::Revision,
         reach, set_finalizer,
     },
 };
@@ -23,6 +27,9 @@ impl Supervisor {
     pub(super) async fn start(&mut self, offers: &Offers, retiring: bool, findings: &mut Findings) {
         // Marks the watches' health as seen, however this ends.
         self.controller.iter_mut().for_each(|(_, vitals)| drop(vitals.now()));
+        if !retiring && let Err(error) = self.hold_config_maps(offers, findings).await {
+            return findings.amiss(State::Waiting, format!("could not set the finalizer of its ConfigMap: {error}"));
+        }
         if !self.admit(retiring, findings).await {
             return;
         }
@@ -40,14 +47,9 @@ impl Supervisor {
         match resolved {
             Ok(mut rule) => {
                 rule.retiring = retiring;
-                match self.hold_config_maps(&rule, offers, findings).await {
-                    Ok(()) => self.run(rule, findings).await,
-                    Err(error) => {
-                        findings.amiss(State::Waiting, format!("could not set the finalizer of its ConfigMap: {error}"))
-                    }
-                }
+                self.run(rule, findings).await;
             }
-            // The controller carries on if it can: its watches will tell whether more than discovery is down.
+            // The controller carries on for as long as its watches do.
             Err(error @ DiscoveryError::Unavailable { .. }) => findings.amiss(State::Waiting, error.to_string()),
             Err(DiscoveryError::Rule(error)) => {
                 self.stop();
@@ -67,14 +69,16 @@ impl Supervisor {
     async fn admit(&mut self, retiring: bool, findings: &mut Findings) -> bool {
         let Some(revision) = &self.edits.revision else { return false };
         if revision.digest == self.accepted {
+            self.hold = None;
             return true;
         }
         if !retiring {
-            match guard::judge(&self.shared, revision).await {
+            match guard::judge(&self.shared, revision, self.hold.as_ref()).await {
                 Verdict::Accepted => {
-                    self.accepted = revision.digest.clone();
+                    (self.accepted, self.hold) = (revision.digest.clone(), None);
                     return true;
                 }
+                Verdict::Held(hold) => findings.amiss(State::Held, guard::explain(self.hold.insert(hold))),
                 Verdict::NeedsItsCrds => {
                     self.apply_crds(findings).await;
                     findings.unsettled = true;
@@ -98,15 +102,15 @@ impl Supervisor {
     }
 
     /// The ConfigMap is held before any parent is. One that has given way to another has nothing to wait for.
-    async fn hold_config_maps(
-        &self,
-        rule: &ResolvedRule,
-        offers: &Offers,
-        findings: &mut Findings,
-    ) -> Result<(), ApiError> {
-        for (index, offer) in offers.ranked.iter().enumerate().filter(|_| !rule.retiring) {
+    async fn hold_config_maps(&self, offers: &Offers, findings: &mut Findings) -> Result<(), ApiError> {
+        let will_hold = |revision: &Revision| {
+            revision.hook.implements(HookName::Finalize) || revision.definition.rule.has_host_deleted_children()
+        };
+        let holds_parents = self.reach.as_ref().is_some_and(|reach| reach.finalizers)
+            || self.edits.revision.as_ref().is_some_and(will_hold);
+        for (index, offer) in offers.ranked.iter().enumerate() {
             let wanted = !offer.is_leaving();
-            let concerned = !wanted || (index == 0 && rule.uses_finalizers());
+            let concerned = !wanted || (index == 0 && holds_parents);
             let Some(config_map) = offer.config_map.as_ref().filter(|_| concerned) else { continue };
             match set_finalizer(&self.shared.api, config_map, RULE_FINALIZER, wanted).await {
                 Err(error) if error.code() == Some(403) => {
@@ -131,7 +135,7 @@ impl Supervisor {
             }
         };
         let (health, rule) = (vitals.now(), &controller.rule);
-        self.worker.run((health == Health::Synced).then_some(controller));
+
         match health {
             Health::Starting => return,
             Health::Synced => findings.state = Some(State::Running),
@@ -143,12 +147,11 @@ impl Supervisor {
 
         match reach::succeed(&shared.api, self.reach.as_ref(), rule).await {
             Ok((reach, notes)) => {
-                self.reach = Some(reach);
+                (self.reach, findings.may_start) = (Some(reach), true);
                 findings.messages.extend(notes);
             }
             Err(error) => {
-                findings.messages.push(format!("could not tidy up after the previous revision: {error}"));
-                findings.unsettled = true;
+                findings.amiss(State::Waiting, format!("could not tidy up after the previous revision: {error}"));
             }
         }
     }
