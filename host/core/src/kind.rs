@@ -49,6 +49,16 @@ pub fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
+/// The resource that a kind most likely has, where no server or CRD says.
+pub fn regular_plural(kind: &str) -> String {
+    let word = kind.to_lowercase();
+    match word.strip_suffix('y') {
+        Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
+        _ if ["s", "x", "z", "ch", "sh"].iter().any(|ending| word.ends_with(ending)) => format!("{word}es"),
+        _ => format!("{word}s"),
+    }
+}
+
 impl Kind {
     pub fn new(api_version: &str, kind: &str, plural: &str, namespaced: bool) -> Arc<Self> {
         Arc::new(Self { api_version: api_version.into(), kind: kind.into(), plural: plural.into(), namespaced })

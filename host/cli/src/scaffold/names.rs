@@ -1,5 +1,7 @@
 //! Names that Kubernetes accepts, from any folder's name.
 
+use wasmcontroller_core::kind::regular_plural;
+
 /// Leaves room in a 63-character label for a plural's ending, and for `List` after the kind.
 const MAX_LENGTH: usize = 50;
 
@@ -32,7 +34,7 @@ impl Names {
         let kind: String = rule.split('-').map(|word| word[..1].to_uppercase() + &word[1..]).collect();
         // kubectl would read a `List` as a list of objects.
         let kind = if kind.ends_with("List") { kind + "Item" } else { kind };
-        Self { plural: plural(&kind.to_lowercase()), rule, kind }
+        Self { plural: regular_plural(&kind.to_lowercase()), rule, kind }
     }
 
     /// Replaces a template's placeholders. Each is matched with its surroundings, which no name can contain.
@@ -47,14 +49,6 @@ impl Names {
             .replace("\"placeholder-name\"", &format!("{:?}", self.rule))
             .replace("\"Placeholder\"", &format!("{:?}", self.kind))
             .replace(" placeholder-module", &format!(" {module}"))
-    }
-}
-
-fn plural(singular: &str) -> String {
-    match singular.strip_suffix('y') {
-        Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
-        _ if ["s", "x", "z", "ch", "sh"].iter().any(|ending| singular.ends_with(ending)) => format!("{singular}es"),
-        _ => format!("{singular}s"),
     }
 }
 

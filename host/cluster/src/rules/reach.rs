@@ -11,6 +11,10 @@ use crate::{
 };
 
 impl Reach {
+    pub fn has_the_parents_of(&self, rule: &ResolvedRule) -> bool {
+        self.parent.group_kind() == rule.parent.group_kind() && self.namespaces == rule.spec.namespaces
+    }
+
     /// With the rights that the rule had.
     pub fn api(&self, host: &Api, host_namespace: &str) -> Result<Api, ApiError> {
         host.acting_as(host_namespace, self.account.as_deref())

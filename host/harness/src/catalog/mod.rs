@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use wasmcontroller_core::{
     call::HookName,
     json,
-    kind::{Kind, group_of},
+    kind::{Kind, group_of, regular_plural},
     resolved::{ResolveError, ResolvedRule, Surroundings},
     rule::{KindRef, Rule},
     status_schema::StatusSchema,
@@ -155,16 +155,7 @@ fn anything() -> Value {
 
 fn guess(name: KindRef<'_>) -> Arc<Kind> {
     let kind = name.kind.map_or_else(|| singular(name.resource.unwrap_or_default()), str::to_owned);
-    Kind::new(name.api_version, &kind, &name.resource.map_or_else(|| plural(&kind), str::to_owned), true)
-}
-
-fn plural(kind: &str) -> String {
-    let word = kind.to_lowercase();
-    match word.strip_suffix('y') {
-        Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
-        _ if ["s", "x", "ch", "sh"].iter().any(|ending| word.ends_with(ending)) => format!("{word}es"),
-        _ => format!("{word}s"),
-    }
+    Kind::new(name.api_version, &kind, &name.resource.map_or_else(|| regular_plural(&kind), str::to_owned), true)
 }
 
 fn singular(plural: &str) -> String {

@@ -128,6 +128,7 @@ impl Supervisor {
         let (controller, vitals) = match self.controller.take() {
             Some(running) if running.0.runs(&rule, &revision.hook) => self.controller.insert(running),
             _old => {
+                self.worker.run(None);
                 let (desk, hook, resumed) = (&self.worker.desk, revision.hook.clone(), revision.digest == self.resumed);
                 let controller = Controller::start(&revision.api, &shared.watches, desk, rule, hook, resumed);
                 let vitals = controller.vitals();
@@ -144,6 +145,11 @@ impl Supervisor {
             }
         }
         findings.note_unserved_kinds(rule);
+        // A sync of the old revision could put the finalizer back on a parent that is about to be released.
+        if self.worker.is_syncing() && self.reach.as_ref().is_some_and(|reach| !reach.has_the_parents_of(rule)) {
+            (findings.state, findings.unsettled) = (None, true);
+            return;
+        }
 
         match reach::succeed(&shared.api, self.reach.as_ref(), rule).await {
             Ok((reach, notes)) => {
