@@ -165,6 +165,13 @@ impl Object {
         self.managers.iter().any(|entry| entry.manager == manager)
     }
 
+    /// The rule that set the parent's annotation, which tells whose child this is even with its label gone.
+    pub fn rule_that_linked_it(&self) -> Option<&str> {
+        let key = format!("\"f:{}\"", marks::PARENT_ANNOTATION);
+        let linked = |entry: &&Manager| entry.fields.as_ref().is_some_and(|fields| fields.get().contains(&key));
+        self.managers.iter().filter(linked).find_map(|entry| entry.manager.strip_prefix(marks::MANAGER_PREFIX))
+    }
+
     pub fn has_manager_of(&self, manager: &str, part: Part) -> bool {
         self.managers.iter().any(|entry| entry.manager == manager && entry.subresource == part.subresource())
     }

@@ -63,10 +63,9 @@ impl Observed {
         if marks::steers_a_host(&object.address.kind, &object.meta.labels) {
             return stranger("it configures a host".into());
         }
-        let label = object.label(marks::MANAGED_BY_LABEL);
-        if let Some(other) =
-            label.filter(|other| *other != rule.name && object.has_manager(&marks::field_manager(other)))
-        {
+        let labelled =
+            object.label(marks::MANAGED_BY_LABEL).filter(|rule| object.has_manager(&marks::field_manager(rule)));
+        if let Some(other) = labelled.or_else(|| object.rule_that_linked_it()).filter(|other| *other != rule.name) {
             return stranger(format!("it belongs to the rule {other}"));
         }
         let link = ParentLink::of(object);

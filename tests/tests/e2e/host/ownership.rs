@@ -191,3 +191,19 @@ fn a_decorator_of_config_maps_cannot_make_a_rule() {
     home.wait_for_warning(&parent, "no hook may make or change a rule");
     assert_eq!(home.get(&parent), parent);
 }
+
+#[test]
+fn another_rules_child_of_the_same_parent_is_a_strangers_even_without_its_label() {
+    let test = Test::start();
+    let host = test.run(puppet(CONFIG_MAPS));
+    want(&test, &[&config_map("c", "from: first")]);
+    wait_until_synced(&test);
+    host.kill();
+    test.rule().remove();
+    let unlabelled = test.json_patch(CONFIG_MAP.named("c"), json!([{"op": "remove", "path": LABEL}]));
+
+    test.rule_named("$RULE-second").put(controller(&widget_rule(CONFIG_MAPS), "return {children: [configMap('c')]}"));
+    let _host = test.host().start();
+    test.wait_for_warning(widget(), "it belongs to the rule");
+    assert_eq!(test.get(&unlabelled), unlabelled);
+}
