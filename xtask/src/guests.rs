@@ -1,4 +1,4 @@
-//! The linters and native unit tests of the code under guests/ and examples/, found by their files.
+//! The linters and native unit tests of the code under guests/, examples/ and bench/controllers/, found by their files.
 
 use std::{
     collections::BTreeSet,
@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 use wasmcontroller_control_plane::{cache_dir, packages, tools::GuestRust};
 
 use crate::shell::{Run, command, root};
@@ -58,7 +58,9 @@ pub fn mypy() -> Result<()> {
     python_tool("componentize-py")?.args(world).arg(&bindings).run()?;
 
     let is_source = |name: &str| name.ends_with(".py") && !is_python_test(name);
-    let (sources, search_path) = (files(is_source)?, env::join_paths([python_sdk(), bindings])?);
+    // The benchmark's Kopf operator imports the hook that is kept there.
+    let search_path = env::join_paths([python_sdk(), bindings, root().join("bench/controllers/python")])?;
+    let sources = files(is_source)?;
     each(&folders_with(is_source)?, |folder| {
         let own = sources.iter().filter(|file| file.parent() == Some(folder));
         python_tool("mypy")?.args(own).env("MYPYPATH", &search_path).run()
@@ -79,12 +81,16 @@ pub fn oxlint() -> Result<()> {
 pub fn tsc() -> Result<()> {
     // component.js is a test's fixture, and imports a file that the test puts beside it.
     let sources = files(|name| is_javascript(name) && name != "component.js")?;
-    let project = json!({
-        "extends": root().join("guests/javascript/tsconfig.json"),
-        // So that every hook finds wasmcontroller.d.ts beside it, where `new` puts it.
-        "compilerOptions": {"rootDirs": folders_with(is_javascript)?},
-        "files": sources,
-    });
+    let (for_node, hooks) =
+        sources.into_iter().partition(|file| file.starts_with(root().join("bench/controllers/node")));
+    // So that every hook finds wasmcontroller.d.ts beside it, where `new` puts it.
+    check_types(hooks, json!({"rootDirs": folders_with(is_javascript)?}))?;
+    let types = packages::JAVASCRIPT.program(&cache_dir()?, "tsc")?.with_file_name("../@types");
+    check_types(for_node, json!({"typeRoots": [types], "types": ["node"], "lib": ["esnext"], "skipLibCheck": true}))
+}
+
+fn check_types(sources: Vec<PathBuf>, options: Value) -> Result<()> {
+    let project = json!({"extends": root().join("guests/javascript/tsconfig.json"), "compilerOptions": options, "files": sources});
     let path = root().join("target/tsconfig.json");
     fs::write(&path, project.to_string())?;
     javascript_tool("tsc")?.arg("--project").arg(path).run()
@@ -138,7 +144,8 @@ fn folders_with(wanted: impl Fn(&str) -> bool) -> Result<BTreeSet<PathBuf>> {
 
 /// Follows no links, so each SDK is found once.
 fn files(wanted: impl Fn(&str) -> bool) -> Result<Vec<PathBuf>> {
-    let (mut folders, mut found) = (vec![root().join("guests"), root().join("examples")], Vec::new());
+    let mut folders = ["guests", "examples", "bench/controllers"].map(|folder| root().join(folder)).to_vec();
+    let mut found = Vec::new();
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(folder)? {
             let entry = entry?;

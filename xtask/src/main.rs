@@ -1,5 +1,6 @@
 //! `cargo xtask`: the project's chores. Each installs the pinned tools that it lacks.
 
+mod bench;
 mod demo;
 mod deploy;
 mod dist;
@@ -16,6 +17,12 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Measure the host beside kube-rs, Kopf and a bare client
+    #[command(disable_help_flag = true)]
+    Bench {
+        #[arg(allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
     /// Run the Website example on a throwaway control plane
     Demo {
         /// Leave it running, and print its KUBECONFIG
@@ -41,6 +48,7 @@ enum Task {
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
+        Task::Bench { args } => bench::run(&args),
         Task::Demo { keep } => demo::run(keep),
         Task::Dist { check: true } => installs::check(),
         Task::Dist { check: false } => dist::build().map(|archive| println!("{}", archive.display())),

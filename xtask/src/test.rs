@@ -9,7 +9,7 @@ use wasmcontroller_control_plane::{
 };
 
 use crate::{
-    demo, deploy, guests, installs,
+    bench, demo, deploy, guests, installs,
     shell::{Run, Step, cargo, run_steps},
 };
 
@@ -21,6 +21,7 @@ const STEPS: &[Step] = &[
     ("Python guests", guests::test_python),
     ("plain manifest", deploy::check_manifest),
     ("installing", installs::check),
+    ("benchmark", bench::check),
 ];
 
 pub fn run(filter: Option<&str>) -> Result<()> {

@@ -10,8 +10,10 @@ use crate::{
     install::{self, Installation},
 };
 
-pub const PYTHON: Packages = Packages::pip("python-tools", &["componentize-py==0.25.1", "mypy==2.5.0", "ruff==0.17.8"]);
-pub const JAVASCRIPT: Packages = Packages::npm("javascript-tools", &["oxlint@1.99.0", "typescript@7.1.2"]);
+pub const PYTHON: Packages =
+    Packages::pip("python-tools", &["componentize-py==0.25.1", "kopf==1.45.2", "mypy==2.5.0", "ruff==0.17.8"]);
+pub const JAVASCRIPT: Packages =
+    Packages::npm("javascript-tools", &["@types/node@20.9.5", "oxlint@1.99.0", "typescript@7.1.2"]);
 pub const JCO: Packages =
     Packages::npm("jco", &["@bytecodealliance/jco@1.42.0", "@bytecodealliance/componentize-js@0.23.0"]);
 

@@ -1,0 +1,14 @@
+//! The floor: lists the parents, sends each one's four writes, and watches nothing.
+
+use futures::{StreamExt, TryStreamExt, stream};
+use kube::{Client, api::ListParams};
+use wasmcontroller_bench::{CONCURRENCY, Writer};
+
+#[tokio::main]
+async fn main() -> kube::Result<()> {
+    let writer = Writer::new(&Client::try_default().await?);
+    let sites = writer.sites.list(&ListParams::default()).await?;
+    stream::iter(&sites).map(Ok).try_for_each_concurrent(usize::from(CONCURRENCY), |site| writer.write(site)).await?;
+    // The benchmark reads a contender's memory from the living process.
+    std::future::pending().await
+}

@@ -1,0 +1,130 @@
+//! Starting each contender.
+
+use std::{fs, process::Command, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use http::Method;
+use serde::Serialize;
+use serde_json::json;
+use tokio::time::{sleep, timeout};
+use wasmcontroller_bench::{CONCURRENCY, GROUP};
+
+use crate::{
+    http::Connection,
+    kit::{self, Kit},
+    process::Process,
+    stage::{HOST_NAMESPACE, Stage},
+};
+
+const CONTROLLERS: &str = "controllers";
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, ValueEnum)]
+pub enum Contender {
+    Floor,
+    KubeRs,
+    Kopf,
+    /// The host, with a Rust module
+    Module,
+    /// The host, with a JavaScript script
+    Script,
+}
+
+impl Contender {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Floor => "Floor",
+            Self::KubeRs => "kube-rs",
+            Self::Kopf => "Kopf",
+            Self::Module => "Host, Rust",
+            Self::Script => "Host, JavaScript",
+        }
+    }
+
+    /// The rule, if this is the host.
+    pub fn rule(self, kit: &Kit) -> Result<Option<Rule>> {
+        Ok(match self {
+            Self::Module => Some(Rule { file: "hook.wasm", module: kit.built("rust")?, ..Rule::script("") }),
+            Self::Script => Some(Rule::script(kit::JAVASCRIPT)),
+            Self::Floor | Self::KubeRs | Self::Kopf => None,
+        })
+    }
+
+    pub fn start(self, kit: &Kit, stage: &Stage) -> Result<Process> {
+        let mut command = match self {
+            Self::Floor => Command::new(kit::sibling("bench-floor")?),
+            Self::KubeRs => Command::new(kit::sibling("bench-kube-rs")?),
+            Self::Kopf => {
+                let mut kopf = Command::new(&kit.kopf);
+                kopf.args(["run", "--standalone", "--all-namespaces", "--quiet"]).arg(kit::controller("kopf/sites.py"));
+                kopf.env("PYTHONPATH", kit::controller("python")).env("PYTHONDONTWRITEBYTECODE", "1");
+                kopf.env("BENCH_AUTHORITY", stage.file("authority.pem"));
+                kopf.env("BENCH_IDENTITY", stage.file("identity.pem"));
+                kopf.env("BENCH_CONCURRENCY", CONCURRENCY.to_string());
+                kopf
+            }
+            Self::Module | Self::Script => {
+                let mut host = Command::new(kit::sibling("wasmcontroller")?);
+                host.args(["run", "--namespace", HOST_NAMESPACE, "--listen", "127.0.0.1:0", "--controllers"]);
+                host.arg(stage.file(CONTROLLERS)).env_remove("RUST_LOG");
+                host
+            }
+        };
+        Process::start(stage.plane.tether(), command.env("KUBECONFIG", stage.file("kubeconfig")))
+    }
+}
+
+pub struct Rule {
+    pub name: String,
+    pub group: String,
+    pub file: &'static str,
+    pub module: Vec<u8>,
+    pub resync: Option<&'static str>,
+}
+
+impl Rule {
+    pub fn script(text: &str) -> Self {
+        Self { name: "site".into(), group: GROUP.into(), file: "hook.js", module: text.into(), resync: None }
+    }
+
+    /// Puts it in the host's folder of controllers.
+    pub fn install(&self, stage: &Stage) -> Result<()> {
+        let kind = |api_version: &str, kind| json!({"apiVersion": api_version, "kind": kind});
+        let mut rule = json!({
+            "parent": kind(&format!("{}/v1", self.group), "Site"),
+            "children": [kind("v1", "ConfigMap"), kind("apps/v1", "Deployment"), kind("v1", "Service")],
+            "module": self.file,
+        });
+        if let Some(period) = self.resync {
+            rule["resync"] = period.into();
+        }
+        let folder = stage.file(CONTROLLERS).join(&self.name);
+        fs::create_dir_all(&folder)?;
+        fs::write(folder.join(self.file), &self.module)?;
+        Ok(fs::write(folder.join("rule.yaml"), rule.to_string())?)
+    }
+}
+
+/// How many syncs a host has finished, by its own metrics. None may have failed.
+pub async fn syncs(host: &Process) -> Result<usize> {
+    let log = host.log();
+    let port = log.split_once("listening on 127.0.0.1:").and_then(|(_, rest)| rest.lines().next());
+    let mut connection = Connection::open(port.context("the host is not listening")?.parse()?).await?;
+    let metrics = connection.send(Method::GET, "/metrics", String::new()).await?;
+    let sum = |name: &str| -> usize {
+        let samples = metrics.lines().filter(|line| line.starts_with(name));
+        samples.filter_map(|line| line.rsplit(' ').next()?.parse::<usize>().ok()).sum()
+    };
+    ensure!(sum("wasmcontroller_sync_failures_total") == 0, "a sync has failed:\n{}", host.last_words());
+    Ok(sum("wasmcontroller_syncs_total"))
+}
+
+pub async fn until_syncs(host: &Process, count: usize) -> Result<()> {
+    let wait = async {
+        while syncs(host).await? < count {
+            sleep(Duration::from_millis(250)).await;
+        }
+        Ok(())
+    };
+    timeout(Duration::from_secs(600), wait).await.with_context(|| format!("the host did not make {count} syncs"))?
+}

@@ -1,0 +1,139 @@
+//! The cost of one hook call in each language, beside an HTTP round trip to the same logic on Node.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    process::{Command, Stdio},
+    sync::Arc,
+    time::Instant,
+};
+
+use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+use http::Method;
+use serde::Serialize;
+use serde_json::{Value, json};
+use wasmcontroller_bench as job;
+use wasmcontroller_control_plane::Tether;
+use wasmcontroller_core::call::{Call, HookName, Lookup, LookupError, Seed};
+use wasmcontroller_sandbox::Sandbox;
+
+use super::percentile;
+use crate::{
+    http::Connection,
+    kit::{self, JAVASCRIPT, Kit, PYTHON},
+    stage,
+};
+
+/// The job's parent, with its three children as the API server returns them.
+const REQUEST: &str = include_str!("../../controllers/request.json");
+const LARGE_SCRIPT_BYTES: usize = 50_000;
+
+#[derive(Debug, Serialize)]
+pub struct Cost {
+    pub hook: &'static str,
+    pub median_microseconds: f64,
+}
+
+pub async fn run(kit: &Kit, calls: usize) -> Result<Vec<Cost>> {
+    let sandbox = Sandbox::new(&kit.cache)?;
+    sandbox.install_python_engine().await?;
+    let modules = [
+        ("Rust", "hook.wasm", kit.built("rust")?),
+        ("Go", "hook.wasm", kit.built("go")?),
+        ("JavaScript, 1 KB script", "hook.js", JAVASCRIPT.into()),
+        ("JavaScript, 50 KB script", "hook.js", padded(JAVASCRIPT, javascript_helper)),
+        ("Python, 1 KB script", "hook.py", PYTHON.into()),
+        ("Python, 50 KB script", "hook.py", padded(PYTHON, python_helper)),
+        ("Python, built as a module", "hook.wasm", kit.built("python")?),
+    ];
+    let request = serde_json::from_str::<Value>(REQUEST)?.to_string();
+    let call = Call { hook: HookName::Sync, request: request.clone(), now: 0, seed: Seed::default() };
+    let mut costs = Vec::new();
+    for (name, file, bytes) in modules {
+        let hook = sandbox.load(kit::module(file, bytes)).await?;
+        costs.push(time(name, calls, async || Ok(hook.call(&call, Arc::new(NoLookups)).await.result?)).await?);
+    }
+
+    let tether = Tether::new()?;
+    let mut node = Connection::open(start_webhook(&tether)?).await?;
+    let post = async || node.send(Method::POST, "/sync", request.clone()).await;
+    costs.push(time("Node, over loopback HTTP", calls, post).await?);
+    eprintln!("{costs:.0?}");
+    Ok(costs)
+}
+
+/// One call at a time, after as many again to warm up.
+async fn time(hook: &'static str, calls: usize, mut call: impl AsyncFnMut() -> Result<String>) -> Result<Cost> {
+    let name = stage::parent_name(0);
+    let status = json!({"url": format!("http://{name}.{}.svc", job::NAMESPACE)});
+    let wanted = json!({"children": job::children(&name, &stage::spec(2)), "status": status});
+    let answer: Value = serde_json::from_str(&call().await.context(hook)?)?;
+    ensure!(answer == wanted, "{hook} answered {answer}, and not {wanted}");
+
+    let mut microseconds = Vec::new();
+    for _ in 0..2 * calls {
+        let started = Instant::now();
+        call().await?;
+        microseconds.push(started.elapsed().as_secs_f64() * 1e6);
+    }
+    Ok(Cost { hook, median_microseconds: percentile(microseconds.split_off(calls), 50) })
+}
+
+fn start_webhook(tether: &Tether) -> Result<u16> {
+    let hook = tether.dir().join("hook.mjs");
+    fs::write(&hook, JAVASCRIPT)?;
+    let mut node = Command::new("node");
+    let node = tether.spawn(node.arg(kit::controller("node/webhook.mjs")).arg(hook).stdout(Stdio::piped()))?;
+    let port = node.stdout.and_then(|output| BufReader::new(output).lines().next());
+    Ok(port.context("the webhook did not start")??.parse()?)
+}
+
+/// Adds functions that the hook does not call, as bundling a library does.
+fn padded(script: &str, helper: fn(usize) -> String) -> Vec<u8> {
+    let (mut script, mut helpers) = (script.to_owned(), (0..).map(helper));
+    while script.len() < LARGE_SCRIPT_BYTES {
+        script.extend(helpers.next());
+    }
+    script.into()
+}
+
+fn javascript_helper(n: usize) -> String {
+    format!(
+        "
+function ports{n}(containers, offset = {n}) {{
+  const found = {{}};
+  for (const {{ name, ports = [] }} of containers) {{
+    if (!name.startsWith('side{n}')) found[name] = ports.map((port) => port.containerPort + offset);
+  }}
+  return Object.entries(found).filter(([, ports]) => ports.length > 0);
+}}
+"
+    )
+}
+
+fn python_helper(n: usize) -> String {
+    format!(
+        "
+def ports{n}(containers, offset={n}):
+    found = {{}}
+    for container in containers:
+        if not container['name'].startswith('side{n}'):
+            found[container['name']] = [port['containerPort'] + offset for port in container.get('ports', [])]
+    return [(name, ports) for name, ports in found.items() if ports]
+"
+    )
+}
+
+struct NoLookups;
+
+#[async_trait]
+impl Lookup for NoLookups {
+    async fn get(&self, _: &str, kind: &str, _: &str, _: Option<&str>) -> Result<Option<String>, LookupError> {
+        Err(LookupError::Undeclared(kind.into()))
+    }
+
+    async fn list(&self, _: &str, kind: &str, _: &str) -> Result<String, LookupError> {
+        Err(LookupError::Undeclared(kind.into()))
+    }
+}

@@ -1,0 +1,91 @@
+//! How soon an edit reaches its child: on an idle host, and on one that never catches up with its resyncs.
+
+use std::{
+    pin::pin,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use futures::{TryStreamExt, future::try_join};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{
+    Api,
+    api::{ListParams, Patch, PatchParams, WatchEvent, WatchParams},
+};
+use serde::Serialize;
+use serde_json::json;
+use tokio::time::sleep;
+use wasmcontroller_bench::{GROUP, NAMESPACE};
+
+use super::percentile;
+use crate::{
+    contender::{Rule, syncs, until_syncs},
+    process::Process,
+    stage::{Stage, parent_name},
+};
+
+/// Far less than a pass over every parent takes, so that resyncs are always waiting.
+const RESYNC: &str = "1s";
+const BETWEEN_EDITS: Duration = Duration::from_millis(10);
+
+#[derive(Debug, Serialize)]
+pub struct Resync {
+    /// In one pass over every parent.
+    pub writes: usize,
+    pub idle: Latency,
+    pub busy: Latency,
+    /// While the edits were being made.
+    pub syncs_per_second: f64,
+}
+
+/// In milliseconds.
+#[derive(Debug, Serialize)]
+pub struct Latency {
+    pub median: f64,
+    pub p99: f64,
+}
+
+pub async fn run(stage: &mut Stage, host: &Process, rule: Rule, parents: usize, edits: usize) -> Result<Resync> {
+    let idle = edit(stage, "Hi", parents, edits).await?;
+
+    // A new revision syncs every parent once, and only the pass after that is a resync.
+    let first_pass = syncs(host).await? + parents;
+    Rule { resync: Some(RESYNC), ..rule }.install(stage)?;
+    until_syncs(host, first_pass).await?;
+    let writes_before = stage.audit.tally()?.writes;
+    until_syncs(host, first_pass + parents).await?;
+    let writes = stage.audit.tally()?.writes - writes_before;
+
+    let (started, syncs_before) = (Instant::now(), syncs(host).await?);
+    let busy = edit(stage, "Good day", parents, edits).await?;
+    let syncs_per_second = (syncs(host).await? - syncs_before) as f64 / started.elapsed().as_secs_f64();
+    Ok(Resync { writes, idle, busy, syncs_per_second })
+}
+
+/// One edit at a time, each timed from before it is sent until a watch shows the child's change.
+async fn edit(stage: &Stage, greeting: &str, parents: usize, edits: usize) -> Result<Latency> {
+    let (sites, config_maps) = (stage.sites(GROUP), Api::<ConfigMap>::namespaced(stage.admin.clone(), NAMESPACE));
+    let version = config_maps.list(&ListParams::default().limit(1)).await?.metadata.resource_version;
+    let mut events = pin!(config_maps.watch(&WatchParams::default(), &version.unwrap_or_default()).await?);
+    let (patch, options) = (Patch::Merge(json!({"spec": {"greeting": greeting}})), PatchParams::default());
+
+    let mut milliseconds = Vec::new();
+    for name in (0..edits).map(|edit| parent_name(edit * parents / edits)) {
+        let is_changed = |child: &ConfigMap| {
+            child.metadata.name.as_ref() == Some(&name) && child.data.iter().any(|data| data["GREETING"] == greeting)
+        };
+        let started = Instant::now();
+        let seen = async {
+            loop {
+                match events.try_next().await?.with_context(|| format!("the ConfigMap {name} never changed"))? {
+                    WatchEvent::Modified(child) if is_changed(&child) => return anyhow::Ok(started.elapsed()),
+                    _ => {}
+                }
+            }
+        };
+        let (_, elapsed) = try_join(async { Ok(sites.patch(&name, &options, &patch).await?) }, seen).await?;
+        milliseconds.push(elapsed.as_secs_f64() * 1e3);
+        sleep(BETWEEN_EDITS).await;
+    }
+    Ok(Latency { median: percentile(milliseconds.clone(), 50), p99: percentile(milliseconds, 99) })
+}

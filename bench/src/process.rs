@@ -1,0 +1,74 @@
+//! A process under measurement.
+
+use std::{
+    fs::{self, File},
+    path::PathBuf,
+    process::{Child, Command},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail};
+use nix::{time::clock_getcpuclockid, unistd::Pid};
+use wasmcontroller_control_plane::Tether;
+
+/// The unit of the times in /proc, on every Linux.
+const TICKS_PER_SECOND: f64 = 100.0;
+
+/// Killed when dropped.
+pub struct Process {
+    child: Child,
+    log: PathBuf,
+}
+
+impl Process {
+    pub fn start(tether: &Tether, command: &mut Command) -> Result<Self> {
+        let log = tether.dir().join("contender.log");
+        let file = File::create(&log)?;
+        Ok(Self { child: tether.spawn(command.stdout(file.try_clone()?).stderr(file))?, log })
+    }
+
+    /// All that it has printed.
+    pub fn log(&self) -> String {
+        fs::read_to_string(&self.log).unwrap_or_default()
+    }
+
+    pub fn last_words(&self) -> String {
+        let log = self.log();
+        let lines: Vec<&str> = log.lines().collect();
+        lines[lines.len().saturating_sub(20)..].join("\n")
+    }
+
+    pub fn check_running(&mut self) -> Result<()> {
+        match self.child.try_wait()? {
+            Some(status) => bail!("it stopped ({status}):\n{}", self.last_words()),
+            None => Ok(()),
+        }
+    }
+
+    /// User and system time, of every thread and of the processes that it has waited for.
+    pub fn cpu_seconds(&self) -> Result<f64> {
+        let own = Duration::from(clock_getcpuclockid(Pid::from_raw(self.child.id().try_into()?))?.now()?);
+        let stat = self.read("stat")?;
+        let fields = stat.rsplit_once(')').context("/proc gives no name")?.1.split_whitespace();
+        let children = fields.skip(13).take(2).map(str::parse::<f64>).sum::<Result<f64, _>>()?;
+        Ok(own.as_secs_f64() + children / TICKS_PER_SECOND)
+    }
+
+    /// The most that was ever resident, the program's own file included.
+    pub fn peak_mebibytes(&self) -> Result<f64> {
+        let status = self.read("status")?;
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("/proc gives no VmHWM")?;
+        Ok(line.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
+    }
+
+    fn read(&self, file: &str) -> Result<String> {
+        Ok(fs::read_to_string(format!("/proc/{}/{file}", self.child.id()))?)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

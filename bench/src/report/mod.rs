@@ -1,0 +1,69 @@
+//! The figures as Markdown, the verdict on each target, and the chart.
+
+mod chart;
+mod spread;
+mod tables;
+mod targets;
+
+use std::{fs, thread};
+
+use anyhow::{Context, Result};
+
+pub use self::chart::chart;
+use crate::{kit, parts::Results};
+
+pub const CHART_FILE: &str = "performance.svg";
+/// In docs/performance.md, what lies between these is the benchmark's.
+const MARKS: [&str; 2] = ["<!-- Written by `cargo xtask bench --publish`. -->\n", "<!-- End of the figures. -->\n"];
+
+pub fn markdown(results: &Results) -> Result<String> {
+    let method = format!(
+        "Measured on {}. Each figure is the median of {} rounds, with their range.\n",
+        hardware()?,
+        results.rounds
+    );
+    let chart = format!("![Time, CPU and memory of each contender]({CHART_FILE})\n");
+    let sections = [
+        method,
+        chart,
+        targets::table_of(results),
+        tables::job(results, results.sizes.small),
+        tables::job(results, results.sizes.large),
+        tables::edits(results),
+        tables::scale(results),
+        tables::calls(results),
+    ];
+    Ok(sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n"))
+}
+
+pub fn publish(figures: &str, chart: &str) -> Result<()> {
+    let (docs, [start, end]) = (kit::root().join("docs"), MARKS);
+    let page = fs::read_to_string(docs.join("performance.md"))?;
+    let around = page.split_once(start).zip(page.split_once(end));
+    let ((before, _), (_, after)) = around.context("docs/performance.md has lost the marks around its figures")?;
+    fs::write(docs.join("performance.md"), format!("{before}{start}\n{figures}\n{end}{after}"))?;
+    Ok(fs::write(docs.join(CHART_FILE), chart)?)
+}
+
+fn hardware() -> Result<String> {
+    let field = |file: &str, name: &str| {
+        let text = fs::read_to_string(file).ok()?;
+        Some(text.lines().find(|line| line.starts_with(name))?.split_once(':')?.1.trim().to_owned())
+    };
+    let processor = field("/proc/cpuinfo", "model name").unwrap_or_else(|| std::env::consts::ARCH.into());
+    let memory = field("/proc/meminfo", "MemTotal").context("/proc gives no MemTotal")?;
+    let gibibytes = memory.trim_end_matches(" kB").parse::<f64>()? / f64::from(1 << 20);
+    let release = fs::read_to_string("/proc/sys/kernel/osrelease")?;
+    let kernel = release.split('.').take(2).collect::<Vec<_>>().join(".");
+    let cores = thread::available_parallelism()?;
+    Ok(format!("{cores} cores ({processor}) with {gibibytes:.0} GiB and Linux {kernel}"))
+}
+
+/// Empty if there are no rows.
+fn table(title: &str, heads: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let rows: String = rows.into_iter().map(|cells| format!("| {} |\n", cells.join(" | "))).collect();
+    if rows.is_empty() {
+        return rows;
+    }
+    format!("## {title}\n\n| {} |\n{}|\n{rows}", heads.join(" | "), "|---".repeat(heads.len()))
+}

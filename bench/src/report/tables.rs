@@ -1,0 +1,70 @@
+//! The measured figures. A part that was not run has no table.
+
+use clap::ValueEnum;
+
+use super::{
+    spread::{Spread, count},
+    table,
+};
+use crate::{
+    contender::Contender,
+    parts::{Results, converge::Run, resync::Resync, rules::PARENTS_PER_RULE},
+};
+
+pub fn job(results: &Results, parents: usize) -> String {
+    let heads = ["", "Seconds", "CPU seconds", "Peak MiB", "Calls a parent", "Other calls", "Writes on a restart"];
+    let measures: [fn(&Run) -> Option<f64>; 6] = [
+        |run| Some(run.seconds),
+        |run| Some(run.cpu_seconds),
+        |run| Some(run.peak_mebibytes),
+        |run| Some(run.calls_per_parent),
+        |run| Some(run.other_calls as f64),
+        |run| Some(run.restart_writes? as f64),
+    ];
+    let rows = Contender::value_variants().iter().filter_map(|&contender| {
+        row(contender.label(), measures.map(|measure| results.spread(contender, parents, measure)))
+    });
+    table(&format!("{} parents", count(parents)), &heads, rows)
+}
+
+pub fn edits(results: &Results) -> String {
+    let heads = ["", "Idle, median ms", "Idle, p99", "Resync, median ms", "Resync, p99", "Resyncs a second"];
+    let measures: [fn(&Resync) -> f64; 5] =
+        [|it| it.idle.median, |it| it.idle.p99, |it| it.busy.median, |it| it.busy.p99, |it| it.syncs_per_second];
+    let rows = Contender::value_variants().iter().filter_map(|&contender| {
+        let spread = |measure| results.spread(contender, results.sizes.large, |run| run.resync.as_ref().map(measure));
+        row(contender.label(), measures.map(spread))
+    });
+    table(&format!("From an edit to the child's change, among {} parents", count(results.sizes.large)), &heads, rows)
+}
+
+pub fn scale(results: &Results) -> String {
+    let rules = format!("{} rules of {PARENTS_PER_RULE} parents", count(results.sizes.rules));
+    let runs = || results.rules.iter();
+    let children = |index: usize| {
+        let label = format!("One parent with {} children: CPU ms", count(results.sizes.children[index]));
+        row(&label, [Spread::of(results.children.iter().map(|seconds| seconds[index] * 1e3))])
+    };
+    let rows = [
+        row(&format!("{rules}: peak MiB"), [Spread::of(runs().map(|run| run.peak_mebibytes))]),
+        row(&format!("{rules}: kinds watched"), [Spread::of(runs().map(|run| run.kinds_watched as f64))]),
+        children(0),
+        children(1),
+    ];
+    table("Many rules, and many children", &["", "Host, JavaScript"], rows.into_iter().flatten())
+}
+
+pub fn calls(results: &Results) -> String {
+    let first_round = results.calls.iter().take(results.calls.len() / usize::from(results.rounds));
+    let rows = first_round.filter_map(|first| {
+        let rounds = results.calls.iter().filter(|cost| cost.hook == first.hook);
+        row(first.hook, [Spread::of(rounds.map(|cost| cost.median_microseconds))])
+    });
+    table("One hook call", &["Hook", "Microseconds"], rows)
+}
+
+fn row<const N: usize>(label: &str, figures: [Option<Spread>; N]) -> Option<Vec<String>> {
+    figures[0]?;
+    let cells = figures.map(|figure| figure.as_ref().map_or_else(String::new, Spread::to_string));
+    Some([label.to_owned()].into_iter().chain(cells).collect())
+}

@@ -1,0 +1,24 @@
+//! `cargo xtask bench`: builds the benchmark and its contenders for release, and runs it.
+
+use std::ffi::OsStr;
+
+use anyhow::Result;
+
+use crate::{
+    dist::{PACKAGE, target_dir},
+    shell::{Run, cargo, command},
+};
+
+const BENCH: &str = "wasmcontroller-bench";
+
+pub fn run(args: &[impl AsRef<OsStr>]) -> Result<()> {
+    eprintln!("==> Building for release. The first build takes a long time");
+    let packages = ["--package", PACKAGE, "--package", BENCH];
+    cargo().args(["build", "--release", "--locked"]).args(packages).arg("--target-dir").arg(target_dir()).run()?;
+    command(target_dir().join("release").join(BENCH)).args(args).run()
+}
+
+/// Every part at a size too small to time. It fails if a contender does not do the job, and never for its speed.
+pub fn check() -> Result<()> {
+    run(&["--parents=10", "--rounds=1", "--out=target/bench-check"])
+}
