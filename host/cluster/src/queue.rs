@@ -68,6 +68,16 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         self.changed.notify_one();
     }
 
+    /// Makes routine work of the sync that is queued to follow this key's running one.
+    pub fn demote(&self, key: &K) {
+        let mut state = self.state.lock();
+        if state.running.contains_key(key)
+            && let Some((priority, _)) = state.waiting.get_mut(key)
+        {
+            *priority = Priority::Routine;
+        }
+    }
+
     /// Replaces the key's timer.
     pub fn add_after(&self, key: &K, delay: Option<Duration>) {
         let mut state = self.state.lock();
@@ -214,6 +224,22 @@ mod tests {
         assert!(take(&queue).is_none());
         drop(running);
         assert_eq!(take(&queue).unwrap().key, 1);
+    }
+
+    #[tokio::test]
+    async fn a_demoted_key_goes_to_the_back_unless_it_changes_again() {
+        for (changes_again, order) in [(false, [2, 1]), (true, [1, 2])] {
+            let queue = queue(4);
+            (1..=2).for_each(|key| queue.add(key, Routine));
+            let running = take(&queue);
+            queue.add(1, Change);
+            queue.demote(&1);
+            if changes_again {
+                queue.add(1, Change);
+            }
+            drop(running);
+            assert_eq!(std::iter::from_fn(|| Some(take(&queue)?.key)).collect::<Vec<_>>(), order);
+        }
     }
 
     #[tokio::test]

@@ -4,8 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     kind::{Address, Kind},
-    object::Object,
-    selector::Labels,
+    object::{Object, Pairs},
 };
 
 /// Makes a ConfigMap a rule, when "true".
@@ -49,8 +48,8 @@ pub fn foreign_conditions_annotation(rule: &str) -> String {
 }
 
 /// Whether an object is a rule or a rule's status. No module may make or change one.
-pub fn steers_a_host(kind: &Kind, labels: &Labels) -> bool {
-    kind.group_kind() == ("", "ConfigMap") && (labels.contains_key(RULE_LABEL) || labels.contains_key(STATUS_LABEL))
+pub fn steers_a_host(kind: &Kind, labels: &Pairs) -> bool {
+    kind.group_kind() == ("", "ConfigMap") && labels.get(RULE_LABEL).or(labels.get(STATUS_LABEL)).is_some()
 }
 
 /// Names a child's parent, where an owner reference cannot.
@@ -76,7 +75,8 @@ impl ParentLink {
 
     /// Whether this is the parent at `address`, or an earlier one that had its name.
     pub fn names(&self, address: &Address) -> bool {
-        self.name == address.name && self.namespace == address.namespace && self.kind == qualified(&address.kind)
+        let (kind, group) = self.kind.split_once('.').unwrap_or((&self.kind, ""));
+        self.name == address.name && self.namespace == address.namespace && (group, kind) == address.kind.group_kind()
     }
 
     pub fn annotation(&self) -> String {

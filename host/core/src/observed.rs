@@ -54,7 +54,7 @@ impl Observed {
 
     /// Whether this is a child that the rule's predecessor made, and that has yet to be claimed.
     pub fn is_inherited(&self, rule: &ResolvedRule, object: &Object) -> bool {
-        rule.predecessor().is_some() && !object.has_manager(&rule.field_manager()) && self.is_child(rule, object)
+        rule.predecessor().is_some() && !object.was_written_by(&rule.name) && self.is_child(rule, object)
     }
 
     pub fn standing(&self, rule: &ResolvedRule, object: &Object) -> Standing {
@@ -63,8 +63,7 @@ impl Observed {
         if marks::steers_a_host(&object.address.kind, &object.meta.labels) {
             return stranger("it configures a host".into());
         }
-        let labelled =
-            object.label(marks::MANAGED_BY_LABEL).filter(|rule| object.has_manager(&marks::field_manager(rule)));
+        let labelled = object.label(marks::MANAGED_BY_LABEL).filter(|rule| object.was_written_by(rule));
         if let Some(other) = labelled.or_else(|| object.rule_that_linked_it()).filter(|other| *other != rule.name) {
             return stranger(format!("it belongs to the rule {other}"));
         }
@@ -76,7 +75,7 @@ impl Observed {
             Some(owner) => return stranger(format!("{} {} controls it", owner.kind, owner.name)),
             None => false,
         };
-        let managed = object.has_manager(&rule.field_manager());
+        let managed = object.was_written_by(&rule.name);
         let adopts = || {
             let same_place = parent.address.namespace.is_none() || parent.address.namespace == object.address.namespace;
             rule.child_rule(&object.address.kind).is_some_and(|child| child.adopt)
@@ -95,6 +94,14 @@ impl Observed {
             _ if adopts() && !parent.is_terminating() => Standing::Adoptable,
             _ => stranger("this rule did not make it; `adopt: true` would take it over".into()),
         }
+    }
+
+    /// Whether both hold the same objects, in the same versions.
+    pub fn has_the_versions_of(&self, other: &Self) -> bool {
+        fn versions(observed: &Observed) -> impl Iterator<Item = (&String, &String)> {
+            observed.objects.values().chain([&observed.parent]).map(|it| (&it.meta.uid, &it.meta.resource_version))
+        }
+        versions(self).eq(versions(other))
     }
 
     pub fn attempted(&self, address: &Address, step: Step) -> bool {

@@ -1,5 +1,6 @@
 //! Whether a child is ready. docs/children.md has the same table.
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{json, object::Object, rule::ConditionCheck};
@@ -13,15 +14,14 @@ pub enum Readiness {
 }
 
 pub fn readiness(child: &Object, ready_when: Option<&[ConditionCheck]>) -> Readiness {
-    let object = child.value();
-    let status = Status { value: &object["status"], generation: child.meta.generation };
-    let (kind, spec) = (child.address.kind.group_kind(), &object["spec"]);
+    let status = Status { value: &child.status(), generation: child.meta.generation };
+    let kind = child.address.kind.group_kind();
     if child.is_terminating() || status.is_behind(status.value) {
         return Readiness::NotYet;
     }
     let ready = match ready_when {
         Some(checks) => checks.iter().all(|check| status.has(&check.r#type, &check.status, check.reason.as_deref())),
-        None => ready_by_default(kind, spec, &status),
+        None => ready_by_default(child, &status),
     };
     if ready {
         return Readiness::Ready;
@@ -29,10 +29,29 @@ pub fn readiness(child: &Object, ready_when: Option<&[ConditionCheck]>) -> Readi
     failure(kind, &status).map_or(Readiness::NotYet, Readiness::Failed)
 }
 
-fn ready_by_default(kind: (&str, &str), spec: &Value, status: &Status<'_>) -> bool {
-    let seen = status.value.get("observedGeneration").is_some();
-    let replicas = spec["replicas"].as_i64().unwrap_or(1);
-    let updates_itself = spec["updateStrategy"]["type"] != "OnDelete";
+/// The little of a workload's spec that its readiness depends on. Parsing the rest would be most of a sync's planning.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    replicas: Value,
+    update_strategy: Value,
+}
+
+impl Spec {
+    fn of(workload: &Object) -> Self {
+        #[derive(Deserialize)]
+        struct Outline {
+            spec: Spec,
+        }
+        serde_json::from_str(workload.json().get()).map_or_else(|_| Self::default(), |Outline { spec }| spec)
+    }
+}
+
+fn ready_by_default(child: &Object, status: &Status<'_>) -> bool {
+    let (kind, seen) = (child.address.kind.group_kind(), status.value.get("observedGeneration").is_some());
+    let spec = if seen { Spec::of(child) } else { Spec::default() };
+    let replicas = spec.replicas.as_i64().unwrap_or(1);
+    let updates_itself = spec.update_strategy["type"] != "OnDelete";
     let count = |key: &str| status.value[key].as_i64().unwrap_or_default();
     match kind {
         ("apps", "Deployment") => {
@@ -40,7 +59,7 @@ fn ready_by_default(kind: (&str, &str), spec: &Value, status: &Status<'_>) -> bo
             seen && updated >= replicas && count("replicas") <= updated && count("availableReplicas") >= replicas
         }
         ("apps", "StatefulSet") => {
-            let partition = spec["updateStrategy"]["rollingUpdate"]["partition"].as_i64().unwrap_or_default();
+            let partition = spec.update_strategy["rollingUpdate"]["partition"].as_i64().unwrap_or_default();
             seen && count("readyReplicas") >= replicas
                 && count("replicas") <= replicas
                 && (!updates_itself || count("updatedReplicas") >= replicas - partition)

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::object::Pairs;
+
 pub type Labels = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
@@ -102,10 +104,10 @@ impl Selector {
         self.0.is_empty()
     }
 
-    pub fn matches(&self, labels: &Labels) -> bool {
+    pub fn matches(&self, labels: &Pairs) -> bool {
         self.0.iter().all(|requirement| {
             let value = labels.get(&requirement.key);
-            let listed = value.is_some_and(|value| requirement.values.contains(value));
+            let listed = value.is_some_and(|value| requirement.values.iter().any(|listed| listed == value));
             match requirement.operator {
                 Operator::In => listed,
                 Operator::NotIn => !listed,
@@ -169,7 +171,7 @@ mod tests {
 
     #[test]
     fn text_selectors_mean_what_they_mean_to_kubectl() {
-        let labels = Labels::from([("app".into(), "web".into()), ("tier".into(), "a".into())]);
+        let labels = Pairs::from(&Labels::from([("app".into(), "web".into()), ("tier".into(), "a".into())]));
         for (text, matches) in [
             ("", true),
             ("app=web", true),

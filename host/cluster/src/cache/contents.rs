@@ -4,7 +4,8 @@
 //! a deleted uid stays buried until the watch catches up. Where versions are not numbers, the later arrival wins.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
+    hash::{BuildHasher, RandomState},
     sync::{Arc, Weak},
 };
 
@@ -16,9 +17,10 @@ use wasmcontroller_core::{
 
 use super::View;
 
-type Name = (Option<String>, String);
-/// A rule's name and a parent's.
-type Family = (String, Name);
+/// The namespace, a NUL and the name. One copy serves every index.
+type Name = Arc<str>;
+/// A keyed hash of a rule's name and a parent's. Were two ever to collide, the planner would see a stranger.
+type Family = u64;
 
 /// An object before and after.
 pub type Transition = (Option<Arc<Object>>, Option<Arc<Object>>);
@@ -26,7 +28,8 @@ pub type Transition = (Option<Arc<Object>>, Option<Arc<Object>>);
 pub struct Contents {
     view: View,
     objects: BTreeMap<Name, Entry>,
-    families: HashMap<Family, BTreeSet<Name>>,
+    families: BTreeSet<(Family, Name)>,
+    hasher: RandomState,
     buried: HashSet<String>,
     /// The highest version that the watch has delivered.
     watched: Option<u64>,
@@ -49,7 +52,7 @@ struct Entry {
 }
 
 fn name_of(address: &Address) -> Name {
-    (address.namespace.clone(), address.name.clone())
+    [address.namespace.as_deref().unwrap_or_default(), "\0", &address.name].concat().into()
 }
 
 fn version(object: &Object) -> Option<u64> {
@@ -64,15 +67,10 @@ fn is_same(a: &Object, b: &Object) -> bool {
     a.meta.resource_version == b.meta.resource_version && a.meta.uid == b.meta.uid
 }
 
-fn family(child: &Object) -> Option<Family> {
-    let link = ParentLink::of(child)?;
-    Some((child.label(marks::MANAGED_BY_LABEL)?.to_owned(), (link.namespace, link.name)))
-}
-
 impl Contents {
     pub fn new(view: View) -> Self {
-        let (objects, families, buried) = Default::default();
-        Self { view, objects, families, buried, watched: None, listing: None, lists_ended: 0 }
+        let (objects, families, hasher, buried) = Default::default();
+        Self { view, objects, families, hasher, buried, watched: None, listing: None, lists_ended: 0 }
     }
 
     pub fn get(&self, address: &Address) -> Option<&Arc<Object>> {
@@ -86,15 +84,25 @@ impl Contents {
     }
 
     pub fn in_namespace<'a>(&'a self, namespace: Option<&'a str>) -> impl Iterator<Item = &'a Arc<Object>> {
-        let from_start = self.objects.range((namespace.map(str::to_owned), String::new())..);
-        from_start
-            .take_while(move |((own, _), _)| namespace.is_none() || own.as_deref() == namespace)
-            .map(|(_, entry)| &entry.object)
+        let prefix = namespace.map_or_else(String::new, |namespace| format!("{namespace}\0"));
+        let from_start = self.objects.range(Name::from(prefix.as_str())..);
+        from_start.take_while(move |(name, _)| name.starts_with(&prefix)).map(|(_, entry)| &entry.object)
     }
 
     pub fn children_of(&self, rule: &str, parent: &Address) -> Vec<Arc<Object>> {
-        let names = self.families.get(&(rule.to_owned(), name_of(parent))).into_iter().flatten();
-        names.filter_map(|name| Some(self.objects.get(name)?.object.clone())).collect()
+        let family = self.family(rule, parent.namespace.as_deref(), &parent.name);
+        let members = self.families.range((family, Name::default())..).take_while(|(own, _)| *own == family);
+        members.filter_map(|(_, name)| Some(self.objects.get(name)?.object.clone())).collect()
+    }
+
+    fn family(&self, rule: &str, namespace: Option<&str>, parent: &str) -> Family {
+        self.hasher.hash_one((rule, namespace, parent))
+    }
+
+    fn family_of(&self, child: &Object) -> Option<Family> {
+        let rule = child.label(marks::MANAGED_BY_LABEL).filter(|_| self.view == View::Managed)?;
+        let link = ParentLink::of(child)?;
+        Some(self.family(rule, link.namespace.as_deref(), &link.name))
     }
 
     pub fn size(&self) -> (usize, usize) {
@@ -113,7 +121,7 @@ impl Contents {
     pub fn end_list(&mut self) -> Vec<Transition> {
         let listed = self.listing.take().unwrap_or_default().listed;
         self.lists_ended += 1;
-        let missing: Vec<Name> = self.objects.keys().filter(|name| !listed.contains(name)).cloned().collect();
+        let missing: Vec<Name> = self.objects.keys().filter(|name| !listed.contains(*name)).cloned().collect();
         missing.iter().map(|name| (self.remove(name), None)).collect()
     }
 
@@ -187,8 +195,8 @@ impl Contents {
             return None;
         }
         let old = self.remove(&name);
-        if let Some(family) = family(&object).filter(|_| self.view == View::Managed) {
-            self.families.entry(family).or_default().insert(name.clone());
+        if let Some(family) = self.family_of(&object) {
+            self.families.insert((family, name.clone()));
         }
         self.objects.insert(name, Entry { object: object.clone(), whole });
         Some((old, Some(object)))
@@ -196,10 +204,8 @@ impl Contents {
 
     fn remove(&mut self, name: &Name) -> Option<Arc<Object>> {
         let old = self.objects.remove(name)?.object;
-        if let Some(family) = family(&old)
-            && self.families.get_mut(&family).is_some_and(|members| members.remove(name) && members.is_empty())
-        {
-            self.families.remove(&family);
+        if let Some(family) = self.family_of(&old) {
+            self.families.remove(&(family, name.clone()));
         }
         Some(old)
     }
@@ -219,6 +225,30 @@ mod tests {
 
     fn held(contents: &Contents) -> Option<&str> {
         contents.in_namespace(Some("n")).next().map(|object| object.meta.resource_version.as_str())
+    }
+
+    #[test]
+    fn namespaces_and_families_whose_names_begin_alike_stay_apart() {
+        let mut contents = Contents::new(View::Managed);
+        for (namespace, name, rule, parent) in [
+            ("a", "1", "r", "p"),
+            ("a", "2", "r", "pp"),
+            ("a", "3", "rp", "p"),
+            ("a-b", "4", "r", "p"),
+            ("a", "5", "r", "p"),
+        ] {
+            let link = json!({"kind": "ConfigMap", "namespace": namespace, "name": parent, "uid": ""}).to_string();
+            let (labels, annotations) =
+                (json!({marks::MANAGED_BY_LABEL: rule}), json!({marks::PARENT_ANNOTATION: link}));
+            let metadata = json!({"name": name, "namespace": namespace, "labels": labels, "annotations": annotations});
+            contents
+                .watched(Arc::new(Object::from_value(&Kind::config_map(), &json!({"metadata": metadata})).unwrap()));
+        }
+        let names = |objects: Vec<&Arc<Object>>| objects.iter().map(|it| it.address.name.as_str()).collect::<String>();
+        assert_eq!(names(contents.in_namespace(Some("a")).collect()), "1235");
+        assert_eq!(names(contents.in_namespace(None).collect()), "12354");
+        let children = contents.children_of("r", &Address::new(&Kind::config_map(), Some("a"), "p"));
+        assert_eq!(names(children.iter().collect()), "15");
     }
 
     #[test]

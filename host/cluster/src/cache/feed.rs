@@ -16,7 +16,12 @@ use kube::{
 use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::value::RawValue;
 use tokio::{sync::oneshot, time};
-use wasmcontroller_core::{kind::Kind, marks, object::Object, text};
+use wasmcontroller_core::{
+    kind::{Address, Kind},
+    marks,
+    object::Object,
+    text,
+};
 
 use super::{Health, Origin, Store, View, WatchKey};
 use crate::api::{Api, ApiError, PAGE_SIZE};
@@ -127,7 +132,8 @@ impl Feed {
                 None
             }),
             Event::InitApply(raw) | Event::Apply(raw) => {
-                let object = parse(raw);
+                // Most events repeat the reply to a write of ours, and most of a second list repeats the first.
+                let object = raw.cached_in(&store).or_else(|| parse(raw));
                 store.change(self.origin, |contents| contents.watched(object?));
             }
             Event::Delete(raw) => {
@@ -148,7 +154,7 @@ impl Feed {
     }
 }
 
-/// An object left as text, with the little metadata that the watcher needs.
+/// An object left as text, with the little metadata that tells which version it is.
 #[derive(Clone, Debug)]
 struct Raw<const METADATA: bool> {
     json: Box<RawValue>,
@@ -164,11 +170,25 @@ impl<'de, const METADATA: bool> Deserialize<'de> for Raw<METADATA> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Version {
+            name: Option<String>,
+            namespace: Option<String>,
+            uid: Option<String>,
             resource_version: Option<String>,
         }
         let json = Box::<RawValue>::deserialize(deserializer)?;
-        let Outline { metadata } = serde_json::from_str(json.get()).map_err(D::Error::custom)?;
-        Ok(Self { json, meta: ObjectMeta { resource_version: metadata.resource_version, ..ObjectMeta::default() } })
+        let Outline { metadata: Version { name, namespace, uid, resource_version } } =
+            serde_json::from_str(json.get()).map_err(D::Error::custom)?;
+        Ok(Self { json, meta: ObjectMeta { name, namespace, uid, resource_version, ..ObjectMeta::default() } })
+    }
+}
+
+impl<const METADATA: bool> Raw<METADATA> {
+    /// This very version, if the store has it.
+    fn cached_in(&self, store: &Store) -> Option<Arc<Object>> {
+        let ObjectMeta { name, namespace, uid, resource_version, .. } = &self.meta;
+        let cached = store.get(&Address::new(&store.key.kind, namespace.as_deref(), name.as_ref()?))?;
+        (cached.meta.resource_version == *resource_version.as_ref()? && cached.meta.uid == *uid.as_ref()?)
+            .then_some(cached)
     }
 }
 

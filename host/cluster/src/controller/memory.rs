@@ -89,7 +89,7 @@ impl Memory {
         // If the status needed no write and shows a failure, that was told before the restart.
         let shows_failure = || {
             let synced = |condition: &Value| condition["type"] == "Synced" && condition["status"] == "False";
-            json::items(&report.observed.parent.value()["status"]["conditions"]).iter().any(synced)
+            json::items(&report.observed.parent.status()["conditions"]).iter().any(synced)
         };
         let is_old_news = quiet && told.is_empty() && !report.problems.is_empty() && shows_failure();
         for failure in failures {

@@ -39,6 +39,10 @@ impl Inputs {
         let intent = fingerprint((spec, &parent.meta.labels, &parent.meta.annotations));
         Self { versions: fingerprint(versions), intent, terminating: parent.is_terminating() }
     }
+
+    pub fn has_the_intent_of(&self, other: &Self) -> bool {
+        (self.intent, self.terminating) == (other.intent, other.terminating)
+    }
 }
 
 fn fingerprint(value: impl Hash) -> u64 {

@@ -80,7 +80,9 @@ impl Subscriptions {
         let mut parents = HashSet::new();
         for object in objects.filter(|_| !self.readers.is_empty()) {
             let mut buckets = vec![Bucket::Object(object.address.clone())];
-            for label in object.meta.labels.clone().into_iter().map(Some).chain([None]) {
+            for label in
+                object.meta.labels.iter().map(|(key, value)| Some((key.to_owned(), value.to_owned()))).chain([None])
+            {
                 let list =
                     |namespace| Bucket::List { kind: object.address.kind.clone(), namespace, label: label.clone() };
                 buckets.extend([list(None), list(object.address.namespace.clone())]);

@@ -91,9 +91,12 @@ impl Controller {
         desk.metrics.count_sync(&self.rule, &report);
 
         let quiet = self.resumed && priority == Priority::Routine && report.writes.is_empty();
+        let after = Inputs::of(&self.rule, &report.observed);
+        if priority == Priority::Routine && !report.writes.is_empty() && after.has_the_intent_of(&inputs) {
+            self.defer_echo(desk, &report.observed);
+        }
         let (news, retry) = desk.remember(&address, |memory| {
             memory.held = looked_up.into_iter().chain([report.observed.parent.clone()]).collect();
-            let after = Inputs::of(&self.rule, &report.observed);
             report.events.extend(memory.pace.record(&inputs, after, &report.writes, Instant::now()));
             (memory.news(&report, quiet, Instant::now()), memory.retry_after(&report.problems))
         });
@@ -101,6 +104,23 @@ impl Controller {
         desk.queue.add_after(&address, [retry, resync, report.resync_after].into_iter().flatten().min());
         for event in news {
             events::publish(&self.api, &self.rule.name, &report.observed.parent, &event).await;
+        }
+    }
+
+    /// A sync's writes queue another, to show them to the hook. After routine work that is routine too, unless
+    /// something else has changed meanwhile. Nothing tells whether what the hook looked up has.
+    fn defer_echo(&self, desk: &Desk, written: &Observed) {
+        if !self.reads.is_empty() {
+            return;
+        }
+        let parent = &written.parent.address;
+        // Demoting comes before looking, so that no change falls between the two.
+        desk.queue.demote(parent);
+        let parents = store_for(&self.parents, &parent.kind, parent.namespace.as_deref());
+        let children = self.children.iter().flat_map(|store| store.children_of(&self.rule.name, parent));
+        let cached = parents.and_then(|store| store.get(parent)).map(|parent| Observed::new(parent, children));
+        if !cached.is_some_and(|cached| cached.has_the_versions_of(written)) {
+            desk.queue.add(parent.clone(), Priority::Change);
         }
     }
 }

@@ -75,7 +75,7 @@ impl Index {
     fn of(objects: Vec<Arc<Object>>) -> Self {
         let mut index = Self::default();
         for object in objects {
-            for label in object.meta.labels.clone() {
+            for label in object.meta.labels.iter().map(|(key, value)| (key.to_owned(), value.to_owned())) {
                 index.by_label.entry(label).or_default().push(object.clone());
             }
             index.by_address.insert(object.address.clone(), object);

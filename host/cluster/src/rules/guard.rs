@@ -99,7 +99,7 @@ async fn rehearse(shared: &Shared, revision: &Revision, after_a_hold: bool) -> R
 }
 
 fn has_unseen_edit(rule: &ResolvedRule, parent: &Object) -> bool {
-    let seen = parent.value()["status"]["observedGeneration"].as_i64().filter(|_| !rule.decorates());
+    let seen = parent.status()["observedGeneration"].as_i64().filter(|_| !rule.decorates());
     seen.zip(parent.meta.generation).is_some_and(|(seen, current)| seen < current)
 }
 

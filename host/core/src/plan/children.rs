@@ -175,7 +175,7 @@ pub(super) fn reads(context: &Context<'_>, slots: &[Slot<'_>], claims: &[Action]
     let has_history = || {
         let is_older = |child: &Object| !context.observed.attempted(&child.address, Step::Create);
         context.observed.children(context.rule).any(|child| is_older(child))
-            || context.parent().has_manager(&context.rule.field_manager())
+            || context.parent().was_written_by(&context.rule.name)
                 && !context.observed.attempted(&context.parent().address, Step::AddFinalizer)
     };
     let has_history = creations().next().is_some() && has_history();
@@ -208,7 +208,7 @@ fn write(context: &Context<'_>, slot: &Slot<'_>) -> Verb {
     let Some(object) = slot.stored else { return Verb::Create { body: new_body() } };
 
     let (stored, precondition) = (object.value(), Precondition::of(object));
-    let mut content = child.steady_content();
+    let mut content = child.steady_content().into_owned();
     let change = match &slot.need {
         Need::Repair(field) => Change::at(field.clone(), true),
         _ => Change::at(

@@ -103,8 +103,8 @@ fn synced(context: &Context<'_>, doomed: &Doomed<'_>, plan: &Plan) -> Value {
         return conditions::new(SYNCED, false, first.reason, &text::first_few(&messages, "; "));
     }
     // Deletes come after the status. Until they have been tried again, a refusal of one stands, or it would flicker.
-    let parent = context.parent().value();
-    let earlier = conditions::find(json::items(&parent["status"]["conditions"]), SYNCED);
+    let status = context.parent().status();
+    let earlier = conditions::find(json::items(&status["conditions"]), SYNCED);
     match earlier.filter(|earlier| earlier["reason"] == DELETE_FAILED && !doomed.deletes(context).is_empty()) {
         Some(earlier) => conditions::new(SYNCED, false, DELETE_FAILED, earlier["message"].as_str().unwrap_or_default()),
         None => conditions::new(SYNCED, true, "Synced", ""),

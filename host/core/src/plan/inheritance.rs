@@ -26,7 +26,7 @@ pub(super) fn terms(context: &Context<'_>, slots: &[Slot<'_>], child: &Object) -
 }
 
 fn is_up_to_date(predecessor: &dyn Predecessor, wanted: &Child, child: &Object) -> bool {
-    let content = Value::Object(wanted.steady_content());
+    let content = Value::Object(wanted.steady_content().into_owned());
     let is_stored = || contains(&child.value(), &content);
     match predecessor.last_written(child).map(Value::Object) {
         Some(written) => contains(&content, &written) && (contains(&written, &content) || is_stored()),

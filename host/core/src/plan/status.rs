@@ -31,7 +31,7 @@ pub(super) fn write(context: &Context<'_>, health: &Health, plan: &mut Plan) -> 
         return Vec::new();
     }
 
-    let stored = json::into_map(parent.value()).remove("status").unwrap_or_default();
+    let stored = parent.status();
     let owned = parent.applied_fields(&rule.field_manager(), Part::Status).extract(&json!({"status": stored}));
     let mut draft = Draft::new(context, &stored, json::into_map(owned.get("status").cloned().unwrap_or_default()));
     // If the server refused the hook's status, the one before it stays and the refusal is reported beside it.

@@ -1,6 +1,6 @@
 //! One returned child: where it may be, and what of it is the hook's to set.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::de::DeserializeOwned;
@@ -11,7 +11,7 @@ use crate::{
     json::{self, JsonMap},
     kind::{Address, Kind},
     marks,
-    object::Object,
+    object::{Object, Pairs},
     observed::Observed,
     path,
     resolved::ResolvedRule,
@@ -57,8 +57,8 @@ pub struct Settings {
 }
 
 impl Settings {
-    fn read(kind: &Kind, spec: &ChildRule, annotations: &Labels) -> Result<Self, String> {
-        fn choice<T: DeserializeOwned>(annotations: &Labels, key: &str) -> Result<Option<T>, String> {
+    fn read(kind: &Kind, spec: &ChildRule, annotations: &Pairs) -> Result<Self, String> {
+        fn choice<T: DeserializeOwned>(annotations: &Pairs, key: &str) -> Result<Option<T>, String> {
             let parse = |value| serde_json::from_value(json!(value));
             let explain =
                 |error: serde_json::Error| format!("the annotation {key}: {}", yaml::explain(&error.to_string()));
@@ -88,9 +88,9 @@ impl Settings {
 
 impl Child {
     /// The content that is kept up to date.
-    pub fn steady_content(&self) -> JsonMap {
-        let mut content = self.content.clone();
-        self.set_once.iter().for_each(|field| path::remove(field, &mut content));
+    pub fn steady_content(&self) -> Cow<'_, JsonMap> {
+        let mut content = Cow::Borrowed(&self.content);
+        self.set_once.iter().for_each(|field| path::remove(field, content.to_mut()));
         content
     }
 }
@@ -132,7 +132,8 @@ pub fn check(rule: &ResolvedRule, observed: &Observed, mut object: JsonMap) -> R
 
     let settings = Settings::read(kind, spec, &annotations).map_err(named)?;
     let mut child = Child { address, keep, content: object, set_once, hash: String::new(), settings };
-    child.hash = digest::sha256(Value::Object(child.steady_content()).to_string())[..32].to_owned();
+    let steady = serde_json::to_vec(&child.steady_content()).expect("a JSON map can be written as JSON");
+    child.hash = digest::sha256(steady)[..32].to_owned();
     Ok(Some(child))
 }
 
@@ -140,7 +141,7 @@ fn declared_kind<'a>(
     rule: &'a ResolvedRule,
     object: &JsonMap,
 ) -> Result<Option<(&'a Arc<Kind>, &'a ChildRule)>, String> {
-    let field = |key| object.get(key).and_then(Value::as_str).ok_or(format!("it has no {key}"));
+    let field = |key| object.get(key).and_then(Value::as_str).ok_or_else(|| format!("it has no {key}"));
     let (api_version, name) = (field("apiVersion")?, field("kind")?);
     if let Some(found) = rule.child_kinds().find(|(kind, _)| kind.api_version == api_version && kind.kind == name) {
         return Ok(Some(found));
@@ -200,11 +201,11 @@ fn address(
 }
 
 /// Leaves only what the hook may set, and returns the annotations.
-fn clean_metadata(kind: &Kind, parent: &Object, metadata: &mut JsonMap) -> Result<Labels, String> {
+fn clean_metadata(kind: &Kind, parent: &Object, metadata: &mut JsonMap) -> Result<Pairs, String> {
     metadata.retain(|key, _| !NOT_CONTENT.contains(&key.as_str()));
     let mut labels = take_texts(metadata, "labels")?;
     let mut annotations = take_texts(metadata, "annotations")?;
-    if marks::steers_a_host(kind, &labels) {
+    if marks::steers_a_host(kind, &(&labels).into()) {
         return Err("no child may be a rule, or a rule's status".into());
     }
     // A hook that copies an observed object copies these too.
@@ -223,14 +224,12 @@ fn clean_metadata(kind: &Kind, parent: &Object, metadata: &mut JsonMap) -> Resul
     if owners.iter().any(|owner| owner["controller"] == true) {
         return Err("metadata.ownerReferences names another controller".into());
     }
-    let kept = [
-        ("labels", labels.len(), json!(labels)),
-        ("annotations", annotations.len(), json!(annotations)),
-        ("ownerReferences", owners.len(), json!(owners)),
-    ];
-    metadata
-        .extend(kept.into_iter().filter(|(_, length, _)| *length > 0).map(|(key, _, value)| (key.to_owned(), value)));
-    Ok(annotations)
+    let packed = Pairs::from(&annotations);
+    for (key, texts) in [("labels", labels), ("annotations", annotations)] {
+        metadata.extend((!texts.is_empty()).then(|| (key.to_owned(), texts.into_iter().collect())));
+    }
+    metadata.extend((!owners.is_empty()).then(|| ("ownerReferences".to_owned(), owners.into())));
+    Ok(packed)
 }
 
 /// Removes a map of text from `object`. The error never quotes a value, which may be secret.

@@ -96,6 +96,12 @@ fn parse(text: &str) -> Result<ResponseDocument, String> {
     if json::depth(text) > limits::NESTING {
         return Err(format!("it is nested more than {} levels deep", limits::NESTING));
     }
+    // The rest takes twice as long. It finds a fault's place, and tells `children: null` from no `children`.
+    if text.starts_with('{')
+        && let Ok(document @ ResponseDocument { children: Some(_), .. }) = serde_json::from_str(text)
+    {
+        return Ok(document);
+    }
     let value: Value = serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}"))?;
     if !value.is_object() {
         return Err("it must be an object, such as {\"children\": []}".into());

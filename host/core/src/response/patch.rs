@@ -43,7 +43,9 @@ fn check_fields(rule: &ResolvedRule, parent: &Object, mut patch: JsonMap) -> Res
     let labels = take_texts(&mut metadata, "labels").map_err(in_patch)?;
     let annotations = take_texts(&mut metadata, "annotations").map_err(in_patch)?;
     let kind = &parent.address.kind;
-    if !patch.is_empty() && (marks::steers_a_host(kind, &labels) || marks::steers_a_host(kind, &parent.meta.labels)) {
+    if !patch.is_empty()
+        && (marks::steers_a_host(kind, &(&labels).into()) || marks::steers_a_host(kind, &parent.meta.labels))
+    {
         return Err("patch: no hook may make or change a rule, or a rule's status".into());
     }
     // With these, one rule could pass off the parent as another's child and have it deleted, or hide a real child.

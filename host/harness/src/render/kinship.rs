@@ -141,7 +141,7 @@ fn credit(memory: &Memory, child: &Child, by_hand: bool) -> Result<(), String> {
     let agrees = |wanted: &Value, stored: &Value| loosely.difference(wanted, stored).is_none();
 
     let mut fields = child.content.clone();
-    let steady = Value::Object(child.steady_content());
+    let steady = Value::Object(child.steady_content().into_owned());
     owned::retain_leaves(&mut fields, &steady, &entry.value, &|wanted, stored| {
         wanted.is_null() || agrees(wanted, stored)
     });

@@ -189,6 +189,59 @@ fn an_edit_goes_ahead_of_a_resync() {
     names.iter().for_each(|name| drop(test.wait_for_match(CONFIG_MAP.named(name), "data: {version: '2'}")));
 }
 
+/// 30 parents that exist before the host starts, so that their first syncs are routine work.
+fn backlog(test: &Test) -> (Files, Vec<String>) {
+    let body = "const seen = Object.keys(children['ConfigMap.v1']).length;
+        return {children: [configMap(name, spec)], status: {seen}}";
+    let names: Vec<String> = (10..40).map(|number| format!("w{number}")).collect();
+    names.iter().for_each(|name| drop(test.apply(WIDGET.object(name, "spec: {}"))));
+    (controller(&widget_rule(CONFIG_MAPS), body), names)
+}
+
+#[test]
+fn the_echo_of_routine_work_waits_its_turn_and_then_runs() {
+    let test = Test::start();
+    let ((files, names), proxy) = (backlog(&test), test.proxy());
+    let rest =
+        proxy.inject(Action::HoldRequest, |it| writes_to("configmaps")(it) && it.body["metadata"]["name"] != "w10");
+    test.rule().put(files);
+    let _host = test.host().through(&proxy).start();
+    test.eventually("routine work to fill its places", || rest.hits().len(), |held| *held == 8);
+
+    // A change that comes after the echo is done before it.
+    let edited = proxy.inject(Action::HoldRequest, |it| it.body["data"]["edited"] == "yes");
+    test.apply(WIDGET.object("w39", "spec: {edited: 'yes'}"));
+    test.eventually("the edit's write", || rest.hits().len() + edited.hits().len(), |held| *held > 8);
+    assert_eq!(test.get(WIDGET.named("w10"))["status"]["seen"], 0);
+
+    rest.release();
+    edited.release();
+    names.iter().for_each(|name| drop(test.wait_for_match(WIDGET.named(name), "status: {seen: 1}")));
+}
+
+#[test]
+fn an_edit_during_routine_work_on_its_parent_still_goes_first() {
+    let test = Test::start();
+    let ((files, _), proxy) = (backlog(&test), test.proxy());
+    let rest =
+        proxy.inject(Action::HoldRequest, |it| writes_to("configmaps")(it) && it.body["metadata"]["name"] != "w10");
+    let first = proxy.inject(Action::HoldReply, |it| writes_to("widgets")(it) && it.body["metadata"]["name"] == "w10");
+    test.rule().put(files);
+    let _host = test.host().through(&proxy).start();
+    test.wait_for_match(WIDGET.named("w10"), "status: {seen: 0}");
+
+    test.apply(WIDGET.object("w10", "spec: {edited: 'yes'}"));
+    // Events come in order, so once this one has had its effect, the host has heard of the edit.
+    test.apply(WIDGET.object("w39", "spec: {edited: 'yes'}"));
+    test.eventually(
+        "the later edit's write",
+        || rest.hits(),
+        |hits| hits.iter().any(|it| it.body["data"]["edited"] == "yes"),
+    );
+    first.release();
+    test.wait_for_match(CONFIG_MAP.named("w10"), "data: {edited: 'yes'}");
+}
+
 #[test]
 fn sigterm_finishes_the_writes_under_way() {
     let test = Test::start();

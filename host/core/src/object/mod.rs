@@ -1,18 +1,19 @@
 //! An observed object: compact JSON beside its parsed metadata.
 
+mod outline;
+mod pairs;
+
 use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
-use serde_json::{
-    Value,
-    value::{RawValue, to_raw_value},
-};
+use serde_json::{Value, value::RawValue};
 
+use self::outline::{Entry, Outline, Text};
+pub use self::pairs::Pairs;
 use crate::{
     fields::FieldSet,
     kind::{Address, Kind},
     marks, metacontroller,
-    selector::Labels,
 };
 
 #[derive(Debug)]
@@ -22,7 +23,7 @@ pub struct Object {
     /// Without managedFields.
     json: Box<RawValue>,
     /// The managedFields entries of rules and their predecessors. Other managers' are dropped, as they are most of an object's size.
-    managers: Vec<Manager>,
+    managers: Box<[Manager]>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -34,10 +35,11 @@ pub struct Meta {
     pub creation_timestamp: Option<String>,
     pub deletion_timestamp: Option<String>,
     pub deletion_grace_period_seconds: Option<i64>,
-    pub labels: Labels,
-    pub annotations: Labels,
+    pub labels: Pairs,
+    #[serde(deserialize_with = "Pairs::without_last_applied")]
+    pub annotations: Pairs,
     pub finalizers: Vec<String>,
-    pub owner_references: Vec<OwnerReference>,
+    pub owner_references: Box<[OwnerReference]>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -53,15 +55,12 @@ pub struct OwnerReference {
     pub block_owner_deletion: Option<bool>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug)]
 struct Manager {
-    #[serde(default)]
-    manager: String,
-    #[serde(default)]
-    operation: String,
-    #[serde(default)]
-    subresource: String,
-    #[serde(rename = "fieldsV1")]
+    name: Box<str>,
+    applied: bool,
+    /// None for any other subresource.
+    part: Option<Part>,
     fields: Option<Box<RawValue>>,
 }
 
@@ -79,40 +78,30 @@ impl Part {
     }
 }
 
-type RawMap<'a> = BTreeMap<String, &'a RawValue>;
+impl Manager {
+    fn keep(entry: &Entry<'_>) -> Option<Self> {
+        let is_rule = entry.manager.starts_with(marks::MANAGER_PREFIX);
+        (is_rule || entry.manager == metacontroller::FIELD_MANAGER).then(|| Self {
+            name: entry.manager.as_ref().into(),
+            applied: entry.operation == "Apply",
+            part: [Part::Main, Part::Status].into_iter().find(|part| part.subresource() == entry.subresource),
+            fields: entry.fields.filter(|_| is_rule).map(ToOwned::to_owned),
+        })
+    }
+}
 
 impl Object {
     /// Only the metadata is parsed, so no body is too deep or too odd to cache.
     pub fn parse(kind: &Arc<Kind>, json: &str) -> serde_json::Result<Self> {
-        let mut top: RawMap<'_> = serde_json::from_str(json)?;
-        let raw_metadata = top.get("metadata").map_or("{}", |raw| raw.get());
-        let mut metadata: RawMap<'_> = serde_json::from_str(raw_metadata)?;
-        let mut meta: Meta = serde_json::from_str(raw_metadata)?;
-        // kubectl's copy of the whole object would otherwise be held even by a watch of metadata.
-        if let Some(copy) = meta.annotations.get_mut("kubectl.kubernetes.io/last-applied-configuration") {
-            *copy = String::new();
-        }
-
-        let entries = metadata.remove("managedFields").map_or("[]", RawValue::get);
-        let mut managers: Vec<Manager> = serde_json::from_str(entries)?;
-        managers.retain_mut(|entry| {
-            let is_rule = entry.manager.starts_with(marks::MANAGER_PREFIX);
-            entry.fields.take_if(|_| !is_rule);
-            is_rule || entry.manager == metacontroller::FIELD_MANAGER
-        });
-        managers.shrink_to_fit();
-
-        let text = |key| metadata.get(key).map(|raw| serde_json::from_str::<String>(raw.get())).transpose();
-        let address = Address::new(kind, text("namespace")?.as_deref(), &text("name")?.unwrap_or_default());
-
-        // The items of a list of a built-in kind come without their type.
-        let replaced = [
-            ("apiVersion", to_raw_value(&kind.api_version)?),
-            ("kind", to_raw_value(&kind.kind)?),
-            ("metadata", to_raw_value(&metadata)?),
-        ];
-        top.extend(replaced.iter().map(|(key, raw)| (key.to_string(), &**raw)));
-        Ok(Self { address, meta, json: to_raw_value(&top)?, managers })
+        let outline: Outline<'_> = serde_json::from_str(json)?;
+        let metadata = &outline.inner;
+        let (namespace, name): (Option<Text<'_>>, Text<'_>) = (metadata.field("namespace")?, metadata.field("name")?);
+        Ok(Self {
+            address: Address::new(kind, namespace.as_ref().map(|namespace| &*namespace.0), &name.0),
+            meta: metadata.parse()?,
+            json: outline.to_json(kind)?,
+            managers: metadata.inner.iter().filter_map(Manager::keep).collect(),
+        })
     }
 
     pub fn from_value(kind: &Arc<Kind>, value: &Value) -> serde_json::Result<Self> {
@@ -122,7 +111,7 @@ impl Object {
     /// The same object with no body, for caches that follow only metadata.
     pub fn metadata_only(&self) -> Self {
         let json = RawValue::NULL.to_owned();
-        Self { address: self.address.clone(), meta: self.meta.clone(), json, managers: Vec::new() }
+        Self { address: self.address.clone(), meta: self.meta.clone(), json, managers: Box::default() }
     }
 
     /// The same object and managers, with a merge patch laid over its content.
@@ -141,6 +130,15 @@ impl Object {
         serde_json::from_str(self.json.get()).unwrap_or_default()
     }
 
+    /// The parsed status alone, or null.
+    pub fn status(&self) -> Value {
+        #[derive(Deserialize)]
+        struct Outline {
+            status: Value,
+        }
+        serde_json::from_str(self.json.get()).map_or(Value::Null, |Outline { status }| status)
+    }
+
     pub fn is_terminating(&self) -> bool {
         self.meta.deletion_timestamp.is_some()
     }
@@ -150,11 +148,11 @@ impl Object {
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
-        self.meta.annotations.get(key).map(String::as_str)
+        self.meta.annotations.get(key)
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
-        self.meta.labels.get(key).map(String::as_str)
+        self.meta.labels.get(key)
     }
 
     pub fn controller(&self) -> Option<&OwnerReference> {
@@ -162,26 +160,30 @@ impl Object {
     }
 
     pub fn has_manager(&self, manager: &str) -> bool {
-        self.managers.iter().any(|entry| entry.manager == manager)
+        self.managers.iter().any(|entry| *entry.name == *manager)
+    }
+
+    /// Whether it has this rule's field manager.
+    pub fn was_written_by(&self, rule: &str) -> bool {
+        self.managers.iter().any(|entry| entry.name.strip_prefix(marks::MANAGER_PREFIX) == Some(rule))
     }
 
     /// The rule that set the parent's annotation, which tells whose child this is even with its label gone.
     pub fn rule_that_linked_it(&self) -> Option<&str> {
         let key = format!("\"f:{}\"", marks::PARENT_ANNOTATION);
         let linked = |entry: &&Manager| entry.fields.as_ref().is_some_and(|fields| fields.get().contains(&key));
-        self.managers.iter().filter(linked).find_map(|entry| entry.manager.strip_prefix(marks::MANAGER_PREFIX))
+        self.managers.iter().filter(linked).find_map(|entry| entry.name.strip_prefix(marks::MANAGER_PREFIX))
     }
 
     pub fn has_manager_of(&self, manager: &str, part: Part) -> bool {
-        self.managers.iter().any(|entry| entry.manager == manager && entry.subresource == part.subresource())
+        self.managers.iter().any(|entry| *entry.name == *manager && entry.part == Some(part))
     }
 
     /// The fields that `manager` applied and that nobody has changed since.
     pub fn applied_fields(&self, manager: &str, part: Part) -> FieldSet {
-        let subresource = part.subresource();
         self.managers
             .iter()
-            .find(|entry| entry.manager == manager && entry.operation == "Apply" && entry.subresource == subresource)
+            .find(|entry| *entry.name == *manager && entry.applied && entry.part == Some(part))
             .and_then(|entry| serde_json::from_str(entry.fields.as_ref()?.get()).ok())
             .unwrap_or_default()
     }
@@ -196,7 +198,7 @@ impl Object {
             return true;
         }
         fn body(object: &Object) -> Option<Vec<(String, &str)>> {
-            let mut top: RawMap<'_> = serde_json::from_str(object.json.get()).ok()?;
+            let mut top: BTreeMap<String, &RawValue> = serde_json::from_str(object.json.get()).ok()?;
             top.retain(|key, _| key != "status" && key != "metadata");
             Some(top.into_iter().map(|(key, raw)| (key, raw.get())).collect())
         }
@@ -219,6 +221,15 @@ mod tests {
             r#"{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"a","namespace":"n"},"n":9007199254740993}"#;
         assert_eq!(object.json().get(), expected);
         assert_eq!(object.address.to_string(), "ConfigMap n/a");
+    }
+
+    #[test]
+    fn escapes_in_the_metadata_are_read_and_the_body_keeps_its_own() {
+        let item = r#"{"z":"\u0041","metadata":{"name":"\u0061","annotations":{"b":"\"\n","\u00e9":""}}}"#;
+        let object = Object::parse(&Kind::config_map(), item).unwrap();
+        assert_eq!(object.meta.annotations.iter().collect::<Vec<_>>(), [("b", "\"\n"), ("é", "")]);
+        assert_eq!(object.address.name, "a");
+        assert!(object.json().get().ends_with(r#""name":"\u0061"},"z":"\u0041"}"#), "{}", object.json());
     }
 
     #[test]
