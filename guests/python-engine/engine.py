@@ -1,10 +1,11 @@
-"""Runs a hook.py inside CPython. host/sandbox/wit/engine.wit describes the one export."""
+"""Runs a hook.py inside CPython. host/sandbox/wit/engine.wit describes the exports."""
 
 import importlib
 import json
+import marshal
 import sys
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 
 import webhook
 
@@ -24,19 +25,25 @@ class MissingModules:
         raise ModuleNotFoundError(f"the Python engine has no module {name!r}: {cls.advice}", name=name)
 
 
-def load(script: str, file: str) -> ModuleType:
+def load(script: CodeType | str, file: str) -> ModuleType:
     module = sys.modules["hook"] = ModuleType("hook")
     module.__file__ = file
     try:
-        exec(compile(script, file, "exec"), module.__dict__)
+        exec(webhook.compiled(script, file), module.__dict__)
     except BaseException as error:  # sys.exit() is a failure like any other.
         raise _dispatch.Failure(_dispatch.describe(error, file)) from None
     return module
 
 
 class WitWorld:
-    def run(self, script: str, options: str, request: str) -> tuple[str, str, str]:
-        settings = json.loads(options)
+    def compile(self, script: str, file: str) -> bytes:
+        try:
+            return marshal.dumps(compile(script, file, "exec"))
+        except Exception:  # `run` meets the same error, and reports it.
+            return marshal.dumps(script)
+
+    def run(self, code: bytes, options: str, request: str) -> tuple[str, str, str]:
+        script, settings = marshal.loads(code), json.loads(options)
         sys.meta_path[-1] = MissingModules
         _component.reseed()
         try:

@@ -9,7 +9,7 @@ import os
 import socketserver
 import sys
 import threading
-from types import ModuleType, SimpleNamespace
+from types import CodeType, ModuleType, SimpleNamespace
 from typing import Any
 
 from wasmcontroller._dispatch import Failure, describe
@@ -33,6 +33,10 @@ class Reply(io.BytesIO):
         """It is yet to be read."""
 
 
+def compiled(script: CodeType | str, file: str) -> CodeType:
+    return compile(script, file, "exec") if isinstance(script, str) else script
+
+
 class Exchange:
     """One request, handed to the first server that the script starts."""
 
@@ -44,13 +48,13 @@ class Exchange:
         self.handled = False
         self.error: BaseException | None = None
 
-    def run(self, script: str) -> None:
+    def run(self, script: CodeType | str) -> None:
         self.replace_sockets()
         module = sys.modules["__main__"] = ModuleType("__main__")
         module.__file__ = self.file
         sys.argv = [self.file]
         try:
-            exec(compile(script, self.file, "exec"), module.__dict__)
+            exec(compiled(script, self.file), module.__dict__)
         except BaseException as error:
             # What a script does once its server has stopped is of no concern.
             if not self.handled:
@@ -128,7 +132,7 @@ class Exchange:
         return body
 
 
-def check(script: str, file: str) -> str:
+def check(script: CodeType | str, file: str) -> str:
     """Finds the faults that no environment could put right."""
     exchange = Exchange(file, b"")
     exchange.run(script)
@@ -137,7 +141,7 @@ def check(script: str, file: str) -> str:
     return '["sync"]'
 
 
-def serve(script: str, file: str, post: str) -> str:
+def serve(script: CodeType | str, file: str, post: str) -> str:
     """`post` is a line of JSON with `path` and `env`, then the body."""
     line, _, text = post.partition("\n")
     settings, body = json.loads(line), text.encode()

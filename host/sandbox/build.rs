@@ -7,9 +7,10 @@ use componentize_qjs::{ComponentizeOpts, Runtime, componentize};
 const SOURCES: &str = "../../guests/javascript/engine";
 const CONTRACT: &str = "../../wit/controller.wit";
 const WORLD: &str = "wit/engine.wit";
+const COPIER: &str = "wit/copier.wat";
 
 fn main() -> Result<(), Box<dyn Error>> {
-    for input in [SOURCES, CONTRACT, WORLD] {
+    for input in [SOURCES, CONTRACT, WORLD, COPIER] {
         println!("cargo::rerun-if-changed={input}");
     }
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
@@ -32,6 +33,14 @@ fn main() -> Result<(), Box<dyn Error>> {
         runtime: Runtime::builtin(false, false),
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    fs::write(out.join("javascript.wasm"), runtime.block_on(componentize(&options))?)?;
+    fs::write(out.join("javascript.wasm"), with_copier(&runtime.block_on(componentize(&options))?)?)?;
     Ok(())
+}
+
+/// Takes the engine out of its wrapper, whose stubs would cost every call a second memory, and adds the copier to it.
+fn with_copier(wrapped: &[u8]) -> Result<Vec<u8>, Box<dyn Error>> {
+    let text = wasmprinter::print_bytes(wrapped)?;
+    let engine = text.split_once("\n  (component").and_then(|(_, rest)| Some(rest.split_once("\n  )")?.0));
+    let engine = engine.ok_or("componentize-qjs no longer wraps its component in another")?;
+    Ok(wat::parse_str(format!("(component{engine}\n{})", fs::read_to_string(COPIER)?))?)
 }

@@ -1,4 +1,4 @@
-// The engine's one export. host/sandbox/wit/engine.wit describes it.
+// The engine's exports. host/sandbox/wit/engine.wit describes them.
 
 import { Rejection, context } from "./context.js";
 import { format } from "./format.js";
@@ -15,20 +15,30 @@ const { parse, stringify } = JSON;
 
 installGlobals();
 
+/** @type {Function} The script's top level. */
+let topLevel;
+
+/** @param {string} script */
+export function compile(script) {
+  try {
+    topLevel = evaluate(script);
+  } catch (error) {
+    topLevel = () => {
+      throw error;
+    };
+  }
+}
+
 /**
- * @param {string} script
  * @param {string} options
  * @param {string} request
  * @returns {Promise<[string, string, string]>}
  */
-export async function run(script, options, request) {
+export async function run(options, request) {
   try {
     const { hook, webhook } = parse(options);
-    if (webhook) {
-      const start = (/** @type {Require} */ require) => exportsOf(script, require);
-      return await (hook === null ? check(start) : serve(start, request));
-    }
-    const hooks = await load(script);
+    if (webhook) return await (hook === null ? check(exportsOf) : serve(exportsOf, request));
+    const hooks = await load();
     if (hook === null) return ["ok", stringify([...hooks.keys()]), ""];
 
     const response = await hooks.get(hook)?.(parse(request), context);
@@ -49,22 +59,18 @@ export async function run(script, options, request) {
  * Runs the script's top level. The host has wrapped it in a function that takes the CommonJS
  * variables and resolves to the ES exports.
  *
- * @param {string} script
  * @param {Require} require
  * @returns {Promise<any[]>} Each value that may hold the script's exports.
  */
-async function exportsOf(script, require) {
+async function exportsOf(require) {
   const module = { exports: /** @type {any} */ ({}) };
-  const exported = await evaluate(script).call(module.exports, module, module.exports, require);
+  const exported = await topLevel.call(module.exports, module, module.exports, require);
   return [exported, exported?.default, module.exports, module.exports?.default];
 }
 
-/**
- * @param {string} script
- * @returns {Promise<Map<string, Function>>}
- */
-async function load(script) {
-  const owners = await exportsOf(script, refuseModule);
+/** @returns {Promise<Map<string, Function>>} */
+async function load() {
+  const owners = await exportsOf(refuseModule);
   const hooks = new Map();
   for (const name of HOOKS) {
     const owner = owners.find((candidate) => candidate?.[name] !== undefined);

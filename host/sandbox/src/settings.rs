@@ -4,7 +4,7 @@ use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, WasmBacktraceDe
 
 use crate::limits;
 
-/// Room in the pool. A call takes one slot for each memory, and the JavaScript engine has two.
+/// Room in the pool. A call takes one slot for each memory.
 pub const SLOTS: u32 = 256;
 pub const TABLES_PER_SLOT: u32 = 2;
 /// Stack for the host functions that a guest calls at its deepest.

@@ -38,12 +38,17 @@ pub fn component_linker(engine: &Engine) -> Result<Linker<ComponentState>> {
     Ok(linker)
 }
 
-/// Adds the interface that only the script engines may import.
+/// Adds the interfaces that only the script engines may import.
 pub fn with_native_helpers(mut linker: Linker<ComponentState>) -> Result<Linker<ComponentState>> {
     let mut native = linker.instance("wasmcontroller:engine/native")?;
     native.func_wrap("sha256", |_, (text,): (String,)| Ok((sha256(text),)))?;
     native.func_wrap("encode-utf8", |_, (text,): (String,)| Ok((text.into_bytes(),)))?;
     native.func_wrap("decode-utf8", |_, (bytes,): (Vec<u8>,)| Ok((String::from_utf8_lossy(&bytes).into_owned(),)))?;
+    // QuickJS used these while the engine was built. Only an `import()` inside `eval` can reach them now.
+    let mut loader = linker.instance("local:init/module-loader")?;
+    for function in ["resolve", "load"] {
+        loader.func_new(function, |_, _, _, _| wasmtime::bail!("cannot use import(): a script is one file"))?;
+    }
     Ok(linker)
 }
 

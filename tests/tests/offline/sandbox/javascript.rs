@@ -230,6 +230,43 @@ async fn randomness_follows_the_seed() {
 }
 
 #[tokio::test]
+async fn a_script_that_is_compiled_once_still_starts_afresh_in_every_call() {
+    let script = |name: &str| {
+        let top = "const drawn = Math.random(), seen = [], tag = (parts) => parts; globalThis.runs = (globalThis.runs ?? 0) + 1";
+        let body = format!("[seen.push(1), runs, sync.calls = (sync.calls ?? 0) + 1, tag`{name}`[0], drawn]");
+        module("hook.js", format!("{top}; export const sync = () => {body}"))
+    };
+    let (hooks, mut draws) = ([("a", load(script("a")).await), ("b", load(script("b")).await)], Vec::new());
+    for (seed, (name, hook)) in (0..6).zip(hooks.iter().cycle()) {
+        let answer = call(hook, Call { seed: [seed; 32], ..sync_call() }).await.result.unwrap();
+        let mut answer: Vec<Value> = serde_json::from_str(&answer).unwrap();
+        let drawn = answer.pop().unwrap();
+        assert_eq!(json!(answer), json!([1, 1, 1, name]));
+        assert!(!draws.contains(&drawn), "{drawn} was drawn before");
+        draws.push(drawn);
+    }
+}
+
+#[tokio::test]
+async fn a_compiled_script_of_any_size_leaves_the_engine_room_to_grow() {
+    for functions in [0, 1, 30, 300, 3000] {
+        let library: String = (0..functions).map(|n| format!("library.push((a) => `${{a}}-{n}`);\n")).collect();
+        let body = "Array.from({length: 20000}, (_, n) => library[n % library.length](n)).at(-1)";
+        let source = format!("const library = [String];\n{library}export const sync = () => ({{last: {body}}})");
+        let last = match 19_999 % (functions + 1) {
+            0 => "19999".to_owned(),
+            index => format!("19999-{}", index - 1),
+        };
+        assert_eq!(response(script(&source)).await, json!({"last": last}));
+    }
+}
+
+#[tokio::test]
+async fn an_import_that_is_hidden_in_eval_fails_the_call() {
+    assert_contains(&failure(hook("await eval('import(`x`)')")).await, "cannot use import()");
+}
+
+#[tokio::test]
 async fn a_script_near_the_size_limit_runs() {
     let functions: String = (0..20_000).map(|n| format!("const f{n} = (a: number) => ({{a: [a, {n}]}});\n")).collect();
     let source = module("hook.ts", functions + "export const sync = () => f19999(1)");

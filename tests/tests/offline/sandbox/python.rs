@@ -138,6 +138,16 @@ def sync(request, context):
 }
 
 #[tokio::test]
+async fn a_script_that_is_compiled_once_still_starts_afresh_in_every_call() {
+    let source = "import json\njson.runs = getattr(json, 'runs', 0) + 1\n\
+                  def sync(request, context, seen=[]):\n    seen.append(1)\n    return {'runs': json.runs, 'seen': seen}";
+    let hook = load(script(source).await).await;
+    for _ in 0..3 {
+        assert_eq!(call(&hook, sync_call()).await.result.unwrap(), r#"{"runs":1,"seen":[1]}"#);
+    }
+}
+
+#[tokio::test]
 async fn there_are_no_files_sockets_or_environment() {
     assert_eq!(response(hook("import os\nreturn dict(os.environ)").await).await, json!({}));
     assert_contains(&failure(hook("import os\nos.listdir('.')").await).await, "hook.py:3: FileNotFoundError");

@@ -7,7 +7,7 @@ use std::{env, fs, path::PathBuf};
 use tokio::task;
 use wasmtime::error::Context;
 
-use super::{Script, lines::LineMap};
+use super::{Language, Script, lines::LineMap};
 use crate::{InstallError, LoadError, Module, Sandbox, code::Code, program::Program};
 
 const INSTALL: &str = "run `wasmcontroller engine install python`";
@@ -44,7 +44,7 @@ pub async fn load(sandbox: &Sandbox, module: &Module) -> Result<Program, LoadErr
         };
         LoadError::new(&module.file_name, cause).transient()
     };
-    Script::program(engine(sandbox).await.map_err(unusable)?, module, text, LineMap::default())
+    Script::program(engine(sandbox).await.map_err(unusable)?, Language::Python, module, text, LineMap::default())
 }
 
 fn engine_path(sandbox: &Sandbox) -> PathBuf {
