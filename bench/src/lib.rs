@@ -40,7 +40,8 @@ pub fn sites(group: &str) -> ApiResource {
     ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", "Site"))
 }
 
-/// The ConfigMap, the Deployment and the Service, without an owner.
+/// The ConfigMap, the Deployment and the Service, without an owner. The Service is headless, so that the server's
+/// allocation of addresses is no part of what is timed.
 pub fn children(name: &str, spec: &Spec) -> [Value; 3] {
     let labels = json!({LABEL: name});
     let metadata = json!({"name": name, "labels": labels});
@@ -63,7 +64,7 @@ pub fn children(name: &str, spec: &Spec) -> [Value; 3] {
             "apiVersion": "v1",
             "kind": "Service",
             "metadata": metadata,
-            "spec": {"selector": labels, "ports": [{"port": 80, "targetPort": 8080}]},
+            "spec": {"clusterIP": "None", "selector": labels, "ports": [{"port": 80, "targetPort": 8080}]},
         }),
     ]
 }

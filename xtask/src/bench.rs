@@ -15,7 +15,8 @@ pub fn run(args: &[impl AsRef<OsStr>]) -> Result<()> {
     eprintln!("==> Building for release. The first build takes a long time");
     let packages = ["--package", PACKAGE, "--package", BENCH];
     cargo().args(["build", "--release", "--locked"]).args(packages).arg("--target-dir").arg(target_dir()).run()?;
-    command(target_dir().join("release").join(BENCH)).args(args).run()
+    // For the control planes: the less that they collect garbage, the less they hide of a contender's own cost.
+    command(target_dir().join("release").join(BENCH)).args(args).env("GOGC", "400").run()
 }
 
 /// Every part at a size too small to time. It fails if a contender does not do the job, and never for its speed.

@@ -35,7 +35,7 @@ func sync(request wc.Request[site], _ *wc.Context) (wc.Response, error) {
 			"selector": wc.Object{"matchLabels": labels},
 			"template": template,
 		}),
-		child("v1", "Service", "spec", wc.Object{"selector": labels, "ports": []wc.Object{{"port": 80, "targetPort": 8080}}}),
+		child("v1", "Service", "spec", wc.Object{"clusterIP": "None", "selector": labels, "ports": []wc.Object{{"port": 80, "targetPort": 8080}}}),
 	}
 	url := "http://" + name + "." + request.Parent.Metadata.Namespace + ".svc"
 	return wc.Response{Children: children, Status: wc.Object{"url": url}}, nil

@@ -18,7 +18,7 @@ export function sync({ parent }) {
       apiVersion: "v1",
       kind: "Service",
       metadata,
-      spec: { selector: labels, ports: [{ port: 80, targetPort: 8080 }] },
+      spec: { clusterIP: "None", selector: labels, ports: [{ port: 80, targetPort: 8080 }] },
     },
   ];
   return { children, status: { url: `http://${name}.${namespace}.svc` } };

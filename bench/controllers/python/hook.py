@@ -13,7 +13,7 @@ def sync(request: dict[str, Any], _context: object) -> dict[str, Any]:
     }
     template = {"metadata": {"labels": labels}, "spec": {"containers": [container]}}
     deployment = {"replicas": spec["replicas"], "selector": {"matchLabels": labels}, "template": template}
-    service = {"selector": labels, "ports": [{"port": 80, "targetPort": 8080}]}
+    service = {"clusterIP": "None", "selector": labels, "ports": [{"port": 80, "targetPort": 8080}]}
     metadata = {"name": name, "labels": labels}
     children = [
         {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"GREETING": spec["greeting"]}},

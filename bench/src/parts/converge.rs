@@ -26,7 +26,7 @@ pub struct Run {
     pub other_calls: usize,
     /// The higher of the first run's and the restart's.
     pub peak_mebibytes: f64,
-    /// The floor is not a controller, so it is not restarted.
+    /// The floor is not a controller, so it is not restarted. At the larger size, only the host is.
     pub restart_writes: Option<usize>,
     pub resync: Option<Resync>,
 }
@@ -60,7 +60,7 @@ async fn measure(kit: &Kit, contender: Contender, parents: usize, edits: usize) 
         resync: None,
     };
     stage.verify(&[GROUP.into()]).await?;
-    if contender == Contender::Floor {
+    if contender == Contender::Floor || (edits > 0 && rule.is_none()) {
         return Ok(run);
     }
 

@@ -17,11 +17,11 @@ pub const CHART_FILE: &str = "performance.svg";
 const MARKS: [&str; 2] = ["<!-- Written by `cargo xtask bench --publish`. -->\n", "<!-- End of the figures. -->\n"];
 
 pub fn markdown(results: &Results) -> Result<String> {
-    let method = format!(
-        "Measured on {}. Each figure is the median of {} rounds, with their range.\n",
-        hardware()?,
-        results.rounds
-    );
+    let rounds = match results.rounds {
+        1 => "from one round".into(),
+        rounds => format!("the median of {rounds} rounds, with their range"),
+    };
+    let method = format!("Measured on {}. Each figure is {rounds}.\n", hardware()?);
     let chart = format!("![Time, CPU and memory of each contender]({CHART_FILE})\n");
     let sections = [
         method,

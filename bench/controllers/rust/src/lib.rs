@@ -43,7 +43,7 @@ fn sync(request: Request<Site>, _: &Context) -> Result<Response> {
             "apiVersion": "v1",
             "kind": "Service",
             "metadata": metadata,
-            "spec": {"selector": labels, "ports": [{"port": 80, "targetPort": 8080}]},
+            "spec": {"clusterIP": "None", "selector": labels, "ports": [{"port": 80, "targetPort": 8080}]},
         }),
     ];
     Ok(Response::new().children(children).status(json!({"url": format!("http://{name}.{namespace}.svc")})))
