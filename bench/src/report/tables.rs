@@ -28,7 +28,7 @@ pub fn job(results: &Results, parents: usize) -> String {
 }
 
 pub fn edits(results: &Results) -> String {
-    let heads = ["", "Idle, median ms", "Idle, p99", "Resync, median ms", "Resync, p99", "Resyncs a second"];
+    let heads = ["", "Idle, median ms", "Idle, p99", "Resync, median ms", "Resync, p99", "Syncs a second"];
     let measures: [fn(&Resync) -> f64; 5] =
         [|it| it.idle.median, |it| it.idle.p99, |it| it.busy.median, |it| it.busy.p99, |it| it.syncs_per_second];
     let rows = Contender::value_variants().iter().filter_map(|&contender| {

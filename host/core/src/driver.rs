@@ -52,6 +52,8 @@ pub struct Report {
     pub observed: Observed,
     /// The writes that the server accepted, in order.
     pub writes: Vec<Action>,
+    /// Whether a write conflicted, so that `observed` may hold a change that the hook has not seen.
+    pub conflicted: bool,
     /// The sync failed if there is any.
     pub problems: Vec<Problem>,
     /// What must happen before the parent is ready, or released.
@@ -77,9 +79,18 @@ enum Next {
 impl Driver<'_> {
     pub async fn sync(&self, observed: Observed) -> Report {
         let mode = self.rule.mode(&observed.parent);
-        let (writes, problems, waiting, events, logs) = Default::default();
-        let mut report =
-            Report { observed, writes, problems, waiting, events, logs, resync_after: None, response: None };
+        let (writes, conflicted, problems, waiting, events, logs) = Default::default();
+        let mut report = Report {
+            observed,
+            writes,
+            conflicted,
+            problems,
+            waiting,
+            events,
+            logs,
+            resync_after: None,
+            response: None,
+        };
         let mut responses = self.call(&mut report).await;
         let mut surprises = 0;
         while !self.writer.is_superseded(&report.observed.parent) {
@@ -90,6 +101,7 @@ impl Driver<'_> {
             }
             let (next, surprised) = self.send(plan.actions, &mut report).await;
             surprises += usize::from(surprised);
+            report.conflicted |= surprised;
             if next == Next::Stop || self.rule.mode(&report.observed.parent) != mode {
                 report.conclude(Plan::default(), responses);
                 break;

@@ -92,7 +92,8 @@ impl Controller {
 
         let quiet = self.resumed && priority == Priority::Routine && report.writes.is_empty();
         let after = Inputs::of(&self.rule, &report.observed);
-        if priority == Priority::Routine && !report.writes.is_empty() && after.has_the_intent_of(&inputs) {
+        let was_undisturbed = !report.conflicted && after.has_the_intent_of(&inputs);
+        if priority == Priority::Routine && !report.writes.is_empty() && was_undisturbed {
             self.defer_echo(desk, &report.observed);
         }
         let (news, retry) = desk.remember(&address, |memory| {
@@ -108,7 +109,7 @@ impl Controller {
     }
 
     /// A sync's writes queue another, to show them to the hook. After routine work that is routine too, unless
-    /// something else has changed meanwhile. Nothing tells whether what the hook looked up has.
+    /// something has changed since they were made. Nothing tells whether what the hook looked up has.
     fn defer_echo(&self, desk: &Desk, written: &Observed) {
         if !self.reads.is_empty() {
             return;

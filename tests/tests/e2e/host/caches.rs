@@ -243,6 +243,39 @@ fn an_edit_during_routine_work_on_its_parent_still_goes_first() {
 }
 
 #[test]
+fn a_change_that_routine_work_meets_as_a_conflict_still_goes_first() {
+    let files = |version: &str| {
+        let body = format!(
+            "const metadata = {{name, labels: {{version: '{version}'}}}}, job = children['Job.batch/v1'][name];
+             const template = {{spec: {{restartPolicy: 'Never', containers: [{{name: 'a', image: 'a'}}]}}}};
+             const child = {{apiVersion: 'batch/v1', kind: 'Job', metadata, spec: {{template}}}};
+             return {{children: [child], status: {{active: job ? job.status.active ?? 0 : -1}}}}"
+        );
+        controller(&widget_rule(JOBS), &body)
+    };
+    let test = Test::start();
+    let (_, names) = backlog(&test);
+    let (proxy, host) = through_proxy(&test, files("old"));
+    names.iter().for_each(|name| drop(test.wait_for_match(WIDGET.named(name), "status: {active: 0}")));
+    host.terminate();
+
+    let hold = |first: bool| {
+        proxy.inject(Action::HoldRequest, move |it| {
+            writes_to("jobs")(it) && (it.body["metadata"]["name"] == "w10") == first
+        })
+    };
+    let (first, rest) = (hold(true), hold(false));
+    test.rule().put(files("new"));
+    let _host = test.host().through(&proxy).start();
+    test.eventually("the first update", || first.hits().len(), |held| *held == 1);
+    test.patch_status(JOB.named("w10"), "{active: 1}");
+    first.release();
+
+    test.wait_for_match(WIDGET.named("w10"), "status: {active: 1}");
+    assert!(rest.hits().len() <= 8, "the change waited for the backlog");
+}
+
+#[test]
 fn sigterm_finishes_the_writes_under_way() {
     let test = Test::start();
     let (proxy, host) = through_proxy(&test, puppet(CONFIG_MAPS));
