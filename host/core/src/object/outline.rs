@@ -12,6 +12,7 @@ use crate::kind::Kind;
 
 /// A string that is copied only if it has escapes.
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
 pub(super) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 /// A map whose members are left as text, apart from the one that `T` names.

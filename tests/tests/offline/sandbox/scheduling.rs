@@ -8,7 +8,7 @@ use tokio::{sync::watch, task::JoinSet, time::timeout};
 use super::*;
 
 /// How many JavaScript calls the pool holds.
-const POOL: usize = 128;
+const POOL: usize = 256;
 
 /// Counts lookups, and holds their answers while it is shut.
 struct Gate {
