@@ -1,7 +1,5 @@
 //! `cargo xtask bench`: builds the benchmark and its contenders for release, and runs it.
 
-use std::ffi::OsStr;
-
 use anyhow::Result;
 
 use crate::{
@@ -11,7 +9,7 @@ use crate::{
 
 const BENCH: &str = "wasmcontroller-bench";
 
-pub fn run(args: &[impl AsRef<OsStr>]) -> Result<()> {
+pub fn run(args: &[String]) -> Result<()> {
     eprintln!("==> Building for release. The first build takes a long time");
     let packages = ["--package", PACKAGE, "--package", BENCH];
     cargo().args(["build", "--release", "--locked"]).args(packages).arg("--target-dir").arg(target_dir()).run()?;
@@ -21,5 +19,8 @@ pub fn run(args: &[impl AsRef<OsStr>]) -> Result<()> {
 
 /// Every part at a size too small to time. It fails if a contender does not do the job, and never for its speed.
 pub fn check() -> Result<()> {
-    run(&["--parents=10", "--rounds=1", "--out=target/bench-check"])
+    // The tests have made this build already. One for release would share little with that of `dist`.
+    cargo().args(["build", "--locked", "--workspace", "--target-dir"]).arg(target_dir()).run()?;
+    let args = ["--parents=10", "--rounds=1", "--out=target/bench-check"];
+    command(target_dir().join("debug").join(BENCH)).args(args).run()
 }

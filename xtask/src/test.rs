@@ -20,8 +20,8 @@ const STEPS: &[Step] = &[
     ("Go guests", guests::test_go),
     ("Python guests", guests::test_python),
     ("plain manifest", deploy::check_manifest),
-    ("installing", installs::check),
     ("benchmark", bench::check),
+    ("installing", installs::check),
 ];
 
 pub fn run(filter: Option<&str>) -> Result<()> {
