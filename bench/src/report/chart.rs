@@ -8,7 +8,7 @@ use crate::{
     parts::{Results, converge::Run},
 };
 
-const LABELS: usize = 120;
+const LABELS: usize = 136;
 const PANEL: usize = 250;
 const LONGEST_BAR: f64 = 190.0;
 const LINE: usize = 22;
