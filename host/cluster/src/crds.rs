@@ -1,12 +1,11 @@
 //! Applying a controller's crd.yaml. A CRD is never deleted, and a stranger's is never altered.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use wasmcontroller_core::{
     action::Precondition,
-    digest, json,
+    crd::DesiredCrd,
     kind::{Address, Kind},
     marks,
-    object::Part,
 };
 
 use crate::api::{Api, ApiError, Patch, Url};
@@ -43,29 +42,18 @@ pub(crate) enum Installed {
 }
 
 pub(crate) async fn install(api: &Api, rule: &str, address: &Address, crd: &Value) -> Result<Installed, ApiError> {
-    // The file may be the output of `kubectl get`.
-    let mut content = json::into_map(json!({
-        "metadata": {"labels": crd["metadata"]["labels"], "annotations": crd["metadata"]["annotations"]},
-        "spec": crd["spec"],
-    }));
-    json::drop_nulls(&mut content);
-    let hash = digest::sha256(json!(content).to_string());
-    content["metadata"]["labels"][marks::INSTALLED_BY_LABEL] = json!(rule);
-    content["metadata"]["annotations"][marks::HASH_ANNOTATION] = json!(hash[..32]);
-
+    let desired = DesiredCrd::new(rule, crd);
     let (url, manager) = (Url::object(address), marks::field_manager(rule));
+    let mut body = address.object_with(desired.content.clone());
     let Some(stored) = api.get(address).await? else {
-        return api.create(url, &manager, &address.object_with(content)).await.map(Installed::Now);
+        return api.create(url, &manager, &body).await.map(Installed::Now);
     };
-    if stored.label(marks::INSTALLED_BY_LABEL) != Some(rule) || !stored.has_manager(&manager) {
+    if !desired.may_update(&stored) {
         return Ok(Installed::ByStranger);
     }
-    let outdated = stored.annotation(marks::HASH_ANNOTATION) != Some(&hash[..32])
-        || stored.applied_fields(&manager, Part::Main).first_lost(&content, &stored.value()).is_some();
-    if outdated && !stored.is_terminating() {
-        let mut body = address.object_with(content);
-        Precondition::of(&stored).add_to(&mut body);
-        return api.patch(url, &manager, Patch::Apply(&body)).await.map(Installed::Now);
+    if !desired.differs_from(&stored) || stored.is_terminating() {
+        return Ok(Installed::Already);
     }
-    Ok(Installed::Already)
+    Precondition::of(&stored).add_to(&mut body);
+    api.patch(url, &manager, Patch::Apply(&body)).await.map(Installed::Now)
 }

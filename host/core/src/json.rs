@@ -51,6 +51,12 @@ pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
+/// Compact JSON with every map's keys sorted. Any crate in the build can make serde_json keep insertion order instead.
+pub fn to_sorted_string(mut value: Value) -> String {
+    value.sort_all_objects();
+    value.to_string()
+}
+
 /// The deepest nesting of maps and lists in JSON text, found without recursion.
 pub fn depth(json: &str) -> usize {
     let (mut current, mut deepest, mut in_string, mut escaped) = (0usize, 0, false, false);

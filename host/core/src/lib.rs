@@ -4,6 +4,7 @@
 
 pub mod action;
 pub mod call;
+pub mod crd;
 pub mod digest;
 pub mod driver;
 pub mod fields;
@@ -31,6 +32,8 @@ mod revision;
 pub mod rule;
 pub mod selector;
 pub mod status_schema;
+#[cfg(test)]
+mod stored_values;
 #[cfg(test)]
 mod testing;
 pub mod text;

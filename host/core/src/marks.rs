@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    json,
     kind::{Address, Kind},
     object::{Object, Pairs},
 };
@@ -80,7 +81,7 @@ impl ParentLink {
     }
 
     pub fn annotation(&self) -> String {
-        serde_json::json!(self).to_string()
+        json::to_sorted_string(serde_json::json!(self))
     }
 }
 

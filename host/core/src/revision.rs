@@ -51,7 +51,7 @@ impl History {
 
         let parent = &observed.parent;
         let fields = revision_fields(rule, json::into_map(parent.value()));
-        let hash = digest::sha256(json!([parent.meta.uid, fields]).to_string());
+        let hash = digest::of_json(json!([parent.meta.uid, fields]));
         let name = format!("{}-{}", rule.name, &hash[..20]);
         let latest = match earlier.iter().position(|revision| revision.address.name == name) {
             Some(index) => earlier.remove(index),

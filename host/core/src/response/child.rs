@@ -132,8 +132,7 @@ pub fn check(rule: &ResolvedRule, observed: &Observed, mut object: JsonMap) -> R
 
     let settings = Settings::read(kind, spec, &annotations).map_err(named)?;
     let mut child = Child { address, keep, content: object, set_once, hash: String::new(), settings };
-    let steady = serde_json::to_vec(&child.steady_content()).expect("a JSON map can be written as JSON");
-    child.hash = digest::sha256(steady)[..32].to_owned();
+    child.hash = digest::hash_annotation(child.steady_content().into_owned().into());
     Ok(Some(child))
 }
 
