@@ -24,8 +24,8 @@ pub fn run(keep: bool) -> Result<()> {
     let guest_rust = GuestRust::find(&cache)?;
 
     eprintln!("==> Building the host. The first build takes several minutes");
-    // The same build as `cargo xtask test`, so that neither repeats the other's.
-    cargo().args(["build", "--locked", "--workspace"]).run()?;
+    // `--workspace` picks the same features as `cargo xtask test`, so that neither repeats the other's work.
+    cargo().args(["build", "--locked", "--workspace", "--bin", "wasmcontroller"]).run()?;
     let binary = env::current_exe()?.with_file_name("wasmcontroller");
     eprintln!("==> Compiling {EXAMPLE} to WebAssembly");
     command(&binary).args(["build", EXAMPLE]).envs(guest_rust.variables()).run()?;

@@ -1,0 +1,1 @@
+//! Only its Cargo.toml matters.
