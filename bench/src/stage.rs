@@ -25,12 +25,16 @@ use kube::{
 use serde_json::{from_value, json, to_value};
 use tempfile::TempDir;
 use tokio::time::sleep;
-use wasmcontroller_bench::{self as job, CONCURRENCY, NAMESPACE, Site, Spec};
+use wasmcontroller_bench::{
+    CONCURRENCY, NAMESPACE, Site, Spec, {self as job},
+};
 use wasmcontroller_control_plane::{ControlPlane, Options};
 use wasmcontroller_core::json::Comparison;
 
 use crate::{
-    audit::{self, AuditLog, Tally},
+    audit::{
+        AuditLog, Tally, {self},
+    },
     process::Process,
 };
 

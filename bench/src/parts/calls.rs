@@ -15,13 +15,15 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use wasmcontroller_bench as job;
 use wasmcontroller_control_plane::Tether;
-use wasmcontroller_core::call::{Call, HookName, Lookup, LookupError, Seed};
+use wasmcontroller_core::hook::call::{Call, HookName, Lookup, LookupError, Seed};
 use wasmcontroller_sandbox::Sandbox;
 
 use super::percentile;
 use crate::{
     http::Connection,
-    kit::{self, JAVASCRIPT, Kit, PYTHON},
+    kit::{
+        JAVASCRIPT, Kit, PYTHON, {self},
+    },
     stage,
 };
 

@@ -7,12 +7,16 @@ use serde_json::Value;
 use wasmcontroller_core::{
     rule::Rule,
     text,
-    yaml::{self, Document},
+    yaml::{
+        Document, {self},
+    },
 };
 
 use crate::{
     CRD_FILE, Error, RULE_FILE, Source,
-    file::{self, Blob},
+    file::{
+        Blob, {self},
+    },
     oci,
     source::Files,
 };

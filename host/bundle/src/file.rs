@@ -1,7 +1,9 @@
 //! Reading and decompressing one file, within the size limit.
 
 use std::{
-    fmt::{self, Display},
+    fmt::{
+        Display, {self},
+    },
     fs,
     io::Read,
     path::Path,

@@ -6,8 +6,12 @@ use wasmcontroller_core::limits;
 
 use crate::{
     CRD_FILE, Error, RULE_FILE, Source,
-    file::{self, Blob},
-    source::{self, Files},
+    file::{
+        Blob, {self},
+    },
+    source::{
+        Files, {self},
+    },
 };
 
 /// Reads the rule, the CRDs and the module that the rule names, and nothing else.

@@ -8,7 +8,9 @@ use wasmcontroller_core::{limits, text, yaml};
 
 use crate::{
     CRD_FILE, Definition, Error, RULE_FILE, config_map, definition,
-    file::{self, Blob},
+    file::{
+        Blob, {self},
+    },
     folder, sections,
 };
 

@@ -7,7 +7,7 @@ use std::{
 
 use tokio::sync::OnceCell;
 use wasmcontroller_bundle::{Bundle, Credentials, Loader, Options, Source};
-use wasmcontroller_core::call::Hook;
+use wasmcontroller_core::hook::call::Hook;
 use wasmcontroller_harness::Controller;
 use wasmcontroller_sandbox::{Module, Sandbox};
 

@@ -14,8 +14,10 @@ use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use wasmcontroller_core::{
     json,
-    kind::{Address, Kind},
-    object::Object,
+    k8s::{
+        kind::{Address, Kind},
+        object::Object,
+    },
 };
 
 use crate::leader::Term;

@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 use wasmcontroller_core::{
-    action::Precondition,
-    crd::DesiredCrd,
-    kind::{Address, Kind},
+    k8s::kind::{Address, Kind},
     marks,
+    rule::crd::DesiredCrd,
+    sync::action::Precondition,
 };
 
 use crate::api::{Api, ApiError, Patch, Url};

@@ -9,10 +9,14 @@ use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use wasmcontroller_core::{
     json,
-    kind::{Address, Kind},
-    resolved::{ResolveError, ResolvedRule, Surroundings},
-    rule::Rule,
-    status_schema::StatusSchema,
+    k8s::{
+        kind::{Address, Kind},
+        status_schema::StatusSchema,
+    },
+    rule::{
+        Rule,
+        resolved::{ResolveError, ResolvedRule, Surroundings},
+    },
 };
 
 use crate::api::{Api, ApiError, Url};

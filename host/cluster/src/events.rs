@@ -1,10 +1,12 @@
 //! Kubernetes events, which are worth an attempt and never a failed sync.
 
 use k8s_openapi::api::core::v1::ObjectReference;
-use kube::runtime::events::{self, Recorder, Reporter};
+use kube::runtime::events::{
+    Recorder, Reporter, {self},
+};
 use wasmcontroller_core::{
-    object::Object,
-    response::{Event, EventType},
+    hook::response::{Event, EventType},
+    k8s::object::Object,
     text,
 };
 

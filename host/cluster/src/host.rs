@@ -15,15 +15,19 @@ use tokio_util::{
     task::{AbortOnDropHandle, TaskTracker},
 };
 use wasmcontroller_bundle::{Bundle, Loader, Snapshot};
-use wasmcontroller_core::{call::Hook, kind::Kind, rule::Limits};
+use wasmcontroller_core::{hook::call::Hook, k8s::kind::Kind, rule::Limits};
 use wasmcontroller_sandbox::Sandbox;
 
 use crate::{
     api::Api,
     cache::{Store, View, Watches},
     leader::Election,
-    monitor::{self, Monitor},
-    rules::{self, Standby},
+    monitor::{
+        Monitor, {self},
+    },
+    rules::{
+        Standby, {self},
+    },
 };
 
 /// Syncs at one time for all rules together, besides the two that each rule may always run.

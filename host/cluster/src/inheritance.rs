@@ -3,7 +3,11 @@
 use std::collections::{BTreeSet, HashMap};
 
 use tokio::sync::Mutex;
-use wasmcontroller_core::{kind::Address, marks, object::Object, resolved::ResolvedRule};
+use wasmcontroller_core::{
+    k8s::{kind::Address, object::Object},
+    marks,
+    rule::resolved::ResolvedRule,
+};
 
 use crate::api::{Api, ApiError, Detail};
 

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use wasmcontroller_core::{
     json::JsonMap,
-    kind::{Address, Kind},
+    k8s::kind::{Address, Kind},
     text::one_line,
 };
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use wasmcontroller_bundle::Source;
-use wasmcontroller_core::{kind::Kind, marks};
+use wasmcontroller_core::{k8s::kind::Kind, marks};
 
 use crate::api::{Api, ApiError, Detail};
 

@@ -4,12 +4,16 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use wasmcontroller_core::{
-    kind::{Address, Kind},
-    lookup::{Objects, Query},
-    marks::{self, ParentLink},
-    object::Object,
-    observed::Observed,
-    resolved::ResolvedRule,
+    hook::lookup::{Objects, Query},
+    k8s::{
+        kind::{Address, Kind},
+        object::Object,
+    },
+    marks::{
+        ParentLink, {self},
+    },
+    rule::resolved::ResolvedRule,
+    sync::observed::Observed,
 };
 
 use crate::api::{Api, ApiError, Detail};

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use wasmcontroller_bundle::Source;
 use wasmcontroller_core::{
     json::items,
-    kind::{Address, Kind},
+    k8s::{
+        kind::{Address, Kind},
+        object::Object,
+    },
     marks,
-    object::Object,
 };
 
 use crate::{

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use tokio::time::{Instant, sleep};
 use wasmcontroller_bundle::Source;
-use wasmcontroller_core::{kind::Kind, marks, text::one_line};
+use wasmcontroller_core::{k8s::kind::Kind, marks, text::one_line};
 
 use crate::{
     api::{Api, ApiError, Detail},

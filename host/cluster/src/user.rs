@@ -2,7 +2,7 @@
 
 use http::Method;
 use serde_json::{Value, json};
-use wasmcontroller_core::{kind::Address, object::Part};
+use wasmcontroller_core::k8s::{kind::Address, object::Part};
 
 use crate::api::{Api, ApiError, Patch, Url};
 

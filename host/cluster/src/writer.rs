@@ -7,17 +7,25 @@ use futures::{StreamExt, future::BoxFuture, stream};
 use http::Method;
 use serde_json::{Value, json};
 use wasmcontroller_core::{
-    action::{Action, Precondition, Refusal, Reply, Verb},
-    driver::Writer,
-    fields::{self, Takeover},
     json::items,
-    kind::Address,
+    k8s::{
+        kind::Address,
+        managed_fields::{
+            Takeover, {self},
+        },
+        object::Object,
+    },
     marks,
-    object::Object,
-    repair,
+    sync::{
+        action::{Action, Precondition, Refusal, Reply, Verb},
+        driver::Writer,
+        repair,
+    },
 };
 
-use crate::api::{self, Api, ApiError, Patch, Url};
+use crate::api::{
+    Api, ApiError, Patch, Url, {self},
+};
 
 /// Requests in flight for one stage of one sync.
 const CONCURRENT_ACTIONS: usize = 8;
@@ -135,7 +143,7 @@ impl ClusterWriter {
             let stored = self.api.get_value(&url).await?.unwrap_or_default();
             let entries = items(&stored["metadata"]["managedFields"]);
             patch["metadata"]["managedFields"] =
-                fields::take_over(entries, takeover, &self.manager, &address.kind.api_version).into();
+                managed_fields::take_over(entries, takeover, &self.manager, &address.kind.api_version).into();
         }
         self.api.patch(url, &self.manager, Patch::Merge(&patch)).await
     }

@@ -4,12 +4,16 @@ use fastrand::Rng;
 use serde_json::Value;
 
 use crate::{
-    action::Refusal,
+    hook::response,
     json, marks,
-    plan::{Responses, plan},
-    response,
     rule::Rule,
-    testing::{self, for_each_seed, lone_parent, pick},
+    sync::{
+        action::Refusal,
+        plan::{Responses, plan},
+    },
+    testing::{
+        for_each_seed, lone_parent, pick, {self},
+    },
     text, yaml,
 };
 

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use serde_json::{Map, Value};
 
-use crate::quantity;
+use crate::k8s::quantity;
 
 pub type JsonMap = Map<String, Value>;
 

@@ -1,39 +1,20 @@
-//! The decisions of wasmcontroller: rules, documents, the planner and the sync driver.
+//! The decisions of wasmcontroller. docs/architecture.md has a map.
 //!
-//! Nothing here has a client, a runtime or a clock, so every command shares it.
+//! Nothing here has a client, a runtime or a clock, so every command shares it and its tests are quick.
 
-pub mod action;
-pub mod call;
-pub mod crd;
 pub mod digest;
-pub mod driver;
-pub mod fields;
 #[cfg(test)]
 mod fuzz;
+pub mod hook;
 pub mod json;
-pub mod kind;
+pub mod k8s;
 pub mod limits;
-pub mod lookup;
 pub mod marks;
 pub mod metacontroller;
-pub mod object;
-pub mod observed;
-mod path;
-pub mod plan;
-pub mod predecessor;
-pub mod problem;
-mod quantity;
-mod readiness;
-pub mod repair;
-pub mod request;
-pub mod resolved;
-pub mod response;
-mod revision;
 pub mod rule;
-pub mod selector;
-pub mod status_schema;
 #[cfg(test)]
 mod stored_values;
+pub mod sync;
 #[cfg(test)]
 mod testing;
 pub mod text;

@@ -4,8 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     json,
-    kind::{Address, Kind},
-    object::{Object, Pairs},
+    k8s::{
+        kind::{Address, Kind},
+        object::{Object, Pairs},
+    },
 };
 
 /// Makes a ConfigMap a rule, when "true".

@@ -8,12 +8,13 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::{
-    crd::DesiredCrd,
-    marks::{self, ParentLink},
-    object::Object,
-    observed::Observed,
-    response,
-    revision::History,
+    hook::response,
+    k8s::object::Object,
+    marks::{
+        ParentLink, {self},
+    },
+    rule::crd::DesiredCrd,
+    sync::{controller_revision::History, observed::Observed},
     testing::{lone_parent, rule},
 };
 

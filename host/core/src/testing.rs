@@ -12,12 +12,12 @@ use serde_json::{Value, json};
 
 use crate::{
     json,
-    kind::Kind,
-    object::Object,
-    observed::Observed,
-    resolved::{ResolveError, ResolvedRule, Surroundings},
-    rule::Rule,
-    status_schema::StatusSchema,
+    k8s::{kind::Kind, object::Object, status_schema::StatusSchema},
+    rule::{
+        Rule,
+        resolved::{ResolveError, ResolvedRule, Surroundings},
+    },
+    sync::observed::Observed,
 };
 
 pub fn kinds() -> Vec<Arc<Kind>> {

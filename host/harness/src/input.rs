@@ -1,19 +1,24 @@
 //! Users' objects, from files and folders to addressed values.
 
 use std::{
-    fs::{self, File},
-    io::{self, Read},
+    fs::{
+        File, {self},
+    },
+    io::{
+        Read, {self},
+    },
     path::{Path, PathBuf},
 };
 
 use serde_json::{Value, json};
 use wasmcontroller_core::{
+    hook::response,
     json,
-    kind::Address,
-    limits,
-    object::Meta,
-    response, text,
-    yaml::{self, Document, SourceError},
+    k8s::{kind::Address, object::Meta},
+    limits, text,
+    yaml::{
+        Document, SourceError, {self},
+    },
 };
 
 use crate::catalog::Catalog;

@@ -18,7 +18,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 use similar::TextDiff;
 use wasmcontroller_core::{
-    call::{Hook, Level, LogLine, Seed},
+    hook::call::{Hook, Level, LogLine, Seed},
     rule::Rule,
     text,
 };

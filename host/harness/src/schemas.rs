@@ -4,7 +4,11 @@ use std::{env, fs, path::PathBuf};
 
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Value, json};
-use wasmcontroller_core::{request::RequestDocument, response::ResponseDocument, rule::Rule, yaml};
+use wasmcontroller_core::{
+    hook::{request::RequestDocument, response::ResponseDocument},
+    rule::Rule,
+    yaml,
+};
 
 use crate::{cases::CaseDocument, input};
 

@@ -2,7 +2,11 @@
 
 use async_trait::async_trait;
 use serde_json::Value;
-use wasmcontroller_core::{driver::Writer, kind::Address, lookup::Objects, object::Part};
+use wasmcontroller_core::{
+    hook::lookup::Objects,
+    k8s::{kind::Address, object::Part},
+    sync::driver::Writer,
+};
 
 /// The host writes through [`Writer`]. The methods here are everybody else's. An error is the server's refusal.
 #[async_trait]

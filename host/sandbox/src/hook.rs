@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use async_trait::async_trait;
 use tokio::sync::Semaphore;
 use wasmcontroller_core::{
-    call::{Call, Hook, HookError, HookName, Lookup, LookupError, Outcome, Seed},
+    hook::call::{Call, Hook, HookError, HookName, Lookup, LookupError, Outcome, Seed},
     limits::RESPONSE_BYTES,
     rule::Limits,
     text::{clip, one_line},
@@ -13,7 +13,9 @@ use wasmcontroller_core::{
 
 use crate::{
     LoadError, Module,
-    guest::{self, Fault, Lookups, Setup},
+    guest::{
+        Fault, Lookups, Setup, {self},
+    },
     limits::MESSAGE_BYTES,
     program::{Job, Program, Reply},
     scheduler::Scheduler,

@@ -20,8 +20,10 @@ use std::{
 
 use bytes::Bytes;
 use wasmcontroller_core::{
-    call::{Hook, HookName},
-    metacontroller::{self, Original, Transport},
+    hook::call::{Hook, HookName},
+    metacontroller::{
+        Original, Transport, {self},
+    },
     rule::Limits,
 };
 

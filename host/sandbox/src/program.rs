@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use wasmcontroller_core::{
-    call::{HookError, HookName},
+    hook::call::{HookError, HookName},
     limits::MODULE_BYTES,
 };
 use wasmtime::{InstancePre, Result};
@@ -13,7 +13,9 @@ use crate::{
     LoadError, Module, Sandbox,
     code::{Code, Linked},
     guest::{CommandState, ComponentState, ControllerPre, Failure, Fault, Lookups, Setup},
-    script::{self, Script},
+    script::{
+        Script, {self},
+    },
 };
 
 /// What the guest itself had to say. A trap or a broken limit is an error around this.

@@ -5,7 +5,9 @@
 
 use std::{
     fs::DirBuilder,
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };

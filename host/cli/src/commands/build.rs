@@ -2,7 +2,9 @@ use std::{path::PathBuf, process::ExitCode};
 
 use wasmcontroller_core::text::one_line;
 
-use crate::toolchain::{self, Project};
+use crate::toolchain::{
+    Project, {self},
+};
 
 #[derive(clap::Args)]
 pub struct Args {

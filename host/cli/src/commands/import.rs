@@ -1,8 +1,12 @@
 //! `wasmcontroller import`: controller folders from Metacontroller's controllers.
 
 use std::{
-    fs::{self, File},
-    io::{self, Read, Write},
+    fs::{
+        File, {self},
+    },
+    io::{
+        Read, Write, {self},
+    },
     path::{Path, PathBuf},
     process::ExitCode,
 };

@@ -1,7 +1,9 @@
 //! `wasmcontroller pack`: a controller's ConfigMap.
 
 use std::{
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     path::PathBuf,
     process::ExitCode,
 };

@@ -1,7 +1,9 @@
 //! `wasmcontroller rbac`: the least that a controller needs.
 
 use std::{
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     path::PathBuf,
     process::ExitCode,
 };

@@ -1,7 +1,9 @@
 //! `wasmcontroller render`: parents and other objects in, children out, with no cluster.
 
 use std::{
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     path::PathBuf,
     process::ExitCode,
 };
@@ -13,7 +15,9 @@ use wasmcontroller_harness::{
     render::{Options, Rendered, render},
 };
 
-use crate::controller::{self, ModuleArgs};
+use crate::controller::{
+    ModuleArgs, {self},
+};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,7 +1,9 @@
 //! `wasmcontroller replay`: a recorded call, made again with no cluster.
 
 use std::{
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     path::PathBuf,
     process::ExitCode,
 };
@@ -14,7 +16,9 @@ use wasmcontroller_harness::{
 };
 use wasmcontroller_sandbox::{Module, Sandbox};
 
-use crate::controller::{self, ModuleArgs};
+use crate::controller::{
+    ModuleArgs, {self},
+};
 
 #[derive(clap::Args)]
 pub struct Args {

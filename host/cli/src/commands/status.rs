@@ -1,7 +1,9 @@
 //! `wasmcontroller status`: the rules in the host's namespace, and how each is doing.
 
 use std::{
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     process::ExitCode,
 };
 

@@ -2,17 +2,23 @@
 
 use std::{
     fs,
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     path::{Path, PathBuf},
     process::ExitCode,
 };
 
 use anyhow::{Context, ensure};
 use wasmcontroller_core::text::one_line;
-use wasmcontroller_harness::cases::{self, Case, InMemory, Venue, Verdict};
+use wasmcontroller_harness::cases::{
+    Case, InMemory, Venue, Verdict, {self},
+};
 
 use crate::{
-    controller::{self, ModuleArgs},
+    controller::{
+        ModuleArgs, {self},
+    },
     test_cluster::TestCluster,
 };
 

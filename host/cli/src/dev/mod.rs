@@ -7,7 +7,9 @@ mod stamps;
 use std::{
     collections::BTreeSet,
     env,
-    path::{self, Path},
+    path::{
+        Path, {self},
+    },
     pin::pin,
     sync::Arc,
     thread,
@@ -21,11 +23,13 @@ use tokio::{
 };
 use wasmcontroller_bundle::{Definition, Loader, Options, RULE_FILE, Source};
 use wasmcontroller_cluster::{Accounts, Api, Operations, Settings};
-use wasmcontroller_control_plane::{self as control_plane, ControlPlane};
+use wasmcontroller_control_plane::{
+    ControlPlane, {self as control_plane},
+};
 use wasmcontroller_core::{
+    hook::lookup::{Objects, Query},
     json::items,
-    kind::Kind,
-    lookup::{Objects, Query},
+    k8s::kind::Kind,
     rule::Limits,
     text::one_line,
 };

@@ -4,7 +4,7 @@ mod needs;
 
 use serde_json::{Value, json};
 use wasmcontroller_bundle::Definition;
-use wasmcontroller_core::kind::Kind;
+use wasmcontroller_core::k8s::kind::Kind;
 use wasmcontroller_harness::catalog::Catalog;
 
 use self::needs::{Needs, Rights, Scope, Target};

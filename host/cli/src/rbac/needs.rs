@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use wasmcontroller_core::{
-    kind::Kind,
+    k8s::kind::Kind,
     rule::{ChildRule, Deletion, Rule},
 };
 use wasmcontroller_harness::catalog::Catalog;

@@ -4,9 +4,13 @@ pub mod files;
 mod names;
 
 use std::{
-    fs::{self, File},
+    fs::{
+        File, {self},
+    },
     io::Write,
-    path::{self, Path},
+    path::{
+        Path, {self},
+    },
 };
 
 use anyhow::{Context, Result, ensure};

@@ -1,6 +1,6 @@
 //! Names that Kubernetes accepts, from any folder's name.
 
-use wasmcontroller_core::kind::regular_plural;
+use wasmcontroller_core::k8s::kind::regular_plural;
 
 /// Leaves room in a 63-character label for a plural's ending, and for `List` after the kind.
 const MAX_LENGTH: usize = 50;

@@ -10,11 +10,10 @@ use tokio::{task::block_in_place, time::Instant};
 use wasmcontroller_cluster::{Api, User, resolve};
 use wasmcontroller_control_plane::{ControlPlane, Options};
 use wasmcontroller_core::{
-    call::HookName,
+    hook::{call::HookName, lookup::Objects},
     json,
-    kind::{Address, Kind},
-    lookup::Objects,
-    resolved::ResolvedRule,
+    k8s::kind::{Address, Kind},
+    rule::resolved::ResolvedRule,
 };
 use wasmcontroller_harness::{
     DEFAULT_NAMESPACE, HOST_NAMESPACE, World,

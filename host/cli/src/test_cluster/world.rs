@@ -10,11 +10,15 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use wasmcontroller_cluster::{ClusterWriter, User};
 use wasmcontroller_core::{
-    action::{Action, Reply, Verb},
-    driver::Writer,
-    kind::Address,
-    lookup::{Objects, Query},
-    object::{Object, Part},
+    hook::lookup::{Objects, Query},
+    k8s::{
+        kind::Address,
+        object::{Object, Part},
+    },
+    sync::{
+        action::{Action, Reply, Verb},
+        driver::Writer,
+    },
 };
 use wasmcontroller_harness::{World, timestamp};
 

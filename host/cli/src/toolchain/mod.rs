@@ -7,7 +7,9 @@ mod python;
 mod rust;
 
 use std::{
-    fs::{self, Permissions},
+    fs::{
+        Permissions, {self},
+    },
     io::Write,
     os::unix::fs::PermissionsExt,
     path::Path,

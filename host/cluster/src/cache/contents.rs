@@ -10,9 +10,10 @@ use std::{
 };
 
 use wasmcontroller_core::{
-    kind::Address,
-    marks::{self, ParentLink},
-    object::Object,
+    k8s::{kind::Address, object::Object},
+    marks::{
+        ParentLink, {self},
+    },
 };
 
 use super::View;
@@ -214,7 +215,7 @@ impl Contents {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use wasmcontroller_core::kind::Kind;
+    use wasmcontroller_core::k8s::kind::Kind;
 
     use super::*;
 

@@ -11,16 +11,19 @@ use futures::{Stream, StreamExt};
 use kube::{
     Resource,
     core::{DynamicResourceScope, ObjectMeta},
-    runtime::watcher::{self, Event, watcher},
+    runtime::watcher::{
+        Event, watcher, {self},
+    },
 };
 use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::value::RawValue;
 use tokio::{sync::oneshot, time};
 use wasmcontroller_core::{
-    kind::{Address, Kind},
-    marks,
-    object::Object,
-    text,
+    k8s::{
+        kind::{Address, Kind},
+        object::Object,
+    },
+    marks, text,
 };
 
 use super::{Health, Origin, Store, View, WatchKey};

@@ -11,7 +11,7 @@ use std::{
 
 use parking_lot::Mutex;
 pub use store::{Health, Listening, Origin, Store, Update};
-use wasmcontroller_core::{
+use wasmcontroller_core::k8s::{
     kind::{Address, Kind},
     object::Object,
 };

@@ -6,11 +6,12 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde_json::Value;
 use wasmcontroller_core::{
-    action::{Action, Reply, Verb},
-    driver::Writer,
-    kind::Address,
-    object::Object,
-    observed::Observed,
+    k8s::{kind::Address, object::Object},
+    sync::{
+        action::{Action, Reply, Verb},
+        driver::Writer,
+        observed::Observed,
+    },
 };
 
 use super::{Controller, Desk, lookups::CachedObjects, secrets, store_for};

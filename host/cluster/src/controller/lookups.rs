@@ -5,9 +5,11 @@ use std::{collections::HashSet, sync::Arc};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use wasmcontroller_core::{
-    kind::{Address, Kind},
-    lookup::{Objects, Query},
-    object::Object,
+    hook::lookup::{Objects, Query},
+    k8s::{
+        kind::{Address, Kind},
+        object::Object,
+    },
 };
 
 use super::{Controller, Desk, store_for, subscriptions::Topic};

@@ -5,13 +5,14 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use serde_json::Value;
 use tokio::time::Instant;
 use wasmcontroller_core::{
-    driver::Report,
+    hook::response::Event,
     json,
-    kind::Address,
+    k8s::{kind::Address, object::Object},
     limits,
-    object::Object,
-    problem::{Problem, Retry},
-    response::Event,
+    sync::{
+        driver::Report,
+        problem::{Problem, Retry},
+    },
 };
 
 use super::pace::Pace;

@@ -14,11 +14,15 @@ use std::sync::Arc;
 use futures::future::select_all;
 use tokio::sync::watch;
 use wasmcontroller_core::{
-    call::Hook,
-    kind::{Address, Kind},
-    marks::{self, ParentLink},
-    object::Object,
-    resolved::{Mode, ResolvedRule},
+    hook::call::Hook,
+    k8s::{
+        kind::{Address, Kind},
+        object::Object,
+    },
+    marks::{
+        ParentLink, {self},
+    },
+    rule::resolved::{Mode, ResolvedRule},
 };
 pub use worker::{Desk, Worker};
 

@@ -7,10 +7,12 @@ use std::{
 
 use tokio::time::Instant;
 use wasmcontroller_core::{
-    action::{Action, Step},
-    observed::Observed,
-    resolved::ResolvedRule,
-    response::Event,
+    hook::response::Event,
+    rule::resolved::ResolvedRule,
+    sync::{
+        action::{Action, Step},
+        observed::Observed,
+    },
 };
 
 /// How often one field is rewritten before the parent is slowed down.
@@ -120,8 +122,8 @@ impl Pace {
 #[cfg(test)]
 mod tests {
     use wasmcontroller_core::{
-        action::{Change, Verb},
-        kind::{Address, Kind},
+        k8s::kind::{Address, Kind},
+        sync::action::{Change, Verb},
     };
 
     use super::*;

@@ -6,9 +6,11 @@ use std::{
 };
 
 use wasmcontroller_core::{
-    kind::{Address, Kind},
-    lookup::Query,
-    object::Object,
+    hook::lookup::Query,
+    k8s::{
+        kind::{Address, Kind},
+        object::Object,
+    },
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -100,7 +102,7 @@ impl Subscriptions {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use wasmcontroller_core::selector::Selector;
+    use wasmcontroller_core::k8s::selector::Selector;
 
     use super::*;
 

@@ -5,11 +5,13 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use tokio::time::Instant;
 use tracing::Instrument;
 use wasmcontroller_core::{
-    call::{Level, LogLine},
-    driver::{Driver, Report},
-    kind::Address,
-    observed::Observed,
-    resolved::Mode,
+    hook::call::{Level, LogLine},
+    k8s::kind::Address,
+    rule::resolved::Mode,
+    sync::{
+        driver::{Driver, Report},
+        observed::Observed,
+    },
     text::{first_few, one_line},
 };
 

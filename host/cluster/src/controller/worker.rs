@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
-use wasmcontroller_core::{kind::Address, resolved::Mode};
+use wasmcontroller_core::{k8s::kind::Address, rule::resolved::Mode};
 
 use super::{Controller, memory::Memory, subscriptions::Subscriptions};
 use crate::{

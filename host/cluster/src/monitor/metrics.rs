@@ -21,10 +21,9 @@ use prometheus_client::{
     registry::Registry,
 };
 use wasmcontroller_core::{
-    action::Step,
-    call::{Call, Check, Hook, HookName, Lookup, Outcome},
-    driver::Report,
-    resolved::ResolvedRule,
+    hook::call::{Call, Check, Hook, HookName, Lookup, Outcome},
+    rule::resolved::ResolvedRule,
+    sync::{action::Step, driver::Report},
 };
 
 use super::Monitor;

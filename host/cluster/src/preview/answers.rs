@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
-use wasmcontroller_core::call::{Call, Hook, HookName, Lookup, Outcome};
+use wasmcontroller_core::hook::call::{Call, Hook, HookName, Lookup, Outcome};
 
 /// The hook of one sync.
 pub struct Answers<'a> {

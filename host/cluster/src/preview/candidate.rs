@@ -5,18 +5,26 @@ use std::{collections::BTreeSet, sync::Arc};
 use serde_json::Value;
 use wasmcontroller_bundle::Definition;
 use wasmcontroller_core::{
-    call::{Hook, HookName},
+    hook::call::{Hook, HookName},
     json::items,
-    kind::{Address, Kind},
-    resolved::{ResolvedRule, Surroundings},
-    status_schema::StatusSchema,
+    k8s::{
+        kind::{Address, Kind},
+        status_schema::StatusSchema,
+    },
+    rule::resolved::{ResolvedRule, Surroundings},
 };
 
 use super::{Change, Effect, PreviewError};
 use crate::{
-    api::{self, Api, ApiError},
-    crds::{self, Installed},
-    discovery::{self, DiscoveryError},
+    api::{
+        Api, ApiError, {self},
+    },
+    crds::{
+        Installed, {self},
+    },
+    discovery::{
+        DiscoveryError, {self},
+    },
 };
 
 pub struct Candidate {

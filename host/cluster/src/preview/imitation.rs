@@ -4,12 +4,16 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use wasmcontroller_core::{
-    action::{Action, Verb},
-    fields::{FieldSet, Takeover},
-    json::{self, Comparison, JsonMap},
-    kind::Kind,
+    json::{
+        Comparison, JsonMap, {self},
+    },
+    k8s::{
+        kind::Kind,
+        managed_fields::{FieldSet, Takeover},
+        object::{Object, Part},
+    },
     marks,
-    object::{Object, Part},
+    sync::action::{Action, Verb},
 };
 
 /// An object taken apart: its body, and the `fieldsV1` of the rule's two applies.

@@ -6,10 +6,12 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use wasmcontroller_core::{
-    kind::{Address, Kind},
-    lookup::{Objects, Query},
-    object::Object,
-    selector::Selector,
+    hook::lookup::{Objects, Query},
+    k8s::{
+        kind::{Address, Kind},
+        object::Object,
+        selector::Selector,
+    },
 };
 
 use crate::api::Api;

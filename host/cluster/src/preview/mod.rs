@@ -16,11 +16,15 @@ use futures::{Stream, StreamExt, stream};
 pub use outcome::{Change, Effect, Outcome};
 use tokio_util::task::AbortOnDropHandle;
 use wasmcontroller_core::{
-    kind::{Address, Kind},
-    marks::{self, ParentLink},
-    object::Object,
-    observed::Observed,
-    resolved::Mode,
+    k8s::{
+        kind::{Address, Kind},
+        object::Object,
+    },
+    marks::{
+        ParentLink, {self},
+    },
+    rule::resolved::Mode,
+    sync::observed::Observed,
 };
 
 use self::lookups::Lookups;

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use wasmcontroller_core::{action::Action, kind::Address, object::Object, problem::Problem};
+use wasmcontroller_core::{
+    k8s::{kind::Address, object::Object},
+    sync::{action::Action, problem::Problem},
+};
 
 #[derive(Debug)]
 pub struct Outcome {

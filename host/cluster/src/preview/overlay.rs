@@ -7,23 +7,31 @@ use futures::{StreamExt, future::BoxFuture, stream};
 use parking_lot::Mutex;
 use serde_json::Value;
 use wasmcontroller_core::{
-    action::{Action, Refusal, Reply, Verb},
-    driver::Writer,
+    hook::lookup::{Objects, Query},
     json,
-    kind::{Address, Kind},
-    lookup::{Objects, Query},
+    k8s::{
+        kind::{Address, Kind},
+        object::Object,
+    },
     marks,
-    object::Object,
-    observed::Observed,
+    sync::{
+        action::{Action, Refusal, Reply, Verb},
+        driver::Writer,
+        observed::Observed,
+    },
 };
 
 use super::{
     Stage, Writes,
-    imitation::{self, Draft},
+    imitation::{
+        Draft, {self},
+    },
     trace::Trace,
 };
 use crate::{
-    api::{self, Patch, Url},
+    api::{
+        Patch, Url, {self},
+    },
     writer::{ClusterWriter, has_been_removed},
 };
 

@@ -3,15 +3,15 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use wasmcontroller_core::{
-    action::{Action, Verb},
-    call::Seed,
-    driver::{Driver, Report},
-    kind::Kind,
+    hook::{call::Seed, response::EventType},
+    k8s::{kind::Kind, object::Object},
     marks,
-    object::Object,
-    observed::Observed,
-    resolved::ResolvedRule,
-    response::EventType,
+    rule::resolved::ResolvedRule,
+    sync::{
+        action::{Action, Verb},
+        driver::{Driver, Report},
+        observed::Observed,
+    },
 };
 
 use super::{Effect, Outcome, Stage, answers::Answers, imitation::Draft, overlay::Overlay};

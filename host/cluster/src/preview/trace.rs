@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use wasmcontroller_core::{
-    action::{Action, Verb},
-    kind::Address,
+    k8s::{
+        kind::Address,
+        object::{Object, Part},
+    },
     marks,
-    object::{Object, Part},
+    sync::action::{Action, Verb},
 };
 
 use super::{Change, Effect, imitation};

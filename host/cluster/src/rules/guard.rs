@@ -5,10 +5,12 @@ use std::collections::BTreeSet;
 use futures::StreamExt;
 use serde::Deserialize;
 use wasmcontroller_core::{
+    k8s::object::Object,
     marks,
-    object::Object,
-    resolved::{ResolveError, ResolvedRule},
-    rule::Update,
+    rule::{
+        Update,
+        resolved::{ResolveError, ResolvedRule},
+    },
 };
 
 use super::{

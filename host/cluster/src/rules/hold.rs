@@ -1,7 +1,7 @@
 //! The finalizer that keeps a rule's ConfigMap until its parents have been released.
 
 use serde_json::json;
-use wasmcontroller_core::{action::Precondition, object::Object};
+use wasmcontroller_core::{k8s::object::Object, sync::action::Precondition};
 
 use crate::api::{Api, ApiError, Patch, Url};
 

@@ -5,10 +5,12 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
 use wasmcontroller_bundle::{Bundle, Credentials, Definition, Error, Source};
 use wasmcontroller_core::{
-    call::{Hook, HookName},
-    kind::{Address, Kind},
-    resolved::{ResolveError, ResolvedRule},
-    rule::Limits,
+    hook::call::{Hook, HookName},
+    k8s::kind::{Address, Kind},
+    rule::{
+        Limits,
+        resolved::{ResolveError, ResolvedRule},
+    },
 };
 use wasmcontroller_sandbox::Module;
 
@@ -16,7 +18,9 @@ use super::sources::{Offer, Offers};
 use crate::{
     api::Api,
     crds::install_crds,
-    discovery::{self, DiscoveryError},
+    discovery::{
+        DiscoveryError, {self},
+    },
     host::{Accounts, Shared},
 };
 

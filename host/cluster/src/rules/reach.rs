@@ -2,7 +2,12 @@
 
 use std::sync::Arc;
 
-use wasmcontroller_core::{kind::Kind, marks, object::Object, resolved::ResolvedRule, text::one_line};
+use wasmcontroller_core::{
+    k8s::{kind::Kind, object::Object},
+    marks,
+    rule::resolved::ResolvedRule,
+    text::one_line,
+};
 
 use super::status::Reach;
 use crate::{

@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 use wasmcontroller_core::{
-    object::Object,
-    response::Event,
+    hook::response::Event,
+    k8s::object::Object,
     text::{is_dns_label, one_line},
 };
 

@@ -10,9 +10,11 @@ use futures::future::OptionFuture;
 use tokio::sync::{Notify, watch};
 use wasmcontroller_bundle::{Error, Snapshot, Source};
 use wasmcontroller_core::{
-    kind::{Address, Kind},
+    k8s::{
+        kind::{Address, Kind},
+        object::Object,
+    },
     marks,
-    object::Object,
     text::one_line,
 };
 

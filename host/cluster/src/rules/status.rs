@@ -5,16 +5,20 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use wasmcontroller_core::{
-    action::Precondition,
     json::into_map,
-    kind::{Address, Kind},
+    k8s::{
+        kind::{Address, Kind},
+        object::Object,
+    },
     marks,
-    object::Object,
+    sync::action::Precondition,
     text,
 };
 
 use crate::{
-    api::{self, Api, ApiError, Patch, Url},
+    api::{
+        Api, ApiError, Patch, Url, {self},
+    },
     writer,
 };
 

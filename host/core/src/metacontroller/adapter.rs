@@ -8,12 +8,14 @@ use serde_json::{Value, json};
 use super::{
     Original,
     original::Endpoint,
-    related::{self, Related},
+    related::{
+        Related, {self},
+    },
     request::Native,
     response,
 };
 use crate::{
-    call::{Call, Hook, HookError, HookName, LogLine, Lookup, Outcome},
+    hook::call::{Call, Hook, HookError, HookName, LogLine, Lookup, Outcome},
     json::JsonMap,
 };
 

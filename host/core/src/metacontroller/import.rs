@@ -7,11 +7,15 @@ use serde_json::{Value, json};
 use super::{Original, original::Endpoint};
 use crate::{
     digest,
-    json::{self, items},
-    kind::group_of,
+    json::{
+        items, {self},
+    },
+    k8s::kind::group_of,
     rule::{Period, Rule},
     text,
-    yaml::{self, Document, SourceError},
+    yaml::{
+        Document, SourceError, {self},
+    },
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);

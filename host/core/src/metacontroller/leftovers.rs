@@ -4,10 +4,11 @@ use serde_json::{Value, json};
 
 use super::Original;
 use crate::{
-    json::{self, JsonMap},
-    object::Object,
-    predecessor::Predecessor,
-    selector::LabelSelector,
+    json::{
+        JsonMap, {self},
+    },
+    k8s::{object::Object, selector::LabelSelector},
+    sync::predecessor::Predecessor,
 };
 
 pub const FIELD_MANAGER: &str = "metacontroller";

@@ -7,9 +7,11 @@ use serde_json::{Value, json, value::RawValue};
 
 use super::request::Identity;
 use crate::{
-    call::{HookError, Lookup, LookupError},
-    json::{self, JsonMap},
-    kind::Kind,
+    hook::call::{HookError, Lookup, LookupError},
+    json::{
+        JsonMap, {self},
+    },
+    k8s::kind::Kind,
     text, yaml,
 };
 

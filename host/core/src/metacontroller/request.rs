@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::{Original, original::Endpoint, related::Related};
-use crate::{json::JsonMap, kind::Kind};
+use crate::{json::JsonMap, k8s::kind::Kind};
 
 /// Our request. Objects pass through unparsed.
 #[derive(Deserialize)]

@@ -10,8 +10,10 @@ use super::{
     original::Endpoint,
 };
 use crate::{
-    json::{self, JsonMap},
-    kind::Kind,
+    json::{
+        JsonMap, {self},
+    },
+    k8s::kind::Kind,
     text,
 };
 

@@ -1,5 +1,7 @@
 //! rule.yaml: what a controller watches, and what it may own and read.
 
+pub mod crd;
+pub mod resolved;
 mod units;
 mod validate;
 
@@ -11,10 +13,12 @@ use serde_json::{Map, Value};
 pub use units::{ByteSize, Period};
 
 use crate::{
-    call::HookName,
+    hook::call::HookName,
+    k8s::selector::{AnnotationSelector, LabelSelector},
     metacontroller::Original,
-    selector::{AnnotationSelector, LabelSelector},
-    yaml::{self, SourceError},
+    yaml::{
+        SourceError, {self},
+    },
 };
 
 /// A controller's rule.yaml.

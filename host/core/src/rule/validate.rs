@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{ByteSize, KindRef, Rule};
-use crate::{call::HookName, text};
+use crate::{hook::call::HookName, text};
 
 pub struct Fault {
     /// A JSON pointer to the value at fault.

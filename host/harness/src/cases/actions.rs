@@ -4,18 +4,24 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use wasmcontroller_core::{
-    action::{Action, Reply, Verb},
-    kind::Address,
-    marks::{self, ParentLink},
-    object::{Object, Part},
-    resolved::ResolvedRule,
+    k8s::{
+        kind::Address,
+        object::{Object, Part},
+    },
+    marks::{
+        ParentLink, {self},
+    },
+    rule::resolved::ResolvedRule,
+    sync::action::{Action, Reply, Verb},
 };
 
 use super::load::Step;
 use crate::{
     World,
     catalog::Catalog,
-    input::{self, Input},
+    input::{
+        Input, {self},
+    },
     simulation::linked_parent,
 };
 

@@ -2,7 +2,7 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
-use wasmcontroller_core::{json::Comparison, response::Event, text, yaml};
+use wasmcontroller_core::{hook::response::Event, json::Comparison, text, yaml};
 
 use super::{format::ExpectedEvent, load::Step, subset};
 use crate::{World, diff};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
-use wasmcontroller_core::{json::JsonMap, response::EventType, rule::Period};
+use wasmcontroller_core::{hook::response::EventType, json::JsonMap, rule::Period};
 
 /// A test case: one file in a controller's tests folder.
 #[derive(Deserialize, JsonSchema)]

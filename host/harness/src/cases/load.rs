@@ -10,16 +10,20 @@ use std::{
 use serde_json::Value;
 use wasmcontroller_core::{
     json,
-    kind::{Address, Kind},
+    k8s::kind::{Address, Kind},
     text,
-    yaml::{self, Document, SourceError},
+    yaml::{
+        Document, SourceError, {self},
+    },
 };
 
 use super::format::{CaseDocument, ExpectedEvent, StepDocument};
 use crate::{
     Controller, DEFAULT_NAMESPACE, DEFAULT_NOW,
     catalog::Catalog,
-    input::{self, Input},
+    input::{
+        Input, {self},
+    },
     parse_time,
 };
 

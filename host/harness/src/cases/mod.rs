@@ -18,7 +18,7 @@ use async_trait::async_trait;
 pub use format::CaseDocument;
 pub use junit::junit;
 pub use load::{Case, load};
-use wasmcontroller_core::{driver::Report, resolved::ResolvedRule, response::Event, text};
+use wasmcontroller_core::{hook::response::Event, rule::resolved::ResolvedRule, sync::driver::Report, text};
 
 use self::{actions::Actor, load::Step, snapshot::Written};
 use crate::{World, limits, log_line, memory::Memory, simulation::Simulation};

@@ -4,14 +4,14 @@ use std::{collections::BTreeMap, fs, path::Path};
 
 use serde_json::{Value, json};
 use wasmcontroller_core::{
-    action::Verb,
-    driver::Report,
     json,
-    kind::Address,
+    k8s::{kind::Address, object::Object},
     marks,
-    object::Object,
-    resolved::ResolvedRule,
-    yaml::{self, SourceError},
+    rule::resolved::ResolvedRule,
+    sync::{action::Verb, driver::Report},
+    yaml::{
+        SourceError, {self},
+    },
 };
 
 use crate::{World, diff, input};

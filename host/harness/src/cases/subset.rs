@@ -1,7 +1,9 @@
 //! Whether an object has the fields that a case expects.
 
 use serde_json::Value;
-use wasmcontroller_core::json::{self, Comparison};
+use wasmcontroller_core::json::{
+    Comparison, {self},
+};
 
 /// What `actual` has in the places that `expected` names. It equals `expected` if and only if they match.
 pub fn project(expected: &Value, actual: &Value, leaves: Comparison) -> Value {

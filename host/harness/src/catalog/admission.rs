@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::OnceLock};
 use jsonschema::Draft;
 use kube_cel::ErrorKind;
 use serde_json::{Value, json};
-use wasmcontroller_core::{json, status_schema::apply_defaults, text};
+use wasmcontroller_core::{json, k8s::status_schema::apply_defaults, text};
 
 /// The formats on which JSON Schema and Kubernetes agree.
 const FORMATS: [&str; 4] = ["date", "date-time", "ipv4", "ipv6"];

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use wasmcontroller_core::kind::Kind;
+use wasmcontroller_core::k8s::kind::Kind;
 
 /// Each kind at its preferred version, and whether it has a status subresource.
 pub static BUILT_IN: LazyLock<Vec<(Arc<Kind>, bool)>> =

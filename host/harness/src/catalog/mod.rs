@@ -9,12 +9,16 @@ pub(crate) use admission::Schema;
 pub use built_in::BUILT_IN;
 use serde_json::{Value, json};
 use wasmcontroller_core::{
-    call::HookName,
+    hook::call::HookName,
     json,
-    kind::{Kind, group_of, regular_plural},
-    resolved::{ResolveError, ResolvedRule, Surroundings},
-    rule::{KindRef, Rule},
-    status_schema::StatusSchema,
+    k8s::{
+        kind::{Kind, group_of, regular_plural},
+        status_schema::StatusSchema,
+    },
+    rule::{
+        KindRef, Rule,
+        resolved::{ResolveError, ResolvedRule, Surroundings},
+    },
 };
 
 use crate::{Controller, HOST_NAMESPACE};

@@ -10,14 +10,18 @@ use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 pub use state::{Entry, Manager};
 use wasmcontroller_core::{
-    action::{Action, Refusal, Reply, Verb},
-    driver::Writer,
-    fields::Takeover,
+    hook::lookup::{Objects, Query},
     json,
-    kind::Address,
-    lookup::{Objects, Query},
+    k8s::{
+        kind::Address,
+        managed_fields::Takeover,
+        object::{Object, Part},
+    },
     marks,
-    object::{Object, Part},
+    sync::{
+        action::{Action, Refusal, Reply, Verb},
+        driver::Writer,
+    },
 };
 
 use self::state::{State, Written};

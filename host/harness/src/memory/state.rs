@@ -8,11 +8,15 @@ use std::{
 use serde_json::{Value, json};
 use wasmcontroller_core::{
     digest,
-    fields::FieldSet,
-    json::{self, JsonMap},
-    kind::{Address, Kind},
-    object::{Object, Part},
-    response,
+    hook::response,
+    json::{
+        JsonMap, {self},
+    },
+    k8s::{
+        kind::{Address, Kind},
+        managed_fields::FieldSet,
+        object::{Object, Part},
+    },
 };
 
 use super::owned;

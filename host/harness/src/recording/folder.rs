@@ -2,8 +2,12 @@
 
 use std::{
     collections::BTreeMap,
-    fs::{self, DirBuilder, Permissions},
-    io::{self, Write},
+    fs::{
+        DirBuilder, Permissions, {self},
+    },
+    io::{
+        Write, {self},
+    },
     os::unix::fs::{DirBuilderExt, PermissionsExt},
     path::{Path, PathBuf},
 };

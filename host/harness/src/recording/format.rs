@@ -4,11 +4,14 @@ use std::{path::Path, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use wasmcontroller_core::{
-    call::{HookError, HookName, LogLine, LookupError, Outcome},
-    digest, limits,
+    digest,
+    hook::call::{HookError, HookName, LogLine, LookupError, Outcome},
+    limits,
     metacontroller::Original,
     rule::{ByteSize, Limits, Period},
-    yaml::{self, SourceError},
+    yaml::{
+        SourceError, {self},
+    },
 };
 
 use crate::input;

@@ -11,11 +11,13 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use wasmcontroller_core::call::{Call, Check, Hook, HookError, HookName, Lookup, LookupError, Outcome};
+use wasmcontroller_core::hook::call::{Call, Check, Hook, HookError, HookName, Lookup, LookupError, Outcome};
 
 use super::{
     folder::Folder,
-    format::{self, Answer, Exchange, ModuleInfo, Question, Recording},
+    format::{
+        Answer, Exchange, ModuleInfo, Question, Recording, {self},
+    },
 };
 use crate::limits::RECORDING_BYTES;
 

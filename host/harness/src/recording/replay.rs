@@ -6,13 +6,18 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde_json::Value;
 use wasmcontroller_core::{
-    call::{Call, Hook, Lookup, LookupError, Outcome},
-    object::Object,
-    observed::Observed,
-    response, yaml,
+    hook::{
+        call::{Call, Hook, Lookup, LookupError, Outcome},
+        response,
+    },
+    k8s::object::Object,
+    sync::observed::Observed,
+    yaml,
 };
 
-use super::format::{self, Ending, Exchange, Question, Recording};
+use super::format::{
+    Ending, Exchange, Question, Recording, {self},
+};
 use crate::{Controller, catalog::Catalog, diff};
 
 pub struct Replay {

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use serde_json::json;
 use tempfile::TempDir;
 use wasmcontroller_core::{
-    call::{Call, Hook, HookError, HookName, Lookup, LookupError, Outcome},
+    hook::call::{Call, Hook, HookError, HookName, Lookup, LookupError, Outcome},
     rule::Limits,
 };
 

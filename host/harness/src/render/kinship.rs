@@ -4,17 +4,26 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::{Value, json};
 use wasmcontroller_core::{
-    call::{Call, Seed},
-    json::{self, Comparison},
-    kind::{Address, Kind},
-    lookup::GrantedLookup,
-    marks::{self, ParentLink},
-    object::Object,
-    observed::Observed,
-    request,
-    resolved::ResolvedRule,
-    response::{self, Child, Response},
-    rule::Deletion,
+    hook::{
+        call::{Call, Seed},
+        lookup::GrantedLookup,
+        request,
+        response::{
+            Child, Response, {self},
+        },
+    },
+    json::{
+        Comparison, {self},
+    },
+    k8s::{
+        kind::{Address, Kind},
+        object::Object,
+    },
+    marks::{
+        ParentLink, {self},
+    },
+    rule::{Deletion, resolved::ResolvedRule},
+    sync::observed::Observed,
 };
 
 use super::scene::Scene;

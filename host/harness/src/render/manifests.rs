@@ -1,10 +1,12 @@
 //! A sync's result as objects that are safe to hand to `kubectl apply`.
 
 use serde_json::{Value, json};
-use wasmcontroller_core::{driver::Report, json, marks, resolved::ResolvedRule, response::Child};
+use wasmcontroller_core::{hook::response::Child, json, marks, rule::resolved::ResolvedRule, sync::driver::Report};
 
 use super::scene::Scene;
-use crate::input::{self, Input};
+use crate::input::{
+    Input, {self},
+};
 
 pub fn of(rule: &ResolvedRule, scene: &Scene, parent: &Input, report: &Report) -> Vec<Value> {
     let Some(response) = report.response.as_ref().filter(|_| report.problems.is_empty()) else { return Vec::new() };

@@ -9,11 +9,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use wasmcontroller_core::{
-    call::LogLine,
-    kind::Address,
-    problem::Problem,
-    resolved::ResolveError,
-    response::EventType,
+    hook::{call::LogLine, response::EventType},
+    k8s::kind::Address,
+    rule::resolved::ResolveError,
+    sync::problem::Problem,
     yaml::{Document, SourceError},
 };
 

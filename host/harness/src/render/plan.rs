@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 
 use wasmcontroller_core::{
-    action::{Action, Step, Verb},
-    driver::Report,
-    kind::Address,
+    k8s::kind::Address,
     marks,
-    resolved::ResolvedRule,
+    rule::resolved::ResolvedRule,
+    sync::{
+        action::{Action, Step, Verb},
+        driver::Report,
+    },
     text, yaml,
 };
 

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::json;
 use wasmcontroller_core::{
     json,
-    kind::Address,
-    resolved::{Mode, ResolvedRule},
+    k8s::kind::Address,
+    rule::resolved::{Mode, ResolvedRule},
     text,
     yaml::Document,
 };

@@ -5,13 +5,17 @@ use std::{collections::BTreeMap, sync::Arc};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use wasmcontroller_core::{
-    kind::{Address, Kind},
-    lookup::{Objects, Query},
-    marks::{self, ParentLink},
-    object::Object,
-    observed::Observed,
-    resolved::ResolvedRule,
-    selector::Selector,
+    hook::lookup::{Objects, Query},
+    k8s::{
+        kind::{Address, Kind},
+        object::Object,
+        selector::Selector,
+    },
+    marks::{
+        ParentLink, {self},
+    },
+    rule::resolved::ResolvedRule,
+    sync::observed::Observed,
 };
 
 /// Every object of the parent kind, with the objects that bear the rule's label and name it.

@@ -6,13 +6,15 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 pub use inputs::{linked_parent, observe_all};
 use wasmcontroller_core::{
-    action::Action,
-    call::{Hook, Seed},
-    driver::{Driver, Report},
-    kind::Address,
-    observed::Observed,
-    problem::{Problem, Retry},
-    resolved::{Mode, ResolvedRule},
+    hook::call::{Hook, Seed},
+    k8s::kind::Address,
+    rule::resolved::{Mode, ResolvedRule},
+    sync::{
+        action::Action,
+        driver::{Driver, Report},
+        observed::Observed,
+        problem::{Problem, Retry},
+    },
 };
 
 use self::inputs::Inputs;

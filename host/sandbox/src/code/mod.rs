@@ -17,7 +17,9 @@ use tokio::{sync::OnceCell, task};
 use wasmcontroller_core::{digest::sha256, text::one_line};
 use wasmtime::{
     Engine, ResourcesRequired,
-    component::{self, Component},
+    component::{
+        Component, {self},
+    },
     ensure,
     error::Context,
     format_err,
@@ -26,7 +28,9 @@ use wasmtime::{
 use self::disk::Disk;
 pub use self::inspect::Origin;
 use crate::{
-    guest::{self, CommandState, ComponentState},
+    guest::{
+        CommandState, ComponentState, {self},
+    },
     limits, settings,
 };
 

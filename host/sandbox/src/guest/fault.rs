@@ -1,7 +1,7 @@
 //! The ways that the host ends a guest, in the words that its author reads.
 
 use wasmcontroller_core::{
-    call::HookError,
+    hook::call::HookError,
     limits::RESPONSE_BYTES,
     rule::{ByteSize, Period},
 };

@@ -2,8 +2,8 @@
 
 use rand_chacha::rand_core::Rng;
 use wasmcontroller_core::{
-    call::{Level, LookupError},
     digest::sha256,
+    hook::call::{Level, LookupError},
 };
 use wasmtime::{
     Engine, Result,

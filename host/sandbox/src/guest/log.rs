@@ -4,7 +4,7 @@ use std::{mem, sync::Arc};
 
 use parking_lot::Mutex;
 use wasmcontroller_core::{
-    call::{Level, LogLine},
+    hook::call::{Level, LogLine},
     text::clip,
 };
 

@@ -2,7 +2,7 @@
 //! own runtime and its work is not charged to the guest.
 
 use tokio::sync::{mpsc, oneshot};
-use wasmcontroller_core::call::{Lookup, LookupError};
+use wasmcontroller_core::hook::call::{Lookup, LookupError};
 
 use super::Fault;
 use crate::limits;

@@ -19,7 +19,7 @@ use rand_chacha::{
 };
 use tokio::sync::Semaphore;
 use wasmcontroller_core::{
-    call::{HookName, Seed},
+    hook::call::{HookName, Seed},
     limits::RESPONSE_BYTES,
     rule::Limits,
 };

@@ -12,7 +12,7 @@ pub mod python;
 use std::sync::OnceLock;
 
 use serde_json::json;
-use wasmcontroller_core::{call::HookError, yaml};
+use wasmcontroller_core::{hook::call::HookError, yaml};
 use wasmtime::{
     Result, Store,
     component::{Instance, InstancePre},

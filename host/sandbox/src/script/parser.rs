@@ -5,10 +5,14 @@
 
 use std::{
     env,
-    io::{self, Read, Write},
+    io::{
+        Read, Write, {self},
+    },
     os::unix::process::ExitStatusExt,
     path::PathBuf,
-    process::{self, Command, Output, Stdio},
+    process::{
+        Command, Output, Stdio, {self},
+    },
     thread,
     time::Duration,
 };

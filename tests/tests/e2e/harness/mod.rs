@@ -24,7 +24,7 @@ fn the_table_of_built_in_kinds_is_what_discovery_says() {
     let text = |value: &Value| value.as_str().unwrap().to_owned();
     let groups = list(&get("/apis")["groups"]);
     let versions = groups.iter().map(|group| text(&group["preferredVersion"]["groupVersion"]));
-    let is_built_in = |version: &String| wasmcontroller_core::kind::Kind::new(version, "", "", true).is_built_in();
+    let is_built_in = |version: &String| wasmcontroller_core::k8s::kind::Kind::new(version, "", "", true).is_built_in();
 
     let mut served = BTreeSet::new();
     for version in versions.filter(is_built_in).chain(["v1".to_owned()]) {
@@ -34,7 +34,7 @@ fn the_table_of_built_in_kinds_is_what_discovery_says() {
             let (plural, namespaced) = (text(&resource["name"]), resource["namespaced"] == true);
             let has_status = resources.iter().any(|other| other["name"] == format!("{plural}/status"));
             served.insert((
-                wasmcontroller_core::kind::Kind::new(&version, &text(&resource["kind"]), &plural, namespaced),
+                wasmcontroller_core::k8s::kind::Kind::new(&version, &text(&resource["kind"]), &plural, namespaced),
                 has_status,
             ));
         }

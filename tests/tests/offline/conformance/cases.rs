@@ -1,14 +1,16 @@
 //! What each form must do.
 
 use wasmcontroller_core::{
-    call::{HookError, HookName, Level, Outcome},
     digest,
+    hook::call::{HookError, HookName, Level, Outcome},
 };
 use wasmcontroller_tests::{Value, json};
 
 use super::{
     forms::{Form, source},
-    host::{self, request},
+    host::{
+        request, {self},
+    },
 };
 
 const TEXT: &str = "é 日本語 🦀 \u{0} \u{2028} \"\\ <&>\r\n";

@@ -11,8 +11,8 @@ use tokio::runtime::Runtime;
 use wasmcontroller_bundle::{Credentials, Loader, Source};
 use wasmcontroller_control_plane::{cache_dir, packages};
 use wasmcontroller_core::{
-    call::{Hook, HookName},
     digest,
+    hook::call::{Hook, HookName},
     rule::Limits,
 };
 use wasmcontroller_sandbox::{Module, Sandbox};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use wasmcontroller_core::call::{Call, Hook, HookName, Lookup, LookupError, Outcome};
+use wasmcontroller_core::hook::call::{Call, Hook, HookName, Lookup, LookupError, Outcome};
 use wasmcontroller_tests::{Value, json};
 
 use super::forms::RUNTIME;

@@ -1,7 +1,9 @@
 //! Against a stand-in, for what the real registry cannot be made to do.
 
 use std::{
-    io::{self, BufRead, BufReader, Read, Write},
+    io::{
+        BufRead, BufReader, Read, Write, {self},
+    },
     net::TcpListener,
     sync::{
         Arc,

@@ -1,6 +1,6 @@
 //! JavaScript and TypeScript scripts.
 
-use wasmcontroller_core::call::Level;
+use wasmcontroller_core::hook::call::Level;
 
 use super::*;
 

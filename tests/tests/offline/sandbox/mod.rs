@@ -12,7 +12,7 @@ use std::sync::{Arc, LazyLock};
 use async_trait::async_trait;
 use serde_json::{Value, json};
 use wasmcontroller_core::{
-    call::{Call, Hook, HookError, HookName, Lookup, LookupError, Outcome},
+    hook::call::{Call, Hook, HookError, HookName, Lookup, LookupError, Outcome},
     rule::Limits,
 };
 use wasmcontroller_sandbox::{Module, Sandbox};

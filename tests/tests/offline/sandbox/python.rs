@@ -3,7 +3,7 @@
 use std::fs;
 
 use tokio::sync::OnceCell;
-use wasmcontroller_core::call::Level;
+use wasmcontroller_core::hook::call::Level;
 use wasmcontroller_tests::{Offline, repository};
 
 use super::*;

@@ -1,6 +1,6 @@
 //! Components and WASI commands: what they can reach, and each way that they can go wrong.
 
-use wasmcontroller_core::call::{Level, LogLine};
+use wasmcontroller_core::hook::call::{Level, LogLine};
 
 use super::{
     wat::{command, component, numbers},

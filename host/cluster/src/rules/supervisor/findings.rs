@@ -1,6 +1,6 @@
 //! What one pass of a supervisor found.
 
-use wasmcontroller_core::{resolved::ResolvedRule, status_schema::StatusSchema};
+use wasmcontroller_core::{k8s::status_schema::StatusSchema, rule::resolved::ResolvedRule};
 
 use super::State;
 

@@ -13,7 +13,7 @@ use tokio::{
     sync::{Notify, watch},
     time::{Instant, sleep},
 };
-use wasmcontroller_core::{kind::group_of, text::one_line};
+use wasmcontroller_core::{k8s::kind::group_of, text::one_line};
 
 use self::findings::Findings;
 use super::{

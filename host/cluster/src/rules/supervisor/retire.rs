@@ -1,6 +1,6 @@
 //! Ends a rule whose files are gone, without leaving a finalizer that nothing would remove.
 
-use wasmcontroller_core::{object::Object, text::one_line};
+use wasmcontroller_core::{k8s::object::Object, text::one_line};
 
 use super::{Findings, Offers, State, Supervisor};
 use crate::{

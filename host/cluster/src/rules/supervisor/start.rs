@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 use wasmcontroller_core::{
-    call::HookName,
-    resolved::{ResolveError, ResolvedRule},
+    hook::call::HookName,
+    rule::resolved::{ResolveError, ResolvedRule},
 };
 
 use super::{DISCOVERY_LAG, Findings, Offers, State, Supervisor};
@@ -17,7 +17,9 @@ use crate::{
     discovery::DiscoveryError,
     rules::{
         RULE_FINALIZER,
-        guard::{self, Verdict},
+        guard::{
+            Verdict, {self},
+        },
         load::Revision,
         reach, set_finalizer,
     },

@@ -2,7 +2,9 @@
 
 use std::{
     ffi::OsStr,
-    fs::{self, DirBuilder, File},
+    fs::{
+        DirBuilder, File, {self},
+    },
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     process::Command,

@@ -1,0 +1,6 @@
+//! What a module is asked and may answer: requests, responses and lookups.
+
+pub mod call;
+pub mod lookup;
+pub mod request;
+pub mod response;

@@ -1,0 +1,10 @@
+//! What Kubernetes says: objects, kinds, selectors, paths, quantities, managedFields and readiness.
+
+pub mod kind;
+pub mod managed_fields;
+pub mod object;
+pub(crate) mod path;
+pub(crate) mod quantity;
+pub(crate) mod readiness;
+pub mod selector;
+pub mod status_schema;

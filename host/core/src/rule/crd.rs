@@ -1,0 +1,46 @@
+//! A CustomResourceDefinition from a rule's crd.yaml, as the host applies it.
+
+use serde_json::{Value, json};
+
+use crate::{
+    digest,
+    json::{
+        JsonMap, {self},
+    },
+    k8s::object::{Object, Part},
+    marks,
+};
+
+pub struct DesiredCrd {
+    rule: String,
+    hash: String,
+    /// What is applied, with the host's label and hash and without the name.
+    pub content: JsonMap,
+}
+
+impl DesiredCrd {
+    pub fn new(rule: &str, crd: &Value) -> Self {
+        // The file may be the output of `kubectl get`, so only what an author writes is taken from it.
+        let mut content = json::into_map(json!({
+            "metadata": {"labels": crd["metadata"]["labels"], "annotations": crd["metadata"]["annotations"]},
+            "spec": crd["spec"],
+        }));
+        json::drop_nulls(&mut content);
+        let hash = digest::hash_annotation(content.clone().into());
+        content["metadata"]["labels"][marks::INSTALLED_BY_LABEL] = json!(rule);
+        content["metadata"]["annotations"][marks::HASH_ANNOTATION] = json!(hash);
+        Self { rule: rule.to_owned(), hash, content }
+    }
+
+    /// Whether this rule installed the stored CRD. A label can be copied, so the field manager must match too.
+    pub fn may_update(&self, stored: &Object) -> bool {
+        stored.label(marks::INSTALLED_BY_LABEL) == Some(&self.rule) && stored.was_written_by(&self.rule)
+    }
+
+    /// Whether crd.yaml has changed since the stored CRD was applied, or somebody has edited that.
+    pub fn differs_from(&self, stored: &Object) -> bool {
+        let applied = stored.applied_fields(&marks::field_manager(&self.rule), Part::Main);
+        stored.annotation(marks::HASH_ANNOTATION) != Some(&self.hash)
+            || applied.first_lost(&self.content, &stored.value()).is_some()
+    }
+}

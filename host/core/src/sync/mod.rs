@@ -1,0 +1,10 @@
+//! What to do about one parent. A sync flows one way: observe, call the hook, check its response, plan, write.
+
+pub mod action;
+pub(crate) mod controller_revision;
+pub mod driver;
+pub mod observed;
+pub mod plan;
+pub mod predecessor;
+pub mod problem;
+pub mod repair;
