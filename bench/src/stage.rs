@@ -32,9 +32,7 @@ use wasmcontroller_control_plane::{ControlPlane, Options};
 use wasmcontroller_core::json::Comparison;
 
 use crate::{
-    audit::{
-        AuditLog, Tally, {self},
-    },
+    audit::{self, AuditLog, Tally},
     process::Process,
 };
 

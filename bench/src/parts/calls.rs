@@ -21,9 +21,7 @@ use wasmcontroller_sandbox::Sandbox;
 use super::percentile;
 use crate::{
     http::Connection,
-    kit::{
-        JAVASCRIPT, Kit, PYTHON, {self},
-    },
+    kit::{self, JAVASCRIPT, Kit, PYTHON},
     stage,
 };
 

@@ -7,16 +7,12 @@ use serde_json::Value;
 use wasmcontroller_core::{
     rule::Rule,
     text,
-    yaml::{
-        Document, {self},
-    },
+    yaml::{self, Document},
 };
 
 use crate::{
     CRD_FILE, Error, RULE_FILE, Source,
-    file::{
-        Blob, {self},
-    },
+    file::{self, Blob},
     oci,
     source::Files,
 };

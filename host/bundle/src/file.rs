@@ -1,9 +1,7 @@
 //! Reading and decompressing one file, within the size limit.
 
 use std::{
-    fmt::{
-        Display, {self},
-    },
+    fmt::{self, Display},
     fs,
     io::Read,
     path::Path,

@@ -6,12 +6,8 @@ use wasmcontroller_core::limits;
 
 use crate::{
     CRD_FILE, Error, RULE_FILE, Source,
-    file::{
-        Blob, {self},
-    },
-    source::{
-        Files, {self},
-    },
+    file::{self, Blob},
+    source::{self, Files},
 };
 
 /// Reads the rule, the CRDs and the module that the rule names, and nothing else.

@@ -8,9 +8,7 @@ use wasmcontroller_core::{limits, text, yaml};
 
 use crate::{
     CRD_FILE, Definition, Error, RULE_FILE, config_map, definition,
-    file::{
-        Blob, {self},
-    },
+    file::{self, Blob},
     folder, sections,
 };
 

@@ -19,15 +19,12 @@ use wasmcontroller_core::{hook::call::Hook, k8s::kind::Kind, rule::Limits};
 use wasmcontroller_sandbox::Sandbox;
 
 use crate::{
-    api::Api,
     cache::{Store, View, Watches},
-    leader::Election,
-    monitor::{
-        Monitor, {self},
-    },
-    rules::{
-        Standby, {self},
-    },
+    client::Api,
+    lease::Election,
+    lifecycle,
+    rules::Standby,
+    server::{self, Monitor},
 };
 
 /// Syncs at one time for all rules together, besides the two that each rule may always run.
@@ -86,7 +83,7 @@ pub(crate) struct Shared {
 /// Runs until `stop` resolves, then lets the syncs under way finish.
 pub async fn run(api: Api, mut settings: Settings, stop: impl Future<Output = ()>) {
     let monitor = Arc::new(Monitor::default());
-    let serve = |listener| AbortOnDropHandle::new(tokio::spawn(monitor::serve(listener, monitor.clone())));
+    let serve = |listener| AbortOnDropHandle::new(tokio::spawn(server::serve(listener, monitor.clone())));
     let _server = settings.operations.listener.take().map(serve);
     let settings = Arc::new(settings);
     if !settings.operations.leader_elect {
@@ -145,7 +142,7 @@ impl Shared {
         self.monitor.leading.store(true, Ordering::Relaxed);
         tracing::info!(namespace = %self.settings.namespace, "watching for rules");
         tokio::select! {
-            () = rules::supervise(self) => {}
+            () = lifecycle::supervise(self) => {}
             () = stop => {}
         }
         tracing::info!(syncs = self.syncs.len(), "stopping");

@@ -1,33 +1,26 @@
-//! The host on a real cluster: discovery, watches, the queue, the writer and the life cycle of rules.
+//! The host on a real cluster. The decisions are in the core crate, and this one does their I/O.
 
-mod api;
 mod cache;
+mod client;
 mod controller;
-mod crds;
-mod discovery;
-mod events;
 mod host;
-mod inheritance;
-mod leader;
-mod listing;
-mod live;
-mod monitor;
+mod lease;
+mod lifecycle;
 pub mod preview;
-mod queue;
-mod release;
 mod rules;
-mod uninstall;
-mod user;
-mod writer;
+mod server;
 
-pub use api::{Api, ApiError, ConnectError};
-pub use crds::{CrdError, install_crds};
-pub use discovery::{DiscoveryError, resolve};
-
+pub use client::{
+    Api, ApiError, ConnectError,
+    discovery::{DiscoveryError, resolve},
+    live::observe,
+    user::User,
+    writer::ClusterWriter,
+};
 pub use host::{Accounts, HookWrapper, Operations, Settings, run};
-pub use listing::{ListedRule, list_rules};
-pub use live::observe;
-pub use release::{Released, release};
-pub use uninstall::release_all;
-pub use user::User;
-pub use writer::ClusterWriter;
+pub use lifecycle::{
+    crds::{CrdError, install_crds},
+    listing::{ListedRule, list_rules},
+    release::{Released, release},
+    uninstall::release_all,
+};

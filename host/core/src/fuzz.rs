@@ -11,9 +11,7 @@ use crate::{
         action::Refusal,
         plan::{Responses, plan},
     },
-    testing::{
-        for_each_seed, lone_parent, pick, {self},
-    },
+    testing::{self, for_each_seed, lone_parent, pick},
     text, yaml,
 };
 

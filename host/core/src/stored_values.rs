@@ -10,9 +10,7 @@ use serde_json::{Value, json};
 use crate::{
     hook::response,
     k8s::object::Object,
-    marks::{
-        ParentLink, {self},
-    },
+    marks::{self, ParentLink},
     rule::crd::DesiredCrd,
     sync::{controller_revision::History, observed::Observed},
     testing::{lone_parent, rule},

@@ -1,12 +1,8 @@
 //! Users' objects, from files and folders to addressed values.
 
 use std::{
-    fs::{
-        File, {self},
-    },
-    io::{
-        Read, {self},
-    },
+    fs::{self, File},
+    io::{self, Read},
     path::{Path, PathBuf},
 };
 
@@ -16,9 +12,7 @@ use wasmcontroller_core::{
     json,
     k8s::{kind::Address, object::Meta},
     limits, text,
-    yaml::{
-        Document, SourceError, {self},
-    },
+    yaml::{self, Document, SourceError},
 };
 
 use crate::catalog::Catalog;

@@ -13,9 +13,7 @@ use wasmcontroller_core::{
 
 use crate::{
     LoadError, Module,
-    guest::{
-        Fault, Lookups, Setup, {self},
-    },
+    guest::{self, Fault, Lookups, Setup},
     limits::MESSAGE_BYTES,
     program::{Job, Program, Reply},
     scheduler::Scheduler,

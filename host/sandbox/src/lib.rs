@@ -21,9 +21,7 @@ use std::{
 use bytes::Bytes;
 use wasmcontroller_core::{
     hook::call::{Hook, HookName},
-    metacontroller::{
-        Original, Transport, {self},
-    },
+    metacontroller::{self, Original, Transport},
     rule::Limits,
 };
 

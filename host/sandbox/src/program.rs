@@ -13,9 +13,7 @@ use crate::{
     LoadError, Module, Sandbox,
     code::{Code, Linked},
     guest::{CommandState, ComponentState, ControllerPre, Failure, Fault, Lookups, Setup},
-    script::{
-        Script, {self},
-    },
+    script::{self, Script},
 };
 
 /// What the guest itself had to say. A trap or a broken limit is an error around this.

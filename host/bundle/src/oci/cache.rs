@@ -5,9 +5,7 @@
 
 use std::{
     fs::DirBuilder,
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };

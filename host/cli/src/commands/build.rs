@@ -2,9 +2,7 @@ use std::{path::PathBuf, process::ExitCode};
 
 use wasmcontroller_core::text::one_line;
 
-use crate::toolchain::{
-    Project, {self},
-};
+use crate::toolchain::{self, Project};
 
 #[derive(clap::Args)]
 pub struct Args {

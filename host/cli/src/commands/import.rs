@@ -1,12 +1,8 @@
 //! `wasmcontroller import`: controller folders from Metacontroller's controllers.
 
 use std::{
-    fs::{
-        File, {self},
-    },
-    io::{
-        Read, Write, {self},
-    },
+    fs::{self, File},
+    io::{self, Read, Write},
     path::{Path, PathBuf},
     process::ExitCode,
 };

@@ -1,9 +1,7 @@
 //! `wasmcontroller pack`: a controller's ConfigMap.
 
 use std::{
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
     path::PathBuf,
     process::ExitCode,
 };

@@ -1,9 +1,7 @@
 //! `wasmcontroller rbac`: the least that a controller needs.
 
 use std::{
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
     path::PathBuf,
     process::ExitCode,
 };

@@ -1,9 +1,7 @@
 //! `wasmcontroller render`: parents and other objects in, children out, with no cluster.
 
 use std::{
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
     path::PathBuf,
     process::ExitCode,
 };
@@ -15,9 +13,7 @@ use wasmcontroller_harness::{
     render::{Options, Rendered, render},
 };
 
-use crate::controller::{
-    ModuleArgs, {self},
-};
+use crate::controller::{self, ModuleArgs};
 
 #[derive(clap::Args)]
 pub struct Args {

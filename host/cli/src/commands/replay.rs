@@ -1,9 +1,7 @@
 //! `wasmcontroller replay`: a recorded call, made again with no cluster.
 
 use std::{
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
     path::PathBuf,
     process::ExitCode,
 };
@@ -16,9 +14,7 @@ use wasmcontroller_harness::{
 };
 use wasmcontroller_sandbox::{Module, Sandbox};
 
-use crate::controller::{
-    ModuleArgs, {self},
-};
+use crate::controller::{self, ModuleArgs};
 
 #[derive(clap::Args)]
 pub struct Args {

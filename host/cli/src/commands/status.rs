@@ -1,9 +1,7 @@
 //! `wasmcontroller status`: the rules in the host's namespace, and how each is doing.
 
 use std::{
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
     process::ExitCode,
 };
 

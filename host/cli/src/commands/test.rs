@@ -2,23 +2,17 @@
 
 use std::{
     fs,
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
     path::{Path, PathBuf},
     process::ExitCode,
 };
 
 use anyhow::{Context, ensure};
 use wasmcontroller_core::text::one_line;
-use wasmcontroller_harness::cases::{
-    Case, InMemory, Venue, Verdict, {self},
-};
+use wasmcontroller_harness::cases::{self, Case, InMemory, Venue, Verdict};
 
 use crate::{
-    controller::{
-        ModuleArgs, {self},
-    },
+    controller::{self, ModuleArgs},
     test_cluster::TestCluster,
 };
 

@@ -7,9 +7,7 @@ mod stamps;
 use std::{
     collections::BTreeSet,
     env,
-    path::{
-        Path, {self},
-    },
+    path::{self, Path},
     pin::pin,
     sync::Arc,
     thread,

@@ -4,13 +4,9 @@ pub mod files;
 mod names;
 
 use std::{
-    fs::{
-        File, {self},
-    },
+    fs::{self, File},
     io::Write,
-    path::{
-        Path, {self},
-    },
+    path::{self, Path},
 };
 
 use anyhow::{Context, Result, ensure};

@@ -7,9 +7,7 @@ mod python;
 mod rust;
 
 use std::{
-    fs::{
-        Permissions, {self},
-    },
+    fs::{self, Permissions},
     io::Write,
     os::unix::fs::PermissionsExt,
     path::Path,

@@ -11,9 +11,7 @@ use std::{
 
 use wasmcontroller_core::{
     k8s::{kind::Address, object::Object},
-    marks::{
-        ParentLink, {self},
-    },
+    marks::{self, ParentLink},
 };
 
 use super::View;

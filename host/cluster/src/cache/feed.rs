@@ -11,9 +11,7 @@ use futures::{Stream, StreamExt};
 use kube::{
     Resource,
     core::{DynamicResourceScope, ObjectMeta},
-    runtime::watcher::{
-        Event, watcher, {self},
-    },
+    runtime::watcher::{self, Event, watcher},
 };
 use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::value::RawValue;
@@ -27,7 +25,7 @@ use wasmcontroller_core::{
 };
 
 use super::{Health, Origin, Store, View, WatchKey};
-use crate::api::{Api, ApiError, PAGE_SIZE};
+use crate::client::{Api, ApiError, PAGE_SIZE};
 
 /// The server ends each watch after this long, so one that stays silent for longer has been stalled on the way.
 const WATCH_SECONDS: u32 = 30;

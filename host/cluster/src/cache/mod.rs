@@ -16,7 +16,7 @@ use wasmcontroller_core::k8s::{
     object::Object,
 };
 
-use crate::api::{Api, Identity};
+use crate::client::{Api, Identity};
 
 /// What a watch holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

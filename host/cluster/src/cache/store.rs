@@ -15,7 +15,7 @@ use super::{
     contents::{Contents, Transition},
     feed,
 };
-use crate::api::{Api, ApiError, Detail};
+use crate::client::{Api, ApiError, Detail};
 
 /// With more objects than this to fetch, one list is cheaper than getting each.
 const MOST_SINGLE_FETCHES: usize = 8;

@@ -15,7 +15,7 @@ use wasmcontroller_core::{
 };
 
 use super::{Controller, Desk, lookups::CachedObjects, secrets, store_for};
-use crate::writer::ClusterWriter;
+use crate::client::writer::ClusterWriter;
 
 pub struct CachedWriter<'a> {
     inner: ClusterWriter,

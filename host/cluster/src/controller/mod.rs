@@ -1,9 +1,11 @@
 //! One revision of a rule at work: its hook, its watches, and what their changes queue.
 
 mod cached_writer;
+mod inheritance;
 mod lookups;
 mod memory;
 mod pace;
+pub mod queue;
 mod secrets;
 mod subscriptions;
 mod sync;
@@ -19,18 +21,15 @@ use wasmcontroller_core::{
         kind::{Address, Kind},
         object::Object,
     },
-    marks::{
-        ParentLink, {self},
-    },
+    marks::{self, ParentLink},
     rule::resolved::{Mode, ResolvedRule},
 };
 pub use worker::{Desk, Worker};
 
 use crate::{
-    api::Api,
     cache::{Health, Listening, Origin, Store, Update, View, Watches},
-    inheritance::Inheritance,
-    queue::Priority,
+    client::Api,
+    controller::{inheritance::Inheritance, queue::Priority},
 };
 
 pub struct Controller {

@@ -16,7 +16,11 @@ use wasmcontroller_core::{
 };
 
 use super::{Controller, Desk, cached_writer::CachedWriter, lookups::CachedObjects, pace::Inputs, store_for};
-use crate::{api::ApiError, events, monitor::Timed, queue::Priority};
+use crate::{
+    client::{ApiError, events},
+    controller::queue::Priority,
+    server::Timed,
+};
 
 impl Controller {
     pub(super) async fn sync(self: &Arc<Self>, desk: &Arc<Desk>, parent: &Address, priority: Priority) {

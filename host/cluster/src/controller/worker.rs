@@ -9,9 +9,9 @@ use wasmcontroller_core::{k8s::kind::Address, rule::resolved::Mode};
 
 use super::{Controller, memory::Memory, subscriptions::Subscriptions};
 use crate::{
+    controller::queue::{Priority, Queue},
     host::Shared,
-    monitor::RuleMetrics,
-    queue::{Priority, Queue},
+    server::RuleMetrics,
 };
 
 /// A rule's state that outlives its revisions. None of it is needed after a restart.

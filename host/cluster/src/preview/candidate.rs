@@ -16,15 +16,11 @@ use wasmcontroller_core::{
 
 use super::{Change, Effect, PreviewError};
 use crate::{
-    api::{
-        Api, ApiError, {self},
+    client::{
+        self, Api, ApiError,
+        discovery::{self, DiscoveryError},
     },
-    crds::{
-        Installed, {self},
-    },
-    discovery::{
-        DiscoveryError, {self},
-    },
+    lifecycle::crds::{self, Installed},
 };
 
 pub struct Candidate {
@@ -114,7 +110,7 @@ async fn compare(
 ) -> Result<Option<Change>, ApiError> {
     let before = api.get(address).await?.map(|stored| stored.value());
     let after = match crds::install(api, rule, address, crd).await? {
-        Installed::Now(reply) => api::parse(&address.kind, &reply)?.value(),
+        Installed::Now(reply) => client::parse(&address.kind, &reply)?.value(),
         Installed::Already => return Ok(None),
         Installed::ByStranger => {
             notes.push(format!("the CRD {} was installed by someone else, and would be used as it is", address.name));

@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use wasmcontroller_core::{
-    json::{
-        Comparison, JsonMap, {self},
-    },
+    json::{self, Comparison, JsonMap},
     k8s::{
         kind::Kind,
         managed_fields::{FieldSet, Takeover},

@@ -14,7 +14,7 @@ use wasmcontroller_core::{
     },
 };
 
-use crate::api::Api;
+use crate::client::Api;
 
 /// After this many different questions about one kind in one namespace, a list of it all answers the rest.
 const QUESTIONS_BEFORE_LISTING: usize = 32;

@@ -20,18 +20,13 @@ use wasmcontroller_core::{
         kind::{Address, Kind},
         object::Object,
     },
-    marks::{
-        ParentLink, {self},
-    },
+    marks::{self, ParentLink},
     rule::resolved::Mode,
     sync::observed::Observed,
 };
 
 use self::lookups::Lookups;
-use crate::{
-    api::{Api, ApiError, Detail},
-    discovery::DiscoveryError,
-};
+use crate::client::{Api, ApiError, Detail, discovery::DiscoveryError};
 
 const CONCURRENT_PARENTS: usize = 16;
 

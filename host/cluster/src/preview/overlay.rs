@@ -23,15 +23,11 @@ use wasmcontroller_core::{
 
 use super::{
     Stage, Writes,
-    imitation::{
-        Draft, {self},
-    },
+    imitation::{self, Draft},
     trace::Trace,
 };
-use crate::{
-    api::{
-        Patch, Url, {self},
-    },
+use crate::client::{
+    self, Patch, Url,
     writer::{ClusterWriter, has_been_removed},
 };
 
@@ -177,7 +173,7 @@ impl Overlay {
     async fn dry_run_outcome(&self, live: &Object, wanted: &Value) -> Result<Value, Reply> {
         let patch = imitation::merge_patch(&live.value(), wanted);
         let reply = self.stage.api.patch(Url::object(&live.address), &self.manager, Patch::Merge(&patch)).await;
-        let object = reply.and_then(|text| api::parse(&live.address.kind, &text));
+        let object = reply.and_then(|text| client::parse(&live.address.kind, &text));
         object.map(|object| object.value()).map_err(|error| refused(error.to_string(), error.is_invalid()))
     }
 

@@ -16,12 +16,12 @@ use wasmcontroller_sandbox::Module;
 
 use super::sources::{Offer, Offers};
 use crate::{
-    api::Api,
-    crds::install_crds,
-    discovery::{
-        DiscoveryError, {self},
+    client::{
+        Api,
+        discovery::{self, DiscoveryError},
     },
     host::{Accounts, Shared},
+    lifecycle::crds::install_crds,
 };
 
 const FIRST_RETRY: Duration = Duration::from_millis(200);

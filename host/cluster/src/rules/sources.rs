@@ -18,12 +18,12 @@ use wasmcontroller_core::{
     text::one_line,
 };
 
-use super::RULE_FINALIZER;
 use crate::{
-    api::ApiError,
     cache::{Health, Listening, Store, View},
+    client::ApiError,
     host::Shared,
-    monitor::Monitor,
+    lifecycle::RULE_FINALIZER,
+    server::Monitor,
 };
 
 /// Everything that defines one rule.

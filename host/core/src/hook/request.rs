@@ -8,9 +8,7 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use crate::{
     hook::call::HookName,
-    json::{
-        JsonMap, {self},
-    },
+    json::{self, JsonMap},
     k8s::kind::Kind,
     rule::resolved::{Mode, Reason, ResolvedRule},
     sync::{controller_revision::History, observed::Observed},

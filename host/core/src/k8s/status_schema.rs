@@ -2,9 +2,7 @@
 
 use serde_json::Value;
 
-use crate::json::{
-    JsonMap, {self},
-};
+use crate::json::{self, JsonMap};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum StatusSchema {

@@ -8,9 +8,7 @@ use serde_json::{Value, json};
 use super::{
     Original,
     original::Endpoint,
-    related::{
-        Related, {self},
-    },
+    related::{self, Related},
     request::Native,
     response,
 };

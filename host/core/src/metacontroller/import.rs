@@ -7,15 +7,11 @@ use serde_json::{Value, json};
 use super::{Original, original::Endpoint};
 use crate::{
     digest,
-    json::{
-        items, {self},
-    },
+    json::{self, items},
     k8s::kind::group_of,
     rule::{Period, Rule},
     text,
-    yaml::{
-        Document, SourceError, {self},
-    },
+    yaml::{self, Document, SourceError},
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);

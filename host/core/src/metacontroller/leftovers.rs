@@ -4,9 +4,7 @@ use serde_json::{Value, json};
 
 use super::Original;
 use crate::{
-    json::{
-        JsonMap, {self},
-    },
+    json::{self, JsonMap},
     k8s::{object::Object, selector::LabelSelector},
     sync::predecessor::Predecessor,
 };

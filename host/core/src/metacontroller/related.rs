@@ -8,9 +8,7 @@ use serde_json::{Value, json, value::RawValue};
 use super::request::Identity;
 use crate::{
     hook::call::{HookError, Lookup, LookupError},
-    json::{
-        JsonMap, {self},
-    },
+    json::{self, JsonMap},
     k8s::kind::Kind,
     text, yaml,
 };

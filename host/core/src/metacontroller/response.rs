@@ -10,9 +10,7 @@ use super::{
     original::Endpoint,
 };
 use crate::{
-    json::{
-        JsonMap, {self},
-    },
+    json::{self, JsonMap},
     k8s::kind::Kind,
     text,
 };

@@ -4,9 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     digest,
-    json::{
-        JsonMap, {self},
-    },
+    json::{self, JsonMap},
     k8s::object::{Object, Part},
     marks,
 };

@@ -16,9 +16,7 @@ use crate::{
     hook::call::HookName,
     k8s::selector::{AnnotationSelector, LabelSelector},
     metacontroller::Original,
-    yaml::{
-        SourceError, {self},
-    },
+    yaml::{self, SourceError},
 };
 
 /// A controller's rule.yaml.

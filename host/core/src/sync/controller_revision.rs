@@ -9,9 +9,7 @@ use serde_json::{Value, json};
 
 use crate::{
     digest,
-    json::{
-        JsonMap, {self},
-    },
+    json::{self, JsonMap},
     k8s::{
         kind::{Address, Kind},
         object::Object,

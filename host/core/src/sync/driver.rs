@@ -8,12 +8,8 @@ use crate::{
     hook::{
         call::{Call, Hook, HookError, LogLine, Lookup, Seed},
         lookup::{GrantedLookup, Objects},
-        request::{
-            Request, {self},
-        },
-        response::{
-            Event, Response, {self},
-        },
+        request::{self, Request},
+        response::{self, Event, Response},
     },
     json,
     k8s::{managed_fields::Takeover, object::Object},
@@ -22,9 +18,7 @@ use crate::{
     sync::{
         action::{Action, Reply, Step, Verb},
         observed::Observed,
-        plan::{
-            Plan, Responses, {self},
-        },
+        plan::{self, Plan, Responses},
         problem::Problem,
     },
 };

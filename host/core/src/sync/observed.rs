@@ -4,9 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
     k8s::{kind::Address, object::Object},
-    marks::{
-        ParentLink, {self},
-    },
+    marks::{self, ParentLink},
     rule::resolved::ResolvedRule,
     sync::action::{Refusal, Step},
 };

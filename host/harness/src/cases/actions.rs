@@ -8,9 +8,7 @@ use wasmcontroller_core::{
         kind::Address,
         object::{Object, Part},
     },
-    marks::{
-        ParentLink, {self},
-    },
+    marks::{self, ParentLink},
     rule::resolved::ResolvedRule,
     sync::action::{Action, Reply, Verb},
 };
@@ -19,9 +17,7 @@ use super::load::Step;
 use crate::{
     World,
     catalog::Catalog,
-    input::{
-        Input, {self},
-    },
+    input::{self, Input},
     simulation::linked_parent,
 };
 

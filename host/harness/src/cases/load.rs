@@ -12,18 +12,14 @@ use wasmcontroller_core::{
     json,
     k8s::kind::{Address, Kind},
     text,
-    yaml::{
-        Document, SourceError, {self},
-    },
+    yaml::{self, Document, SourceError},
 };
 
 use super::format::{CaseDocument, ExpectedEvent, StepDocument};
 use crate::{
     Controller, DEFAULT_NAMESPACE, DEFAULT_NOW,
     catalog::Catalog,
-    input::{
-        Input, {self},
-    },
+    input::{self, Input},
     parse_time,
 };
 

@@ -9,9 +9,7 @@ use wasmcontroller_core::{
     marks,
     rule::resolved::ResolvedRule,
     sync::{action::Verb, driver::Report},
-    yaml::{
-        SourceError, {self},
-    },
+    yaml::{self, SourceError},
 };
 
 use crate::{World, diff, input};

@@ -1,9 +1,7 @@
 //! Whether an object has the fields that a case expects.
 
 use serde_json::Value;
-use wasmcontroller_core::json::{
-    Comparison, {self},
-};
+use wasmcontroller_core::json::{self, Comparison};
 
 /// What `actual` has in the places that `expected` names. It equals `expected` if and only if they match.
 pub fn project(expected: &Value, actual: &Value, leaves: Comparison) -> Value {

@@ -1,9 +1,7 @@
 //! Server-side apply with every list atomic. What a manager owns is kept as the values that it applied.
 
 use serde_json::Value;
-use wasmcontroller_core::json::{
-    JsonMap, {self},
-};
+use wasmcontroller_core::json::{self, JsonMap};
 
 use crate::input;
 

@@ -9,9 +9,7 @@ use serde_json::{Value, json};
 use wasmcontroller_core::{
     digest,
     hook::response,
-    json::{
-        JsonMap, {self},
-    },
+    json::{self, JsonMap},
     k8s::{
         kind::{Address, Kind},
         managed_fields::FieldSet,

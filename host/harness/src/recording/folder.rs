@@ -2,12 +2,8 @@
 
 use std::{
     collections::BTreeMap,
-    fs::{
-        DirBuilder, Permissions, {self},
-    },
-    io::{
-        Write, {self},
-    },
+    fs::{self, DirBuilder, Permissions},
+    io::{self, Write},
     os::unix::fs::{DirBuilderExt, PermissionsExt},
     path::{Path, PathBuf},
 };

@@ -9,9 +9,7 @@ use wasmcontroller_core::{
     limits,
     metacontroller::Original,
     rule::{ByteSize, Limits, Period},
-    yaml::{
-        SourceError, {self},
-    },
+    yaml::{self, SourceError},
 };
 
 use crate::input;

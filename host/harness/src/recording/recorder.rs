@@ -15,9 +15,7 @@ use wasmcontroller_core::hook::call::{Call, Check, Hook, HookError, HookName, Lo
 
 use super::{
     folder::Folder,
-    format::{
-        Answer, Exchange, ModuleInfo, Question, Recording, {self},
-    },
+    format::{self, Answer, Exchange, ModuleInfo, Question, Recording},
 };
 use crate::limits::RECORDING_BYTES;
 

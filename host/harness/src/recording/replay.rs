@@ -15,9 +15,7 @@ use wasmcontroller_core::{
     yaml,
 };
 
-use super::format::{
-    Ending, Exchange, Question, Recording, {self},
-};
+use super::format::{self, Ending, Exchange, Question, Recording};
 use crate::{Controller, catalog::Catalog, diff};
 
 pub struct Replay {

@@ -8,20 +8,14 @@ use wasmcontroller_core::{
         call::{Call, Seed},
         lookup::GrantedLookup,
         request,
-        response::{
-            Child, Response, {self},
-        },
+        response::{self, Child, Response},
     },
-    json::{
-        Comparison, {self},
-    },
+    json::{self, Comparison},
     k8s::{
         kind::{Address, Kind},
         object::Object,
     },
-    marks::{
-        ParentLink, {self},
-    },
+    marks::{self, ParentLink},
     rule::{Deletion, resolved::ResolvedRule},
     sync::observed::Observed,
 };

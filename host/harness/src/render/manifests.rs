@@ -4,9 +4,7 @@ use serde_json::{Value, json};
 use wasmcontroller_core::{hook::response::Child, json, marks, rule::resolved::ResolvedRule, sync::driver::Report};
 
 use super::scene::Scene;
-use crate::input::{
-    Input, {self},
-};
+use crate::input::{self, Input};
 
 pub fn of(rule: &ResolvedRule, scene: &Scene, parent: &Input, report: &Report) -> Vec<Value> {
     let Some(response) = report.response.as_ref().filter(|_| report.problems.is_empty()) else { return Vec::new() };

@@ -11,9 +11,7 @@ use wasmcontroller_core::{
         object::Object,
         selector::Selector,
     },
-    marks::{
-        ParentLink, {self},
-    },
+    marks::{self, ParentLink},
     rule::resolved::ResolvedRule,
     sync::observed::Observed,
 };

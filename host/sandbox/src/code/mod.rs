@@ -17,9 +17,7 @@ use tokio::{sync::OnceCell, task};
 use wasmcontroller_core::{digest::sha256, text::one_line};
 use wasmtime::{
     Engine, ResourcesRequired,
-    component::{
-        Component, {self},
-    },
+    component::{self, Component},
     ensure,
     error::Context,
     format_err,
@@ -28,9 +26,7 @@ use wasmtime::{
 use self::disk::Disk;
 pub use self::inspect::Origin;
 use crate::{
-    guest::{
-        CommandState, ComponentState, {self},
-    },
+    guest::{self, CommandState, ComponentState},
     limits, settings,
 };
 

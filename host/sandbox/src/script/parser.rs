@@ -5,14 +5,10 @@
 
 use std::{
     env,
-    io::{
-        Read, Write, {self},
-    },
+    io::{self, Read, Write},
     os::unix::process::ExitStatusExt,
     path::PathBuf,
-    process::{
-        Command, Output, Stdio, {self},
-    },
+    process::{self, Command, Output, Stdio},
     thread,
     time::Duration,
 };

@@ -8,9 +8,7 @@ use wasmcontroller_tests::{Value, json};
 
 use super::{
     forms::{Form, source},
-    host::{
-        request, {self},
-    },
+    host::{self, request},
 };
 
 const TEXT: &str = "é 日本語 🦀 \u{0} \u{2028} \"\\ <&>\r\n";

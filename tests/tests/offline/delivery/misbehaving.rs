@@ -1,9 +1,7 @@
 //! Against a stand-in, for what the real registry cannot be made to do.
 
 use std::{
-    io::{
-        BufRead, BufReader, Read, Write, {self},
-    },
+    io::{self, BufRead, BufReader, Read, Write},
     net::TcpListener,
     sync::{
         Arc,

@@ -11,9 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    json::{
-        JsonMap, {self},
-    },
+    json::{self, JsonMap},
     limits,
     rule::resolved::ResolvedRule,
     sync::observed::Observed,

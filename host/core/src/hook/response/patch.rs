@@ -4,9 +4,7 @@ use serde_json::{Value, json};
 
 use super::child::{fold_string_data, take_texts};
 use crate::{
-    json::{
-        JsonMap, {self},
-    },
+    json::{self, JsonMap},
     k8s::{object::Object, path, selector::Labels},
     marks,
     rule::resolved::ResolvedRule,

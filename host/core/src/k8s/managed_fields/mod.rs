@@ -9,9 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use takeover::{Takeover, take_over};
 
-use crate::json::{
-    Comparison, JsonMap, {self},
-};
+use crate::json::{self, Comparison, JsonMap};
 
 /// A `fieldsV1` tree: `f:KEY` for a map's key, `k:{…}` for a keyed item and `v:…` for an item of a set.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -4,9 +4,7 @@ use serde_json::{Value, json};
 
 use super::{FieldSet, is_leaf};
 use crate::{
-    json::{
-        JsonMap, {self},
-    },
+    json::{self, JsonMap},
     k8s::object::Part,
     marks,
 };

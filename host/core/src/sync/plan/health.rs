@@ -4,9 +4,7 @@ use serde_json::Value;
 
 use super::{
     Context, Doomed, Need, Plan, Slot,
-    conditions::{
-        READY, SYNCED, {self},
-    },
+    conditions::{self, READY, SYNCED},
 };
 use crate::{
     hook::response::Event,

@@ -7,17 +7,13 @@ use serde_json::{Value, json};
 use super::{Context, Need, Slot, inheritance};
 use crate::{
     hook::response::{Child, Response, Settings},
-    json::{
-        JsonMap, {self},
-    },
+    json::{self, JsonMap},
     k8s::{
         kind::Address,
         managed_fields::Takeover,
         object::{Object, OwnerReference},
     },
-    marks::{
-        ParentLink, {self},
-    },
+    marks::{self, ParentLink},
     rule::{
         Deletion,
         resolved::{Mode, Reason, ResolvedRule},

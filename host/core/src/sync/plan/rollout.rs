@@ -11,9 +11,7 @@ use crate::{
     rule::resolved::Mode,
     sync::{
         action::{Action, Change, Precondition, Step, Verb},
-        controller_revision::{
-            History, {self},
-        },
+        controller_revision::{self, History},
     },
 };
 

@@ -7,9 +7,7 @@ use serde_json::{Value, json};
 use super::{Context, Health, Plan, conditions, parent};
 use crate::{
     hook::response::Event,
-    json::{
-        JsonMap, {self},
-    },
+    json::{self, JsonMap},
     k8s::{object::Part, status_schema::StatusSchema},
     marks,
     sync::action::{Action, Precondition, Step, Verb},

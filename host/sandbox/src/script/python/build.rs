@@ -2,9 +2,7 @@
 
 use std::{
     ffi::OsStr,
-    fs::{
-        DirBuilder, File, {self},
-    },
+    fs::{self, DirBuilder, File},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     process::Command,

@@ -6,12 +6,8 @@ use serde_json::{Value, json};
 use super::{server::OUR_MANAGER, world::World};
 use crate::{
     k8s::kind::Address,
-    marks::{
-        ParentLink, {self},
-    },
-    testing::{
-        kind, pick, {self},
-    },
+    marks::{self, ParentLink},
+    testing::{self, kind, pick},
 };
 
 const UPDATES: [&str; 5] = ["InPlace", "Recreate", "OnDelete", "RollingInPlace", "RollingRecreate"];

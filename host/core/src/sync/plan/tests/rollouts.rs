@@ -7,9 +7,7 @@ use super::{is_ready, world::World};
 use crate::{
     k8s::kind::Address,
     marks,
-    testing::{
-        for_each_seed, kind, pick, {self},
-    },
+    testing::{self, for_each_seed, kind, pick},
 };
 
 fn members() -> [Address; 4] {

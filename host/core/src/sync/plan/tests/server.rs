@@ -5,9 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde_json::{Value, json};
 
 use crate::{
-    json::{
-        JsonMap, {self},
-    },
+    json::{self, JsonMap},
     k8s::{kind::Address, managed_fields::FieldSet, object::Object},
     marks,
     sync::action::{Action, Reply, Verb},

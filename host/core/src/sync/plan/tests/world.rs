@@ -19,9 +19,7 @@ use crate::{
         kind::{Address, Kind},
         object::Object,
     },
-    marks::{
-        ParentLink, {self},
-    },
+    marks::{self, ParentLink},
     rule::resolved::ResolvedRule,
     sync::{
         action::{Action, Refusal, Reply, Verb},

@@ -4,10 +4,13 @@ use wasmcontroller_core::{k8s::object::Object, text::one_line};
 
 use super::{Findings, Offers, State, Supervisor};
 use crate::{
-    api::ApiError,
     cache::Health,
-    release::{held_parents, release_in},
-    rules::{RULE_FINALIZER, set_finalizer},
+    client::ApiError,
+    lifecycle::{
+        RULE_FINALIZER,
+        release::{held_parents, release_in},
+        set_finalizer,
+    },
 };
 
 impl Supervisor {

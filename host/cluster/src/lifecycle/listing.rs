@@ -6,7 +6,7 @@ use serde::Serialize;
 use wasmcontroller_bundle::Source;
 use wasmcontroller_core::{k8s::kind::Kind, marks};
 
-use crate::api::{Api, ApiError, Detail};
+use crate::client::{Api, ApiError, Detail};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct ListedRule {

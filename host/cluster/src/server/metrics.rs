@@ -27,7 +27,7 @@ use wasmcontroller_core::{
 };
 
 use super::Monitor;
-use crate::{controller::Desk, rules::status::State};
+use crate::{controller::Desk, lifecycle::status::State};
 
 pub struct RuleMetrics {
     syncs: Counter,

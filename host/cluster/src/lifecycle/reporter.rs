@@ -10,10 +10,7 @@ use wasmcontroller_core::{
 };
 
 use super::status::{Board, BoardError, State, Status};
-use crate::{
-    api::{Api, ApiError},
-    events,
-};
+use crate::client::{Api, ApiError, events};
 
 /// A status that somebody deleted or edited is put back within this time.
 const RECHECK: Duration = Duration::from_secs(50);

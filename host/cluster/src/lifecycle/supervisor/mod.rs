@@ -17,15 +17,17 @@ use wasmcontroller_core::{k8s::kind::group_of, text::one_line};
 
 use self::findings::Findings;
 use super::{
-    load::Edits,
     reporter::Reporter,
-    sources::{Offer, Offers},
     status::{Hold, Reach, State, Status},
 };
 use crate::{
     cache::{Health, Listening},
     controller::{Controller, Vitals, Worker},
     host::Shared,
+    rules::{
+        load::Edits,
+        sources::{Offer, Offers},
+    },
 };
 
 /// While something is amiss, passes come this soon at first, and then ever more slowly.

@@ -11,8 +11,8 @@ use wasmcontroller_core::{
 
 use super::status::Reach;
 use crate::{
-    api::{Api, ApiError, Detail},
-    release,
+    client::{Api, ApiError, Detail},
+    lifecycle::release,
 };
 
 impl Reach {

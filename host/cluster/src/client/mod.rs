@@ -1,5 +1,11 @@
 //! Requests to the API server, for objects of any kind, each with a deadline.
 
+pub mod discovery;
+pub mod events;
+pub mod live;
+pub mod user;
+pub mod writer;
+
 use std::{path::Path, sync::Arc, time::Duration};
 
 use futures::future::OptionFuture;
@@ -20,7 +26,7 @@ use wasmcontroller_core::{
     },
 };
 
-use crate::leader::Term;
+use crate::lease::Term;
 
 /// kube's client has no read timeout, and retries a busy server for minutes.
 const DEADLINE: Duration = Duration::from_secs(30);

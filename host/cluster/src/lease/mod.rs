@@ -16,7 +16,7 @@ use wasmcontroller_core::{
     text::one_line,
 };
 
-use crate::api::{Api, ApiError, Url};
+use crate::client::{Api, ApiError, Url};
 
 const LEASE_NAME: &str = "wasmcontroller";
 const LEASE_DURATION: Duration = Duration::from_secs(15);

@@ -8,7 +8,7 @@ use wasmcontroller_core::{
     sync::action::Precondition,
 };
 
-use crate::api::{Api, ApiError, Patch, Url};
+use crate::client::{Api, ApiError, Patch, Url};
 
 #[derive(Debug, thiserror::Error)]
 #[error("crd.yaml: could not apply {name}: {cause}")]

@@ -1,7 +1,7 @@
 //! What the host shows to probes and to Prometheus.
 
 mod metrics;
-mod server;
+mod routes;
 
 use std::{
     collections::BTreeMap,
@@ -10,7 +10,7 @@ use std::{
 
 pub use metrics::{RuleMetrics, Timed};
 use parking_lot::Mutex;
-pub use server::serve;
+pub use routes::serve;
 
 use crate::{cache::Watches, controller::Desk};
 

@@ -4,7 +4,7 @@ use http::Method;
 use serde_json::{Value, json};
 use wasmcontroller_core::k8s::{kind::Address, object::Part};
 
-use crate::api::{Api, ApiError, Patch, Url};
+use crate::client::{Api, ApiError, Patch, Url};
 
 pub struct User {
     pub api: Api,

@@ -19,7 +19,7 @@ use wasmcontroller_core::{
     },
 };
 
-use crate::api::{Api, ApiError, Url};
+use crate::client::{Api, ApiError, Url};
 
 #[derive(Debug, thiserror::Error)]
 pub enum DiscoveryError {

@@ -10,9 +10,7 @@ use wasmcontroller_core::{
     json::items,
     k8s::{
         kind::Address,
-        managed_fields::{
-            Takeover, {self},
-        },
+        managed_fields::{self, Takeover},
         object::Object,
     },
     marks,
@@ -23,9 +21,7 @@ use wasmcontroller_core::{
     },
 };
 
-use crate::api::{
-    Api, ApiError, Patch, Url, {self},
-};
+use crate::client::{self, Api, ApiError, Patch, Url};
 
 /// Requests in flight for one stage of one sync.
 const CONCURRENT_ACTIONS: usize = 8;
@@ -78,7 +74,7 @@ impl ClusterWriter {
             Verb::Patch { body, .. } => self.api.patch(url, &self.manager, Patch::Apply(body)).await?,
             Verb::Status { body, .. } => self.api.patch(url.join("status"), &self.manager, Patch::Apply(body)).await?,
         };
-        Ok(Some(api::parse(&address.kind, &reply)?).filter(|object| !has_been_removed(object)))
+        Ok(Some(client::parse(&address.kind, &reply)?).filter(|object| !has_been_removed(object)))
     }
 
     async fn update(&self, address: &Address, body: &Value) -> Result<String, ApiError> {
@@ -126,7 +122,7 @@ impl ClusterWriter {
             Err(error) if error.is_invalid() => return None,
             // The apply would meet the object unrepaired, so the preview does that part itself.
             patched if self.api.dry_run => return Some(patched),
-            patched => patched.and_then(|text| api::parse(&address.kind, &text)),
+            patched => patched.and_then(|text| client::parse(&address.kind, &text)),
         };
         let apply = async {
             let mut body = body.clone();
@@ -185,7 +181,7 @@ pub(crate) async fn delete(
     });
     match api.send(Method::DELETE, &Url::object(address), &options).await {
         Err(error) if error.code() == Some(404) => Ok(None),
-        reply => Ok(Some(api::parse(&address.kind, &reply?)?)
+        reply => Ok(Some(client::parse(&address.kind, &reply?)?)
             .filter(|object| object.is_terminating() && !has_been_removed(object))),
     }
 }

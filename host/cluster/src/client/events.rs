@@ -1,16 +1,14 @@
 //! Kubernetes events, which are worth an attempt and never a failed sync.
 
 use k8s_openapi::api::core::v1::ObjectReference;
-use kube::runtime::events::{
-    Recorder, Reporter, {self},
-};
+use kube::runtime::events::{self, Recorder, Reporter};
 use wasmcontroller_core::{
     hook::response::{Event, EventType},
     k8s::object::Object,
     text,
 };
 
-use crate::api::Api;
+use crate::client::Api;
 
 /// The API server's limit.
 const MESSAGE_BYTES: usize = 1024;

@@ -13,14 +13,12 @@ use wasmcontroller_core::{
     },
 };
 
-use super::{
-    load::Revision,
-    status::{Hold, State},
-};
+use super::status::{Hold, State};
 use crate::{
-    discovery::DiscoveryError,
+    client::discovery::DiscoveryError,
     host::Shared,
     preview::{Candidate, Change, Effect, Preview, PreviewError, Writes},
+    rules::load::Revision,
 };
 
 pub enum Verdict {

@@ -9,14 +9,12 @@ use wasmcontroller_core::{
         kind::{Address, Kind},
         object::Object,
     },
-    marks::{
-        ParentLink, {self},
-    },
+    marks::{self, ParentLink},
     rule::resolved::ResolvedRule,
     sync::observed::Observed,
 };
 
-use crate::api::{Api, ApiError, Detail};
+use crate::client::{Api, ApiError, Detail};
 
 #[async_trait]
 impl Objects for Api {

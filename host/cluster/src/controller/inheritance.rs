@@ -9,7 +9,7 @@ use wasmcontroller_core::{
     rule::resolved::ResolvedRule,
 };
 
-use crate::api::{Api, ApiError, Detail};
+use crate::client::{Api, ApiError, Detail};
 
 /// By the uid of their controller, the objects that may be inherited. They are listed once, on first use.
 #[derive(Default)]

@@ -7,10 +7,13 @@ use wasmcontroller_bundle::Source;
 use wasmcontroller_core::{k8s::kind::Kind, marks, text::one_line};
 
 use crate::{
-    api::{Api, ApiError, Detail},
-    leader,
-    release::{Released, release},
-    rules::{RULE_FINALIZER, status::Board},
+    client::{Api, ApiError, Detail},
+    lease,
+    lifecycle::{
+        RULE_FINALIZER,
+        release::{Released, release},
+        status::Board,
+    },
 };
 
 const LEASE_POLL: Duration = Duration::from_millis(500);
@@ -55,7 +58,7 @@ async fn rules_at_work(api: &Api, namespace: &str) -> Result<BTreeMap<String, bo
 
 /// A leader would put the finalizers back. One that can no longer renew its Lease stops writing before that ends.
 async fn wait_for_no_leader(api: &Api, namespace: &str) -> Result<(), ApiError> {
-    let address = leader::lease_address(namespace);
+    let address = lease::lease_address(namespace);
     // The version last seen, and when it runs out by our own clock, since the holder's may be wrong.
     let mut seen: Option<(String, Instant)> = None;
     loop {

@@ -10,19 +10,16 @@ use wasmcontroller_core::{
 
 use super::{DISCOVERY_LAG, Findings, Offers, State, Supervisor};
 use crate::{
-    api::ApiError,
     cache::Health,
+    client::{ApiError, discovery::DiscoveryError},
     controller::Controller,
-    crds::install_crds,
-    discovery::DiscoveryError,
-    rules::{
+    lifecycle::{
         RULE_FINALIZER,
-        guard::{
-            Verdict, {self},
-        },
-        load::Revision,
+        crds::install_crds,
+        guard::{self, Verdict},
         reach, set_finalizer,
     },
+    rules::load::Revision,
 };
 
 impl Supervisor {

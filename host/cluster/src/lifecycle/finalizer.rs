@@ -3,7 +3,7 @@
 use serde_json::json;
 use wasmcontroller_core::{k8s::object::Object, sync::action::Precondition};
 
-use crate::api::{Api, ApiError, Patch, Url};
+use crate::client::{Api, ApiError, Patch, Url};
 
 pub const RULE_FINALIZER: &str = "rules.wasmcontroller.dev/release-parents";
 const ATTEMPTS: usize = 8;

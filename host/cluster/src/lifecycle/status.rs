@@ -15,12 +15,7 @@ use wasmcontroller_core::{
     text,
 };
 
-use crate::{
-    api::{
-        Api, ApiError, Patch, Url, {self},
-    },
-    writer,
-};
+use crate::client::{self, Api, ApiError, Patch, Url, writer};
 
 const REACH_ANNOTATION: &str = "wasmcontroller.dev/reach";
 const HOLD_ANNOTATION: &str = "wasmcontroller.dev/hold";
@@ -153,7 +148,7 @@ impl Board {
                 self.api.patch(url, manager, Patch::Apply(&body)).await?
             }
         };
-        Ok(Some(api::parse(&self.address.kind, &reply)?))
+        Ok(Some(client::parse(&self.address.kind, &reply)?))
     }
 
     pub async fn remove(&self) -> Result<(), ApiError> {

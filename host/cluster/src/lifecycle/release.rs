@@ -13,9 +13,8 @@ use wasmcontroller_core::{
 };
 
 use crate::{
-    api::{Api, ApiError, Detail, Url},
-    discovery,
-    rules::{RULE_FINALIZER, set_finalizer, status::Board},
+    client::{Api, ApiError, Detail, Url, discovery},
+    lifecycle::{RULE_FINALIZER, set_finalizer, status::Board},
 };
 
 #[derive(Debug, Default)]
