@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 use wasmcontroller_control_plane::{cache_dir, packages, tools::GuestRust};
 use wasmcontroller_core::rule::Limits;
-use wasmcontroller_sandbox::{Module, Sandbox};
+use wasmcontroller_sandbox::{Module, ParserBinary, Sandbox};
 
 pub const JAVASCRIPT: &str = include_str!("../controllers/js/hook.js");
 pub const PYTHON: &str = include_str!("../controllers/python/hook.py");
@@ -26,8 +26,12 @@ impl Kit {
         let cache = cache_dir()?;
         let kit = Self { kopf: packages::PYTHON.program(&cache, "kopf")?, cache, modules: tempfile::tempdir()? };
         // Fills the compile cache. `build` does so for a module.
-        Sandbox::new(&kit.cache)?.load(module("hook.js", JAVASCRIPT.into())).await?;
+        kit.sandbox()?.load(module("hook.js", JAVASCRIPT.into())).await?;
         Ok(kit)
+    }
+
+    pub fn sandbox(&self) -> Result<Sandbox> {
+        Ok(Sandbox::new(&self.cache, ParserBinary::At(sibling("wasmcontroller")?))?)
     }
 
     /// The folder of that name in controllers/, compiled to Wasm.

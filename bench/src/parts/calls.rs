@@ -16,7 +16,6 @@ use serde_json::{Value, json};
 use wasmcontroller_bench as job;
 use wasmcontroller_control_plane::Tether;
 use wasmcontroller_core::hook::call::{Call, HookName, Lookup, LookupError, Seed};
-use wasmcontroller_sandbox::Sandbox;
 
 use super::percentile;
 use crate::{
@@ -36,7 +35,7 @@ pub struct Cost {
 }
 
 pub async fn run(kit: &Kit, calls: usize) -> Result<Vec<Cost>> {
-    let sandbox = Sandbox::new(&kit.cache)?;
+    let sandbox = kit.sandbox()?;
     sandbox.install_python_engine().await?;
     let modules = [
         ("Rust", "hook.wasm", kit.built("rust")?),

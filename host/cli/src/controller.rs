@@ -47,7 +47,7 @@ pub async fn load(controller: &Path, args: &ModuleArgs) -> anyhow::Result<(Bundl
     // A sandbox has its own threads and instance pool, so a command that loads several controllers shares one.
     static SANDBOX: OnceCell<Sandbox> = OnceCell::const_new();
     let bundle = read(controller, args).await?;
-    let sandbox = SANDBOX.get_or_try_init(|| async { anyhow::Ok(Sandbox::new(&crate::cache_dir()?)?) }).await?;
+    let sandbox = SANDBOX.get_or_try_init(|| async { crate::new_sandbox() }).await?;
     let module = Module {
         file_name: bundle.module.file_name.clone(),
         bytes: bundle.module.bytes.clone(),

@@ -12,9 +12,10 @@ mod terminal;
 mod test_cluster;
 mod toolchain;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{env, path::PathBuf, process::ExitCode};
 
 use clap::Parser;
+use wasmcontroller_sandbox::{PARSER_SUBCOMMAND, ParserBinary, Sandbox, run_parser};
 
 /// Runs Kubernetes controllers that are scripts or WebAssembly modules.
 #[derive(Parser)]
@@ -26,8 +27,17 @@ struct Cli {
 
 const BAD_USAGE_OR_INPUT: u8 = 2;
 
+fn main() -> ExitCode {
+    // The sandbox runs this binary again to parse a script. clap is not told of that subcommand, because it lists
+    // even hidden ones in shell completions. The parser must also start before the async runtime's threads do.
+    if env::args_os().nth(1).is_some_and(|subcommand| subcommand == PARSER_SUBCOMMAND) {
+        return run_parser();
+    }
+    run_command()
+}
+
 #[tokio::main]
-async fn main() -> ExitCode {
+async fn run_command() -> ExitCode {
     let cli = Cli::parse();
     // `dev` shows the host's log in a form of its own.
     if !matches!(cli.command, commands::Command::Dev(_)) {
@@ -42,4 +52,9 @@ async fn main() -> ExitCode {
 /// Where compiled code, pulled modules and the Python engine are kept.
 fn cache_dir() -> anyhow::Result<PathBuf> {
     Ok(wasmcontroller_control_plane::cache_dir()?)
+}
+
+/// Starts a sandbox, with its own threads and instance pool. A command needs at most one.
+fn new_sandbox() -> anyhow::Result<Sandbox> {
+    Ok(Sandbox::new(&cache_dir()?, ParserBinary::CurrentExecutable)?)
 }

@@ -25,12 +25,15 @@ use wasmcontroller_core::{
     rule::Limits,
 };
 
-pub use crate::error::{InstallError, LoadError, StartError};
 use crate::{
     code::Library,
     hook::Sandboxed,
     program::{Form, Program},
     scheduler::Scheduler,
+};
+pub use crate::{
+    error::{InstallError, LoadError, StartError},
+    script::parser::{PARSER_SUBCOMMAND, ParserBinary, run_parser},
 };
 
 /// A rule's module, and what the rule says about it.
@@ -53,16 +56,18 @@ pub struct Sandbox {
     library: Arc<Library>,
     scheduler: Arc<Scheduler>,
     cache_dir: PathBuf,
+    parser: ParserBinary,
 }
 
 impl Sandbox {
     /// A cache folder that cannot be used costs a warning, and a compile after each restart.
-    pub fn new(cache_dir: &Path) -> Result<Self, StartError> {
+    pub fn new(cache_dir: &Path, parser: ParserBinary) -> Result<Self, StartError> {
         let engine = settings::engine().map_err(StartError::new)?;
         Ok(Self {
             library: Arc::new(Library::new(&engine, cache_dir).map_err(StartError::new)?),
             scheduler: Arc::new(Scheduler::new(&engine).map_err(StartError::new)?),
             cache_dir: cache_dir.to_owned(),
+            parser,
         })
     }
 

@@ -2,8 +2,6 @@
 
 use std::process::ExitCode;
 
-use wasmcontroller_sandbox::Sandbox;
-
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
@@ -23,7 +21,7 @@ enum Language {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let Action::Install { language: Language::Python } = args.action;
-    let engine = Sandbox::new(&crate::cache_dir()?)?.install_python_engine().await?;
+    let engine = crate::new_sandbox()?.install_python_engine().await?;
     println!("{}", engine.display());
     Ok(ExitCode::SUCCESS)
 }

@@ -12,7 +12,7 @@ use wasmcontroller_harness::{
     log_line,
     recording::{Recording, Replay},
 };
-use wasmcontroller_sandbox::{Module, Sandbox};
+use wasmcontroller_sandbox::Module;
 
 use crate::controller::{self, ModuleArgs};
 
@@ -52,7 +52,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
                 metacontroller: info.metacontroller.clone(),
                 limits: info.limits(),
             };
-            Sandbox::new(&crate::cache_dir()?)?.load(module).await?
+            crate::new_sandbox()?.load(module).await?
         }
     };
 

@@ -11,7 +11,6 @@ use wasmcontroller_bundle::{Bundle, Loader, Options, watch_folder};
 use wasmcontroller_cluster::{Accounts, HookWrapper, Operations, Settings};
 use wasmcontroller_core::rule::{ByteSize, Limits, Period};
 use wasmcontroller_harness::recording::{Calls, ModuleInfo, Recorder};
-use wasmcontroller_sandbox::Sandbox;
 
 use crate::{
     connection::ConnectionArgs,
@@ -71,7 +70,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let settings = Settings {
         namespace,
         folder: args.controllers.as_ref().map(watch_folder).transpose()?,
-        sandbox: Sandbox::new(&cache_dir)?,
+        sandbox: crate::new_sandbox()?,
         loader: Loader::new(Options {
             cache_dir,
             controllers_dir: args.controllers,

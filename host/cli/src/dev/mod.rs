@@ -32,7 +32,6 @@ use wasmcontroller_core::{
     text::one_line,
 };
 use wasmcontroller_harness::HOST_NAMESPACE;
-use wasmcontroller_sandbox::Sandbox;
 
 use self::reload::Reloader;
 use crate::controller::{MAX_MEMORY, MAX_TIMEOUT, ModuleArgs};
@@ -90,7 +89,7 @@ async fn serve(plane: &ControlPlane, controller: &Path, args: ModuleArgs) -> Res
     let settings = Settings {
         namespace: HOST_NAMESPACE.into(),
         folder: Some(folder),
-        sandbox: Sandbox::new(&cache_dir)?,
+        sandbox: crate::new_sandbox()?,
         loader: Loader::new(Options {
             cache_dir,
             controllers_dir,

@@ -17,7 +17,7 @@ use anyhow::{Context, Result, bail, ensure};
 use flate2::{Compression, write::GzEncoder};
 pub use project::Project;
 use wasmcontroller_core::text::one_line;
-use wasmcontroller_sandbox::{Module, Sandbox};
+use wasmcontroller_sandbox::Module;
 
 /// Leaves `output` as it was unless the new module is whole and loads.
 pub async fn build(project: &Project, output: &Path) -> Result<()> {
@@ -65,7 +65,7 @@ async fn check(project: &Project, output: &Path, code: &[u8]) -> Result<()> {
         metacontroller: project.rule.metacontroller.clone(),
         limits: project.rule.limits,
     };
-    Sandbox::new(&crate::cache_dir()?)?.load(module).await?;
+    crate::new_sandbox()?.load(module).await?;
     Ok(())
 }
 

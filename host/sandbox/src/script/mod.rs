@@ -6,7 +6,7 @@ pub mod javascript;
 mod lines;
 mod lower;
 mod nesting;
-mod parser;
+pub mod parser;
 pub mod python;
 
 use std::sync::OnceLock;

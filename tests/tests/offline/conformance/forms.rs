@@ -15,11 +15,12 @@ use wasmcontroller_core::{
     hook::call::{Hook, HookName},
     rule::Limits,
 };
-use wasmcontroller_sandbox::{Module, Sandbox};
-use wasmcontroller_tests::{Offline, repository, shared_cache};
+use wasmcontroller_sandbox::{Module, ParserBinary, Sandbox};
+use wasmcontroller_tests::{Offline, binary, repository, shared_cache};
 
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
-static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| Sandbox::new(&shared_cache()).unwrap());
+static SANDBOX: LazyLock<Sandbox> =
+    LazyLock::new(|| Sandbox::new(&shared_cache(), ParserBinary::At(binary())).unwrap());
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Form {

@@ -18,7 +18,7 @@ fn guest() -> Module {
 
 /// Does what a new process would.
 async fn start_and_call(cache: &Path) {
-    let hook = Sandbox::new(cache).unwrap().load(guest()).await.unwrap();
+    let hook = new_sandbox(cache).load(guest()).await.unwrap();
     assert_eq!(call(&hook, sync_call()).await.result.unwrap(), "{}");
 }
 
@@ -71,7 +71,7 @@ async fn a_cache_that_cannot_be_written_is_done_without() {
 #[tokio::test]
 async fn code_is_shared_in_memory_until_its_last_user_goes() {
     let cache = tempdir().unwrap();
-    let sandbox = Sandbox::new(cache.path()).unwrap();
+    let sandbox = new_sandbox(cache.path());
     let first = sandbox.load(guest()).await.unwrap();
     fs::remove_file(&entries(cache.path())[0]).unwrap();
 

@@ -2,12 +2,16 @@
 
 mod cache;
 mod javascript;
+mod parser;
 mod python;
 mod scheduling;
 mod wasm;
 mod wat;
 
-use std::sync::{Arc, LazyLock};
+use std::{
+    path::Path,
+    sync::{Arc, LazyLock},
+};
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
@@ -15,12 +19,16 @@ use wasmcontroller_core::{
     hook::call::{Call, Hook, HookError, HookName, Lookup, LookupError, Outcome},
     rule::Limits,
 };
-use wasmcontroller_sandbox::{Module, Sandbox};
-use wasmcontroller_tests::shared_cache;
+use wasmcontroller_sandbox::{Module, ParserBinary, Sandbox};
+use wasmcontroller_tests::{binary, shared_cache};
 
 const NOW: u64 = 1_700_000_000_123;
 
-static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| Sandbox::new(&shared_cache()).unwrap());
+static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| new_sandbox(&shared_cache()));
+
+fn new_sandbox(cache: &Path) -> Sandbox {
+    Sandbox::new(cache, ParserBinary::At(binary())).unwrap()
+}
 
 fn module(file_name: &str, bytes: impl AsRef<[u8]>) -> Module {
     Module {

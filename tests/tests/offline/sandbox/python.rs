@@ -28,7 +28,7 @@ async fn hook(body: &str) -> Module {
 #[tokio::test]
 async fn without_the_engine_the_error_names_the_command() {
     let cache = tempfile::tempdir().unwrap();
-    let sandbox = Sandbox::new(cache.path()).unwrap();
+    let sandbox = new_sandbox(cache.path());
     let error = sandbox.load(module("hook.py", "")).await.err().unwrap();
     assert!(error.is_transient());
     assert_contains(&error.to_string(), "run `wasmcontroller engine install python`");
@@ -47,7 +47,7 @@ async fn installing_needs_python_only_while_the_engine_is_missing_or_damaged() {
 
     fs::write(cache.path().join("engines").join(engine.trim().rsplit('/').next().unwrap()), "damaged").unwrap();
     elsewhere.run(INSTALL).fails(2, "it needs python3 on PATH");
-    let error = Sandbox::new(cache.path()).unwrap().load(module("hook.py", "")).await.err().unwrap();
+    let error = new_sandbox(cache.path()).load(module("hook.py", "")).await.err().unwrap();
     assert_contains(&error.to_string(), "the Python engine does not load, so run `wasmcontroller engine install");
 }
 

@@ -48,7 +48,7 @@ async fn look_up_then(sandbox: &Sandbox, rest: &str, timeout: &str) -> Arc<dyn H
 
 #[tokio::test]
 async fn waiting_for_the_pool_or_a_lookup_uses_up_no_deadline() {
-    let hook = look_up_then(&Sandbox::new(&shared_cache()).unwrap(), "return {}", "500ms").await;
+    let hook = look_up_then(&new_sandbox(&shared_cache()), "return {}", "500ms").await;
     let (gate, request) = (Gate::new(false), sync_call());
     let calls = join_all((0..POOL + 20).map(|_| hook.call(&request, gate.clone())));
     let outlast_the_deadline = async {
@@ -67,7 +67,7 @@ async fn waiting_for_the_pool_or_a_lookup_uses_up_no_deadline() {
 
 #[tokio::test]
 async fn spinning_guests_stop_no_other_rule_and_end_when_dropped() {
-    let sandbox = Sandbox::new(&shared_cache()).unwrap();
+    let sandbox = new_sandbox(&shared_cache());
     let spinner = look_up_then(&sandbox, "for (;;);", "1h").await;
     let innocent = look_up_then(&sandbox, "for (let n = 0; n < 3e5; n++); return {}", "1s").await;
     let gate = Gate::new(true);

@@ -1,0 +1,91 @@
+//! The subprocess that parses scripts. javascript.rs tests what it makes of them.
+
+use wasmcontroller_sandbox::PARSER_SUBCOMMAND;
+use wasmcontroller_tests::Offline;
+
+use super::*;
+
+#[test]
+fn the_subcommand_is_in_no_help_and_no_completion_script() {
+    let offline = Offline::new();
+    let mut outputs = vec![offline.run(["--help"]).succeeds()];
+    for shell in ["bash", "zsh", "fish", "elvish", "powershell"] {
+        outputs.push(offline.run(["completions", shell]).succeeds());
+    }
+    for output in outputs {
+        assert_contains(&output, "render");
+        assert!(!output.contains(PARSER_SUBCOMMAND), "{output}");
+    }
+}
+
+#[tokio::test]
+async fn a_parser_that_cannot_start_is_not_blamed_on_the_script() {
+    let sandbox = Sandbox::new(&shared_cache(), ParserBinary::At(shared_cache().join("no-such-binary"))).unwrap();
+    let error = sandbox.load(module("hook.js", "")).await.err().unwrap();
+    assert!(error.is_transient());
+    assert_contains(&error.to_string(), "hook.js: cannot run the parser: ");
+}
+
+#[cfg(target_os = "linux")]
+mod linux {
+    use std::{
+        fs,
+        io::Write,
+        process::{Command, Stdio},
+    };
+
+    use wasmcontroller_tests::eventually;
+
+    use super::*;
+
+    #[test]
+    fn the_parser_limits_itself_and_starts_no_async_runtime() {
+        let offline = Offline::new();
+        // The parser waits for its request for as long as stdin is open.
+        let mut parser = offline.command().arg(PARSER_SUBCOMMAND).stdin(Stdio::piped()).spawn().unwrap();
+        let proc = Path::new("/proc").join(parser.id().to_string());
+
+        // The main thread, the one that limits wall-clock time, and the one that parses.
+        let threads = || fs::read_dir(proc.join("task")).unwrap().count();
+        eventually("the parser's three threads", threads, |&threads| threads == 3);
+        let limits = fs::read_to_string(proc.join("limits")).unwrap();
+        let limits = limits.split_whitespace().collect::<Vec<_>>().join(" ");
+        for limit in ["Max cpu time 10 ", "Max data size 536870912 ", "Max core file size 0 "] {
+            assert_contains(&limits, limit);
+        }
+
+        drop(parser.stdin.take());
+        assert_eq!(parser.wait().unwrap().code(), Some(1));
+    }
+
+    #[test]
+    fn scripts_still_parse_after_an_upgrade_replaces_the_binary() {
+        let offline = Offline::new();
+        offline.write("site/rule.yaml", "{parent: {apiVersion: example.com/v1, kind: Site}, module: hook.ts}");
+        offline.write("site/hook.ts", "export function sync(): object { console.log('parsed and run'); return {} }");
+        // A hard link must be on the binary's own file system.
+        let bin = tempfile::tempdir_in(binary().parent().unwrap()).unwrap();
+        let installed = bin.path().join("wasmcontroller");
+        fs::hard_link(binary(), &installed).unwrap();
+
+        // `render` loads the script only after it has read all of stdin.
+        let mut render = Command::new(&installed)
+            .args(["render", "site", "-f", "-"])
+            .current_dir(offline.dir())
+            .env_clear()
+            .env("WASMCONTROLLER_CACHE_DIR", shared_cache())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        fs::remove_file(&installed).unwrap();
+        fs::write(&installed, "another release").unwrap();
+        let parent = "{apiVersion: example.com/v1, kind: Site, metadata: {name: a}}";
+        render.stdin.take().unwrap().write_all(parent.as_bytes()).unwrap();
+
+        let output = render.wait_with_output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        assert_contains(&String::from_utf8_lossy(&output.stderr), "parsed and run");
+    }
+}
