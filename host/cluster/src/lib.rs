@@ -13,7 +13,6 @@ mod server;
 pub use client::{
     Api, ApiError, ConnectError,
     discovery::{DiscoveryError, resolve},
-    live::observe,
     user::User,
     writer::ClusterWriter,
 };

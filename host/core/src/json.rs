@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+pub use json_patch::merge;
 use serde_json::{Map, Value};
 
 use crate::k8s::quantity;
@@ -19,23 +20,6 @@ pub fn drop_nulls(map: &mut JsonMap) {
     }
     map.retain(|_, value| !value.is_null());
     map.values_mut().for_each(within);
-}
-
-/// RFC 7386: maps merge, null removes, and anything else replaces.
-pub fn merge(target: &mut Value, patch: &Value) {
-    let Value::Object(changes) = patch else {
-        *target = patch.clone();
-        return;
-    };
-    let mut map = into_map(target.take());
-    for (key, change) in changes {
-        if change.is_null() {
-            map.remove(key);
-        } else {
-            merge(map.entry(key).or_insert(Value::Null), change);
-        }
-    }
-    *target = Value::Object(map);
 }
 
 /// The map, or an empty one if the value is anything else.

@@ -11,6 +11,7 @@ pub mod k8s;
 pub mod limits;
 pub mod marks;
 pub mod metacontroller;
+pub mod model;
 pub mod rule;
 #[cfg(test)]
 mod stored_values;

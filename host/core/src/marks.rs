@@ -6,7 +6,7 @@ use crate::{
     json,
     k8s::{
         kind::{Address, Kind},
-        object::{Object, Pairs},
+        object::{Object, StringMap},
     },
 };
 
@@ -51,7 +51,7 @@ pub fn foreign_conditions_annotation(rule: &str) -> String {
 }
 
 /// Whether an object is a rule or a rule's status. No module may make or change one.
-pub fn steers_a_host(kind: &Kind, labels: &Pairs) -> bool {
+pub fn is_rule_or_status(kind: &Kind, labels: &StringMap) -> bool {
     kind.group_kind() == ("", "ConfigMap") && labels.get(RULE_LABEL).or(labels.get(STATUS_LABEL)).is_some()
 }
 

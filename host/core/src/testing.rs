@@ -15,7 +15,7 @@ use crate::{
     k8s::{kind::Kind, object::Object, status_schema::StatusSchema},
     rule::{
         Rule,
-        resolved::{ResolveError, ResolvedRule, Surroundings},
+        resolved::{ResolveContext, ResolveError, ResolvedRule},
     },
     sync::observed::Observed,
 };
@@ -38,7 +38,7 @@ pub fn kind(name: &str) -> Arc<Kind> {
 /// As the rule `ours`, of a host in the namespace `host`.
 pub fn resolve(rule: Rule) -> Result<ResolvedRule, ResolveError> {
     let status = StatusSchema::of_kind(&json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}));
-    let around = Surroundings { host_namespace: "host", kinds: &kinds(), status, finalizes: false };
+    let around = ResolveContext { host_namespace: "host", kinds: &kinds(), status, finalizes: false };
     ResolvedRule::new("ours", &Arc::new(rule), around)
 }
 

@@ -3,14 +3,13 @@
 use async_trait::async_trait;
 use serde_json::Value;
 use wasmcontroller_core::{
-    hook::lookup::Objects,
-    k8s::{kind::Address, object::Part},
+    k8s::{kind::Address, object::Part, reader::ObjectReader},
     sync::driver::Writer,
 };
 
 /// The host writes through [`Writer`]. The methods here are everybody else's. An error is the server's refusal.
 #[async_trait]
-pub trait World: Writer + Objects {
+pub trait World: Writer + ObjectReader {
     /// As `kubectl apply --server-side --force-conflicts`.
     async fn apply(&self, address: &Address, object: &Value) -> Result<(), String>;
 

@@ -39,7 +39,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let parent = catalog.kind(definition.rule.parent.kind_ref());
     ensure!(
-        parent.namespaced || definition.rule.namespaces.is_empty(),
+        parent.namespaced || definition.rule.namespaces.is_all(),
         "`namespaces` cannot select {parent}, which is cluster-scoped"
     );
     for kind in definition.rule.kind_refs().map(|name| catalog.kind(name)) {

@@ -25,9 +25,11 @@ use wasmcontroller_control_plane::{
     ControlPlane, {self as control_plane},
 };
 use wasmcontroller_core::{
-    hook::lookup::{Objects, Query},
     json::items,
-    k8s::kind::Kind,
+    k8s::{
+        kind::Kind,
+        reader::{ObjectReader, Query},
+    },
     rule::Limits,
     text::one_line,
 };
@@ -136,7 +138,8 @@ async fn keep_collector_informed(plane: &ControlPlane, api: &Api) -> Result<()> 
 
 /// Their uids.
 async fn established_crds(api: &Api) -> Option<BTreeSet<String>> {
-    let crds = Objects::list(api, &Query { kind: Kind::crd(), namespace: None, selector: Default::default() }).await;
+    let crds =
+        ObjectReader::list(api, &Query { kind: Kind::crd(), namespace: None, selector: Default::default() }).await;
     let established = crds.ok()?.into_iter().filter(|crd| {
         items(&crd.value()["status"]["conditions"])
             .iter()

@@ -4,8 +4,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use similar::{ChangeTag, DiffTag, TextDiff};
-use wasmcontroller_cluster::preview::{Change, Effect};
-use wasmcontroller_core::{json, marks, yaml};
+use wasmcontroller_core::{
+    json, marks,
+    model::change::{Effect, ObjectChange},
+    yaml,
+};
 
 use super::secrets::Secrets;
 use crate::terminal::Tint;
@@ -14,7 +17,7 @@ const CONTEXT_LINES: usize = 3;
 /// After this, a diff is still right but may not be the shortest.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-pub fn of(change: &Change, secrets: &mut Secrets) -> Vec<(Tint, String)> {
+pub fn of(change: &ObjectChange, secrets: &mut Secrets) -> Vec<(Tint, String)> {
     let [before, after] = [&change.before, &change.after].map(|object| {
         let mut object = object.clone();
         secrets.hide_in(&mut object);

@@ -5,7 +5,8 @@ mod secrets;
 
 use std::collections::BTreeMap;
 
-use wasmcontroller_cluster::preview::{Candidate, Change, Effect, Outcome};
+use wasmcontroller_cluster::preview::{Candidate, ParentPreview};
+use wasmcontroller_core::model::change::{Effect, ObjectChange};
 
 use self::secrets::Secrets;
 use crate::terminal::{Palette, Tint};
@@ -58,7 +59,7 @@ impl Account {
     }
 
     /// Empty if nothing would change or fail.
-    pub fn parent(&mut self, outcome: &Outcome) -> String {
+    pub fn parent(&mut self, outcome: &ParentPreview) -> String {
         self.parents += 1;
         if outcome.is_quiet() {
             return String::new();
@@ -80,7 +81,7 @@ impl Account {
         text + "\n"
     }
 
-    fn change(&self, change: &Change, home: Option<&str>, secrets: &mut Secrets) -> String {
+    fn change(&self, change: &ObjectChange, home: Option<&str>, secrets: &mut Secrets) -> String {
         let (verb, tint) = match change.effect {
             Effect::Create => ("create", Tint::Green),
             Effect::Adopt => ("adopt", Tint::Yellow),
@@ -88,13 +89,13 @@ impl Account {
             Effect::Replace => ("replace", Tint::Red),
             Effect::Delete => ("delete", Tint::Red),
             Effect::Release => ("release", Tint::Red),
-            Effect::Record if change.after.is_null() => ("retire", Tint::Dim),
-            Effect::Record => ("record", Tint::Dim),
+            Effect::ControllerRevision if change.after.is_null() => ("retire", Tint::Dim),
+            Effect::ControllerRevision => ("record", Tint::Dim),
         };
-        let is_shown = !matches!(change.effect, Effect::Delete | Effect::Release | Effect::Record);
+        let is_shown = !matches!(change.effect, Effect::Delete | Effect::Release | Effect::ControllerRevision);
         let lines = if is_shown { hunks::of(change, secrets) } else { Vec::new() };
 
-        let mut title = format!("{verb} {} {}", change.address.kind.kind, change.address.key_from(home));
+        let mut title = format!("{verb} {} {}", change.address.kind.kind, change.address.name_relative_to(home));
         if is_shown && lines.is_empty() && change.effect != Effect::Create {
             title += " (no value changes)";
         }

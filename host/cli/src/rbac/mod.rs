@@ -36,12 +36,12 @@ pub fn grant(definition: &Definition, catalog: &Catalog, host: &Host<'_>) -> Gra
     }
 
     let mut crds: Vec<&str> = definition.crds.iter().filter_map(|crd| crd["metadata"]["name"].as_str()).collect();
-    if !rule.namespaces.is_empty() && !crds.is_empty() {
+    if !rule.namespaces.is_all() && !crds.is_empty() {
         crds.clear();
         grant.notes.push("a rule with `namespaces` gets no right to CRDs, so apply its crd.yaml yourself".into());
     }
     let needs = Needs::of(rule, &crds, catalog, host.namespace);
-    if let Some(rights) = needs.0.get(&None).filter(|_| !rule.namespaces.is_empty()) {
+    if let Some(rights) = needs.0.get(&None).filter(|_| !rule.namespaces.is_all()) {
         let resources: Vec<&str> = rights.keys().map(|target| target.resource.as_str()).collect();
         grant.notes.push(format!("`namespaces` does not confine {}, so there is a ClusterRole", resources.join(", ")));
     }

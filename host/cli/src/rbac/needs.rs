@@ -45,11 +45,8 @@ impl Needs {
                 needs.add(scope.clone(), Target::all(kind.group(), &format!("{}{subresource}", kind.plural)), verbs);
             }
         };
-        let watched = |kind: &Kind, anywhere: bool| -> Vec<Scope> {
-            if anywhere || !kind.namespaced || rule.namespaces.is_empty() {
-                return vec![None];
-            }
-            rule.namespaces.iter().cloned().map(Some).collect()
+        let watched = |kind: &Kind, any_namespace: bool| -> Vec<Scope> {
+            rule.namespaces.scopes(kind, any_namespace).into_iter().map(|scope| scope.map(str::to_owned)).collect()
         };
 
         let parent = catalog.kind(rule.parent.kind_ref());
@@ -94,6 +91,6 @@ impl Needs {
 }
 
 fn is_ever_deleted(child: &ChildRule, kind: &Kind) -> bool {
-    let kept = child.deletion.map_or(kind.holds_other_objects(), |deletion| deletion == Deletion::Never);
+    let kept = child.deletion.map_or(kind.contains_other_objects(), |deletion| deletion == Deletion::Never);
     !kept || child.update.recreates()
 }

@@ -10,9 +10,12 @@ use tokio::{task::block_in_place, time::Instant};
 use wasmcontroller_cluster::{Api, User, resolve};
 use wasmcontroller_control_plane::{ControlPlane, Options};
 use wasmcontroller_core::{
-    hook::{call::HookName, lookup::Objects},
+    hook::call::HookName,
     json,
-    k8s::kind::{Address, Kind},
+    k8s::{
+        kind::{Address, Kind},
+        reader::ObjectReader,
+    },
     rule::resolved::ResolvedRule,
 };
 use wasmcontroller_harness::{
@@ -53,7 +56,7 @@ impl TestCluster {
     }
 
     async fn install(&mut self, mut crd: Value) -> Result<(), String> {
-        let (address, api) = (crd_address(&crd), &self.user.api as &dyn Objects);
+        let (address, api) = (crd_address(&crd), &self.user.api as &dyn ObjectReader);
         crd = address.object_with(json::into_map(
             json!({"metadata": {"annotations": crd["metadata"]["annotations"]}, "spec": crd["spec"]}),
         ));
@@ -84,7 +87,7 @@ impl TestCluster {
         let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "gone", "uid": "gone"});
         let object = bait.object_with(json::into_map(json!({"metadata": {"ownerReferences": [owner]}})));
         self.user.apply(&bait, &object).await.map_err(|error| error.to_string())?;
-        let api = &self.user.api as &dyn Objects;
+        let api = &self.user.api as &dyn ObjectReader;
         wait_until(|| async { Ok(api.get(&bait).await?.map(|_| "the garbage collector to start".into())) }).await?;
         self.is_collecting = true;
         wait_for_account(api, DEFAULT_NAMESPACE).await
@@ -141,7 +144,7 @@ fn bare(address: &Address) -> Value {
 }
 
 /// A Pod is refused until its namespace has this.
-async fn wait_for_account(api: &dyn Objects, namespace: &str) -> Result<(), String> {
+async fn wait_for_account(api: &dyn ObjectReader, namespace: &str) -> Result<(), String> {
     let account = Address::new(&Kind::new("v1", "ServiceAccount", "serviceaccounts", true), Some(namespace), "default");
     wait_until(|| async { Ok(api.get(&account).await?.is_none().then(|| account.to_string())) }).await
 }

@@ -10,10 +10,10 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use wasmcontroller_cluster::{ClusterWriter, User};
 use wasmcontroller_core::{
-    hook::lookup::{Objects, Query},
     k8s::{
         kind::Address,
         object::{Object, Part},
+        reader::{ObjectReader, Query, ReadError},
     },
     sync::{
         action::{Action, Reply, Verb},
@@ -45,7 +45,7 @@ impl RealWorld {
         Self { writer: ClusterWriter::new(user.api.clone(), rule), user, notes: Mutex::default() }
     }
 
-    fn api(&self) -> &dyn Objects {
+    fn api(&self) -> &dyn ObjectReader {
         &self.user.api
     }
 
@@ -119,12 +119,12 @@ impl RealWorld {
 }
 
 #[async_trait]
-impl Objects for RealWorld {
-    async fn get(&self, address: &Address) -> Result<Option<Arc<Object>>, String> {
+impl ObjectReader for RealWorld {
+    async fn get(&self, address: &Address) -> Result<Option<Arc<Object>>, ReadError> {
         Ok(self.api().get(address).await?.map(|object| self.on_virtual_clock(object)))
     }
 
-    async fn list(&self, query: &Query) -> Result<Vec<Arc<Object>>, String> {
+    async fn list(&self, query: &Query) -> Result<Vec<Arc<Object>>, ReadError> {
         Ok(self.api().list(query).await?.into_iter().map(|object| self.on_virtual_clock(object)).collect())
     }
 }

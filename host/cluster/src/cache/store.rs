@@ -5,10 +5,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
-use wasmcontroller_core::{
-    hook::lookup::Query,
-    k8s::{kind::Address, object::Object},
-};
+use wasmcontroller_core::k8s::{kind::Address, object::Object, reader::Query};
 
 use super::{
     WatchKey,

@@ -15,7 +15,7 @@ use wasmcontroller_core::{
     },
     rule::{
         Rule,
-        resolved::{ResolveError, ResolvedRule, Surroundings},
+        resolved::{ResolveContext, ResolveError, ResolvedRule},
     },
 };
 
@@ -68,18 +68,18 @@ pub async fn resolve(
     for api_version in rule.kind_refs().map(|kind| kind.api_version).collect::<BTreeSet<_>>() {
         found.extend(served(api, api_version).await.map_err(|cause| unavailable(api_version, cause))?);
     }
-    found.retain(|served| rule.kind_refs().any(|name| served.kind.answers_to(name)));
+    found.retain(|served| rule.kind_refs().any(|name| served.kind.is_named_by(name)));
     if let Some(served) = found.iter().find(|served| !served.verbs.iter().any(|verb| verb == "watch")) {
         return Err(ResolveError::Invalid(format!("{} cannot be watched", served.kind)).into());
     }
-    let status = match found.iter().find(|served| served.kind.answers_to(rule.parent.kind_ref())) {
+    let status = match found.iter().find(|served| served.kind.is_named_by(rule.parent.kind_ref())) {
         Some(parent) if parent.has_status => {
             status_schema(api, &parent.kind).await.map_err(|cause| unavailable(&parent.kind.api_version, cause))?
         }
         _ => StatusSchema::Missing,
     };
     let kinds: Vec<Arc<Kind>> = found.into_iter().map(|served| served.kind).collect();
-    Ok(ResolvedRule::new(name, rule, Surroundings { host_namespace, kinds: &kinds, status, finalizes })?)
+    Ok(ResolvedRule::new(name, rule, ResolveContext { host_namespace, kinds: &kinds, status, finalizes })?)
 }
 
 async fn status_schema(api: &Api, kind: &Kind) -> Result<StatusSchema, ApiError> {

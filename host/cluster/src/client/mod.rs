@@ -2,7 +2,7 @@
 
 pub mod discovery;
 pub mod events;
-pub mod live;
+mod reader;
 pub mod user;
 pub mod writer;
 

@@ -70,7 +70,7 @@ impl ClusterWriter {
             Verb::Create { body } => self.api.create(url, &self.manager, body).await?,
             Verb::Update { body, .. } => self.update(address, body).await?,
             Verb::Claim { patch, takeover } => self.claim(address, patch, takeover.as_ref()).await?,
-            Verb::Edit { patch, .. } => self.api.patch(url, &self.manager, Patch::Merge(patch)).await?,
+            Verb::PatchMetadata { patch, .. } => self.api.patch(url, &self.manager, Patch::Merge(patch)).await?,
             Verb::Patch { body, .. } => self.api.patch(url, &self.manager, Patch::Apply(body)).await?,
             Verb::Status { body, .. } => self.api.patch(url.join("status"), &self.manager, Patch::Apply(body)).await?,
         };

@@ -4,12 +4,10 @@ use std::{collections::HashSet, sync::Arc};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use wasmcontroller_core::{
-    hook::lookup::{Objects, Query},
-    k8s::{
-        kind::{Address, Kind},
-        object::Object,
-    },
+use wasmcontroller_core::k8s::{
+    kind::{Address, Kind},
+    object::Object,
+    reader::{ObjectReader, Query, ReadError, ReadRequest},
 };
 
 use super::{Controller, Desk, store_for, subscriptions::Topic};
@@ -39,28 +37,37 @@ impl CachedObjects {
     }
 
     /// Subscribing comes before reading, so that no change falls between the two.
-    fn subscribe(&self, topic: Topic, kind: &Kind, namespace: Option<&str>) -> Result<&Arc<Store>, String> {
+    fn subscribe(&self, topic: Topic, kind: &Kind, namespace: Option<&str>) -> Result<&Arc<Store>, ReadError> {
+        let request = match &topic {
+            Topic::Object(address) => ReadRequest::Get(address.clone()),
+            Topic::List(query) => ReadRequest::List(query.kind.clone()),
+        };
         self.desk.subscriptions.lock().add(&self.parent, topic.clone());
         self.topics.lock().insert(topic);
-        store_for(&self.controller.reads, kind, namespace).ok_or_else(|| format!("{kind} is not being watched"))
+        store_for(&self.controller.reads, kind, namespace).ok_or_else(|| ReadError {
+            request,
+            message: format!("{kind} is not being watched"),
+            forbidden: false,
+        })
     }
 }
 
 #[async_trait]
-impl Objects for CachedObjects {
-    async fn get(&self, address: &Address) -> Result<Option<Arc<Object>>, String> {
+impl ObjectReader for CachedObjects {
+    async fn get(&self, address: &Address) -> Result<Option<Arc<Object>>, ReadError> {
         let store = self.subscribe(Topic::Object(address.clone()), &address.kind, address.namespace.as_deref())?;
-        let object = store.whole(address).await.map_err(|error| format!("could not read {address}: {error}"))?;
+        let object =
+            store.whole(address).await.map_err(|error| error.into_read_error(ReadRequest::Get(address.clone())))?;
         self.read.lock().extend(object.clone());
         Ok(object)
     }
 
-    async fn list(&self, query: &Query) -> Result<Vec<Arc<Object>>, String> {
+    async fn list(&self, query: &Query) -> Result<Vec<Arc<Object>>, ReadError> {
         let store = self.subscribe(Topic::List(query.clone()), &query.kind, query.namespace.as_deref())?;
         let objects = store
             .whole_matching(query)
             .await
-            .map_err(|error| format!("could not list {}: {error}", query.kind.resource()))?;
+            .map_err(|error| error.into_read_error(ReadRequest::List(query.kind.clone())))?;
         self.read.lock().extend(objects.iter().cloned());
         Ok(objects)
     }

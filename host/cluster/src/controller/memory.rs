@@ -85,7 +85,7 @@ impl Memory {
             .problems
             .iter()
             .take(limits::EVENTS)
-            .map(|problem| Event::warning(problem.reason, problem.message.clone()));
+            .map(|problem| Event::warning(problem.reason.as_str(), problem.message.clone()));
         let told = std::mem::take(&mut self.told_failures);
         // If the status needed no write and shows a failure, that was told before the restart.
         let shows_failure = || {
@@ -107,7 +107,10 @@ mod tests {
     use super::*;
 
     fn waits(retry: Retry) -> Vec<Option<u64>> {
-        let (mut memory, problem) = (Memory::default(), Problem { reason: "", message: String::new(), retry });
+        let (mut memory, problem) = (
+            Memory::default(),
+            Problem { reason: wasmcontroller_core::sync::problem::Reason::HookFailed, message: String::new(), retry },
+        );
         (0..40).map(|_| memory.retry_after(std::slice::from_ref(&problem)).map(|wait| wait.as_secs())).collect()
     }
 
@@ -124,8 +127,14 @@ mod tests {
 
     #[test]
     fn a_long_poll_does_not_lengthen_the_wait_after_a_failure() {
-        let (mut memory, problem) =
-            (Memory::default(), Problem { reason: "", message: String::new(), retry: Retry::Poll });
+        let (mut memory, problem) = (
+            Memory::default(),
+            Problem {
+                reason: wasmcontroller_core::sync::problem::Reason::HookFailed,
+                message: String::new(),
+                retry: Retry::Poll,
+            },
+        );
         for _ in 0..40 {
             memory.retry_after(std::slice::from_ref(&problem));
         }

@@ -1,10 +1,10 @@
 //! One revision of a rule at work: its hook, its watches, and what their changes queue.
 
 mod cached_writer;
-mod inheritance;
 mod lookups;
 mod memory;
 mod pace;
+mod predecessor;
 pub mod queue;
 mod secrets;
 mod subscriptions;
@@ -17,11 +17,8 @@ use futures::future::select_all;
 use tokio::sync::watch;
 use wasmcontroller_core::{
     hook::call::Hook,
-    k8s::{
-        kind::{Address, Kind},
-        object::Object,
-    },
-    marks::{self, ParentLink},
+    k8s::{kind::Kind, object::Object},
+    marks,
     rule::resolved::{Mode, ResolvedRule},
 };
 pub use worker::{Desk, Worker};
@@ -29,7 +26,7 @@ pub use worker::{Desk, Worker};
 use crate::{
     cache::{Health, Listening, Origin, Store, Update, View, Watches},
     client::Api,
-    controller::{inheritance::Inheritance, queue::Priority},
+    controller::{predecessor::Inheritance, queue::Priority},
 };
 
 pub struct Controller {
@@ -57,24 +54,22 @@ impl Controller {
         resumed: bool,
     ) -> Self {
         let rule = Arc::new(rule);
-        let open = |kind: &Arc<Kind>, anywhere: bool, view| -> Vec<Arc<Store>> {
-            if anywhere || !kind.namespaced || rule.spec.namespaces.is_empty() {
-                return vec![watches.open(api, kind, None, view)];
-            }
-            rule.spec.namespaces.iter().map(|namespace| watches.open(api, kind, Some(namespace), view)).collect()
+        let open = |kind: &Arc<Kind>, scopes: Vec<Option<&str>>, view| -> Vec<Arc<Store>> {
+            scopes.into_iter().map(|scope| watches.open(api, kind, scope, view)).collect()
         };
         // A selector may pick a few out of many. The server cannot do that for us: we must see a parent stop matching.
-        let parents = open(&rule.parent, false, if rule.has_selector() { View::Metadata } else { View::Whole });
-        let mut children: Vec<_> =
-            rule.child_kinds().flat_map(|(kind, spec)| open(kind, spec.any_namespace, View::Managed)).collect();
-        if rule.keeps_revisions() {
-            children.extend(open(&Kind::controller_revision(), false, View::Managed));
+        let parent_view = if rule.has_selector() { View::Metadata } else { View::Whole };
+        let parents = open(&rule.parent, rule.parent_scopes(), parent_view);
+        let mut children = Vec::new();
+        for (kind, scopes) in rule.observed_kinds() {
+            children.extend(open(&kind, scopes, View::Managed));
         }
-        let reads = rule
-            .reads
-            .iter()
-            .filter_map(|read| Some(open(read.kind.as_ref()?, read.spec.any_namespace, View::Metadata)));
-        let reads: Vec<_> = reads.flatten().collect();
+        let mut reads = Vec::new();
+        for read in &rule.reads {
+            if let Some(kind) = &read.kind {
+                reads.extend(open(kind, rule.spec.namespaces.scopes(kind, read.spec.any_namespace), View::Metadata));
+            }
+        }
 
         let listen = |stores: &[Arc<Store>], react: fn(&ResolvedRule, &Desk, &Update<'_>)| -> Vec<Listening> {
             let listen = |store: &Arc<Store>| {
@@ -141,8 +136,7 @@ fn parent_changed(rule: &ResolvedRule, desk: &Desk, update: &Update<'_>) {
 
 fn child_changed(rule: &ResolvedRule, desk: &Desk, update: &Update<'_>) {
     let parent_of = |child: &Object| {
-        let link = ParentLink::of(child).filter(|_| child.label(marks::MANAGED_BY_LABEL) == Some(&rule.name))?;
-        Some(Address::new(&rule.parent, link.namespace.as_deref(), &link.name)).filter(|parent| link.names(parent))
+        rule.parent_named_by(child).filter(|_| child.label(marks::MANAGED_BY_LABEL) == Some(&rule.name))
     };
     let (before, after) = (update.old.and_then(parent_of), update.new.and_then(parent_of));
     // A child that only lost its label looks deleted. And if it was collected, its parent's deletion may not be cached yet.

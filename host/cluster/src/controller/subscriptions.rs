@@ -5,12 +5,10 @@ use std::{
     sync::Arc,
 };
 
-use wasmcontroller_core::{
-    hook::lookup::Query,
-    k8s::{
-        kind::{Address, Kind},
-        object::Object,
-    },
+use wasmcontroller_core::k8s::{
+    kind::{Address, Kind},
+    object::Object,
+    reader::Query,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

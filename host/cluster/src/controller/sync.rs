@@ -24,7 +24,8 @@ use crate::{
 
 impl Controller {
     pub(super) async fn sync(self: &Arc<Self>, desk: &Arc<Desk>, parent: &Address, priority: Priority) {
-        let span = tracing::error_span!("sync", rule = %self.rule.name, parent = %one_line(&parent.key_from(None)));
+        let span =
+            tracing::error_span!("sync", rule = %self.rule.name, parent = %one_line(&parent.name_relative_to(None)));
         let doubts = desk.remember(parent, |memory| std::mem::take(&mut memory.doubts));
         let sync = async {
             match self.observe(parent, &doubts).await {
@@ -66,7 +67,7 @@ impl Controller {
         let observed =
             Observed::new(parent, live.into_iter().filter(|object| object.address != *address).chain(cached));
         for child in &inherited {
-            if !observed.objects.get(child).is_some_and(|object| observed.is_inherited(&self.rule, object)) {
+            if !observed.objects.get(child).is_some_and(|object| observed.is_from_predecessor(&self.rule, object)) {
                 self.inheritance.forget(&known.meta.uid, child).await;
             }
         }
@@ -148,10 +149,9 @@ fn log(report: &Report) {
         }
     }
     let home = report.observed.parent.address.namespace.as_deref();
-    let writes = report
-        .writes
-        .iter()
-        .map(|write| format!("{} {} {}", write.verb.step(), write.address.kind.kind, write.address.key_from(home)));
+    let writes = report.writes.iter().map(|write| {
+        format!("{} {} {}", write.verb.step(), write.address.kind.kind, write.address.name_relative_to(home))
+    });
     match writes.collect::<Vec<_>>().as_slice() {
         [] => tracing::debug!("nothing to write"),
         writes => tracing::info!(writes = writes.len(), "{}", one_line(&first_few(writes, ", "))),

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use wasmcontroller_core::{
     k8s::object::Object,
     marks,
+    model::change::{Effect, ObjectChange},
     rule::{
         Update,
         resolved::{ResolveError, ResolvedRule},
@@ -17,7 +18,7 @@ use super::status::{Hold, State};
 use crate::{
     client::discovery::DiscoveryError,
     host::Shared,
-    preview::{Candidate, Change, Effect, Preview, PreviewError, Writes},
+    preview::{Candidate, Preview, PreviewError, Writes},
     rules::load::Revision,
 };
 
@@ -42,9 +43,9 @@ pub async fn judge(shared: &Shared, revision: &Revision, hold: Option<&Hold>) ->
     match rehearse(shared, revision, hold.is_some()).await {
         Ok(verdict) => verdict,
         Err(PreviewError::NewVersion(_)) => Verdict::NeedsItsCrds,
-        Err(PreviewError::List { resource, cause }) => {
-            let state = if cause.code() == Some(403) { State::Failed } else { State::Waiting };
-            Verdict::Stopped(state, format!("cannot list {resource}: {cause}"))
+        Err(PreviewError::Read(error)) => {
+            let state = if error.forbidden { State::Failed } else { State::Waiting };
+            Verdict::Stopped(state, format!("cannot {}: {}", error.request, error.message))
         }
         Err(error @ PreviewError::Discovery(DiscoveryError::Rule(ResolveError::Invalid(_)))) => {
             Verdict::Stopped(State::Failed, error.to_string())
@@ -76,14 +77,18 @@ async fn rehearse(shared: &Shared, revision: &Revision, after_a_hold: bool) -> R
     }
     let preview = Preview::load(&revision.api, candidate, Writes::Assumed).await?;
     let children = preview.children();
-    if !guard.holds(children, children) {
+    if !guard.is_exceeded_by(children, children) {
         return Ok(Verdict::Accepted);
     }
 
     let (mut outcomes, mut deletes) = (preview.outcomes(), 0);
     while let Some(outcome) = outcomes.next().await {
         if let Some(problem) = outcome.problems.iter().find(|problem| problem.is_interruption()) {
-            let state = if problem.message.contains("is forbidden") { State::Failed } else { State::Waiting };
+            let state = if problem.reason == wasmcontroller_core::sync::problem::Reason::LookupForbidden {
+                State::Failed
+            } else {
+                State::Waiting
+            };
             return Ok(Verdict::Stopped(
                 state,
                 format!("cannot tell what this revision would delete: {}", problem.message),
@@ -95,7 +100,7 @@ async fn rehearse(shared: &Shared, revision: &Revision, after_a_hold: bool) -> R
         }
     }
     let hold = Hold { revision: revision.digest.clone(), deletes, children };
-    Ok(if guard.holds(deletes, children) { Verdict::Held(hold) } else { Verdict::Accepted })
+    Ok(if guard.is_exceeded_by(deletes, children) { Verdict::Held(hold) } else { Verdict::Accepted })
 }
 
 fn has_unseen_edit(rule: &ResolvedRule, parent: &Object) -> bool {
@@ -104,9 +109,9 @@ fn has_unseen_edit(rule: &ResolvedRule, parent: &Object) -> bool {
 }
 
 /// How many of a parent's present children would be deleted, now or once others are ready.
-fn losses(rule: &ResolvedRule, changes: &[Change]) -> usize {
+fn losses(rule: &ResolvedRule, changes: &[ObjectChange]) -> usize {
     let mut counted = BTreeSet::new();
-    let is_loss = |change: &&Change| match change.effect {
+    let is_loss = |change: &&ObjectChange| match change.effect {
         // It does not exist yet, so nothing is lost if it goes again.
         Effect::Create => {
             counted.insert(change.address.clone());
@@ -120,7 +125,7 @@ fn losses(rule: &ResolvedRule, changes: &[Change]) -> usize {
     changes.iter().filter(is_loss).count()
 }
 
-fn rolls(rule: &ResolvedRule, change: &Change) -> bool {
+fn rolls(rule: &ResolvedRule, change: &ObjectChange) -> bool {
     let own = Update::deserialize(&change.after["metadata"]["annotations"][marks::UPDATE_ANNOTATION]).ok();
     own.or(rule.child_rule(&change.address.kind).map(|spec| spec.update)).is_some_and(Update::rolls)
 }

@@ -27,10 +27,7 @@ impl Reach {
 
     /// The namespaces to list a kind in. None is all of them.
     pub fn scopes(&self, kind: &Kind) -> Vec<Option<&str>> {
-        if self.namespaces.is_empty() || !kind.namespaced {
-            return vec![None];
-        }
-        self.namespaces.iter().map(|namespace| Some(namespace.as_str())).collect()
+        self.namespaces.scopes(kind, false)
     }
 }
 
@@ -54,10 +51,13 @@ pub async fn succeed(
     let api = &earlier.api(api, &rule.host_namespace)?;
 
     let same_kind = earlier.parent.group_kind() == rule.parent.group_kind();
-    let narrowed =
-        earlier.scopes(&earlier.parent).into_iter().filter(|scope| !same_kind || !rule.covers_namespace(*scope));
+    let narrowed = earlier
+        .scopes(&earlier.parent)
+        .into_iter()
+        .filter(|scope| !same_kind || !rule.spec.namespaces.contains(*scope));
     for scope in narrowed {
-        let is_dropped = |parent: &Object| !same_kind || !rule.covers_namespace(parent.address.namespace.as_deref());
+        let is_dropped =
+            |parent: &Object| !same_kind || !rule.spec.namespaces.contains(parent.address.namespace.as_deref());
         match release::release_in(api, &rule.name, &earlier.parent, scope, is_dropped).await {
             // The rights usually go with the namespace, and waiting for them would leave the new reach unrecorded.
             Err(error) if error.code() == Some(403) => {

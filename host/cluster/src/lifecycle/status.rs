@@ -65,7 +65,7 @@ pub struct Hold {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reach {
     pub parent: Arc<Kind>,
-    pub namespaces: Vec<String>,
+    pub namespaces: wasmcontroller_core::rule::Namespaces,
     /// With kinds that the rule no longer declares, for as long as it has objects of them.
     pub children: Vec<Arc<Kind>>,
     pub finalizers: bool,

@@ -11,10 +11,11 @@ use wasmcontroller_core::{
         kind::{Address, Kind},
         status_schema::StatusSchema,
     },
-    rule::resolved::{ResolvedRule, Surroundings},
+    model::change::{Effect, ObjectChange},
+    rule::resolved::{ResolveContext, ResolvedRule},
 };
 
-use super::{Change, Effect, PreviewError};
+use super::PreviewError;
 use crate::{
     client::{
         self, Api, ApiError,
@@ -27,7 +28,7 @@ pub struct Candidate {
     pub rule: Arc<ResolvedRule>,
     pub hook: Arc<dyn Hook>,
     /// What applying crd.yaml would do.
-    pub crds: Vec<Change>,
+    pub crds: Vec<ObjectChange>,
     /// About the CRDs that would be left as they are.
     pub notes: Vec<String>,
 }
@@ -70,19 +71,20 @@ impl Candidate {
                 .extend(discovery::served(&api, api_version).await.map_err(unavailable)?.into_iter().map(|it| it.kind));
         }
         let mut status = None;
-        for Change { after: crd, effect, .. } in &crds {
-            for kind in kinds_of(crd).filter(|kind| rule.kind_refs().any(|name| kind.answers_to(name))) {
+        for ObjectChange { after: crd, effect, .. } in &crds {
+            for kind in kinds_of(crd).filter(|kind| rule.kind_refs().any(|name| kind.is_named_by(name))) {
                 if *effect == Effect::Update && !kinds.contains(&kind) {
                     return Err(PreviewError::NewVersion(kind));
                 }
-                if kind.answers_to(rule.parent.kind_ref()) {
+                if kind.is_named_by(rule.parent.kind_ref()) {
                     status = Some(StatusSchema::of_crd(crd, kind.version()));
                 }
                 kinds.push(kind);
             }
         }
         let status = status.map_or_else(|| installed.map(|rule| rule.status), Ok)?;
-        let resolved = ResolvedRule::new(name, rule, Surroundings { host_namespace, kinds: &kinds, status, finalizes });
+        let resolved =
+            ResolvedRule::new(name, rule, ResolveContext { host_namespace, kinds: &kinds, status, finalizes });
         Ok(Self { crds, notes, ..Self::new(resolved.map_err(DiscoveryError::Rule)?, hook) })
     }
 
@@ -107,7 +109,7 @@ async fn compare(
     address: &Address,
     crd: &Value,
     notes: &mut Vec<String>,
-) -> Result<Option<Change>, ApiError> {
+) -> Result<Option<ObjectChange>, ApiError> {
     let before = api.get(address).await?.map(|stored| stored.value());
     let after = match crds::install(api, rule, address, crd).await? {
         Installed::Now(reply) => client::parse(&address.kind, &reply)?.value(),
@@ -119,7 +121,7 @@ async fn compare(
     };
     let effect = if before.is_some() { Effect::Update } else { Effect::Create };
     let before = before.unwrap_or_default();
-    Ok(Some(Change { address: address.clone(), effect, before, after, waits: false, unchecked: None }))
+    Ok(Some(ObjectChange { address: address.clone(), effect, before, after, waits: false, unchecked: None }))
 }
 
 fn kinds_of(crd: &Value) -> impl Iterator<Item = Arc<Kind>> {

@@ -51,7 +51,7 @@ impl Draft {
                 json::drop_nulls(draft.value.as_object_mut()?);
                 draft.status = fields_of(&json!({"status": body["status"]}));
             }
-            Verb::Edit { patch, .. } => json::merge(&mut draft.value, patch),
+            Verb::PatchMetadata { patch, .. } => json::merge(&mut draft.value, patch),
             Verb::Claim { patch, takeover } => {
                 json::merge(&mut draft.value, patch);
                 draft.take_over(takeover.as_ref());

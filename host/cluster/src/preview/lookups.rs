@@ -5,13 +5,11 @@ use std::{collections::HashMap, hash::Hash, sync::Arc};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
-use wasmcontroller_core::{
-    hook::lookup::{Objects, Query},
-    k8s::{
-        kind::{Address, Kind},
-        object::Object,
-        selector::Selector,
-    },
+use wasmcontroller_core::k8s::{
+    kind::{Address, Kind},
+    object::Object,
+    reader::{ObjectReader, Query, ReadError},
+    selector::Selector,
 };
 
 use crate::client::Api;
@@ -44,7 +42,7 @@ impl<K: Clone + Eq + Hash, V: Clone> Answers<K, V> {
         Self(Mutex::default())
     }
 
-    async fn get(&self, key: &K, ask: impl Future<Output = Result<V, String>>) -> Result<V, String> {
+    async fn get(&self, key: &K, ask: impl Future<Output = Result<V, ReadError>>) -> Result<V, ReadError> {
         let cell = self.0.lock().entry(key.clone()).or_default().clone();
         cell.get_or_try_init(|| ask).await.cloned()
     }
@@ -68,7 +66,7 @@ impl Lookups {
             return None;
         }
         let everything = Query { kind: kind.clone(), namespace: namespace.clone(), selector: Selector::default() };
-        let list = async { Ok(Objects::list(&self.api, &everything).await.ok().map(Index::of).map(Arc::new)) };
+        let list = async { Ok(ObjectReader::list(&self.api, &everything).await.ok().map(Index::of).map(Arc::new)) };
         self.scopes.get(&scope, list).await.ok()?
     }
 }
@@ -97,22 +95,22 @@ impl Index {
 }
 
 #[async_trait]
-impl Objects for Lookups {
-    async fn get(&self, address: &Address) -> Result<Option<Arc<Object>>, String> {
+impl ObjectReader for Lookups {
+    async fn get(&self, address: &Address) -> Result<Option<Arc<Object>>, ReadError> {
         let ask = async {
             match self.index_if_worthwhile(&address.kind, &address.namespace).await {
                 Some(index) => Ok(index.by_address.get(address).cloned()),
-                None => Objects::get(&self.api, address).await,
+                None => ObjectReader::get(&self.api, address).await,
             }
         };
         self.objects.get(address, ask).await
     }
 
-    async fn list(&self, query: &Query) -> Result<Vec<Arc<Object>>, String> {
+    async fn list(&self, query: &Query) -> Result<Vec<Arc<Object>>, ReadError> {
         let ask = async {
             match self.index_if_worthwhile(&query.kind, &query.namespace).await {
                 Some(index) => Ok(index.matching(query)),
-                None => Objects::list(&self.api, query).await,
+                None => ObjectReader::list(&self.api, query).await,
             }
         };
         self.lists.get(query, ask).await

@@ -9,24 +9,25 @@ mod overlay;
 mod rehearsal;
 mod trace;
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
+use async_trait::async_trait;
 pub use candidate::Candidate;
 use futures::{Stream, StreamExt, stream};
-pub use outcome::{Change, Effect, Outcome};
+pub use outcome::ParentPreview;
 use tokio_util::task::AbortOnDropHandle;
 use wasmcontroller_core::{
     k8s::{
         kind::{Address, Kind},
         object::Object,
+        reader::{ObjectReader, Query, ReadError},
     },
-    marks::{self, ParentLink},
     rule::resolved::Mode,
-    sync::observed::Observed,
+    sync::{gather::observe_all, observed::Observed},
 };
 
 use self::lookups::Lookups;
-use crate::client::{Api, ApiError, Detail, discovery::DiscoveryError};
+use crate::client::{Api, ApiError, discovery::DiscoveryError};
 
 const CONCURRENT_PARENTS: usize = 16;
 
@@ -43,8 +44,8 @@ pub enum Writes {
 pub enum PreviewError {
     #[error(transparent)]
     Discovery(#[from] DiscoveryError),
-    #[error("could not list {resource}: {cause}")]
-    List { resource: String, cause: ApiError },
+    #[error(transparent)]
+    Read(#[from] ReadError),
     #[error("crd.yaml: could not check {name}: {cause}")]
     Crd { name: String, cause: ApiError },
     #[error("{0} is served only once crd.yaml is applied, so the objects that exist cannot be read in that version")]
@@ -71,35 +72,11 @@ impl Preview {
     /// Lists the parents, and each kind of child once.
     pub async fn load(api: &Api, candidate: Candidate, writes: Writes) -> Result<Self, PreviewError> {
         let (api, rule) = (api.for_dry_runs(), candidate.rule.clone());
-        let mut parents = list(&api, &candidate, &rule.parent, false, "").await?;
-        parents.sort_by(|a, b| a.address.cmp(&b.address));
-
-        let mut kinds: Vec<_> = rule.child_kinds().map(|(kind, spec)| (kind.clone(), spec.any_namespace)).collect();
-        if rule.keeps_revisions() && rule.child_rule(&Kind::controller_revision()).is_none() {
-            kinds.push((Kind::controller_revision(), false));
-        }
-        // A predecessor's children have no label yet.
-        let label = rule.predecessor().is_none().then(|| format!("{}={}", marks::MANAGED_BY_LABEL, rule.name));
-        let selector = label.unwrap_or_default();
-        let by_uid: HashMap<&str, &Address> = parents.iter().map(|it| (it.meta.uid.as_str(), &it.address)).collect();
-        let mut families: HashMap<Address, Vec<Arc<Object>>> = HashMap::new();
-        for (kind, anywhere) in kinds {
-            for object in list(&api, &candidate, &kind, anywhere, &selector).await? {
-                let linked = ParentLink::of(&object).and_then(|link| {
-                    Some(Address::new(&rule.parent, link.namespace.as_deref(), &link.name)).filter(|it| link.names(it))
-                });
-                let owner = || Some((*by_uid.get(rule.predecessor().and(object.controller())?.uid.as_str())?).clone());
-                if let Some(parent) = linked.or_else(owner) {
-                    families.entry(parent).or_default().push(object);
-                }
-            }
-        }
+        let all = observe_all(&rule, &ServedKinds { api: &api, candidate: &candidate }).await?;
 
         let stage = Arc::new(Stage { lookups: Lookups::new(api.clone()), api, candidate, writes });
         let mut preview = Self { stage, parents: Vec::new(), children: 0, unselected: 0 };
-        for parent in parents {
-            let family = families.remove(&parent.address).unwrap_or_default();
-            let observed = Observed::new(parent, family);
+        for observed in all.into_values() {
             let children = observed.children(&rule).filter(|child| !child.is_terminating()).count();
             preview.children += children;
             match rule.mode(&observed.parent) {
@@ -126,7 +103,7 @@ impl Preview {
     }
 
     /// One for each parent, in the order of their addresses. Dropping the stream stops the work.
-    pub fn outcomes(self) -> impl Stream<Item = Outcome> + Send + Unpin {
+    pub fn outcomes(self) -> impl Stream<Item = ParentPreview> + Send + Unpin {
         let Self { stage, parents, .. } = self;
         let start = move |observed| AbortOnDropHandle::new(tokio::spawn(rehearsal::run(stage.clone(), observed)));
         let finished = stream::iter(parents).map(start).buffered(CONCURRENT_PARENTS);
@@ -134,24 +111,22 @@ impl Preview {
     }
 }
 
-/// Looks where the host would watch, and so needs no more rights than it does.
-async fn list(
-    api: &Api,
-    candidate: &Candidate,
-    kind: &Arc<Kind>,
-    anywhere: bool,
-    selector: &str,
-) -> Result<Vec<Arc<Object>>, PreviewError> {
-    let namespaces = &candidate.rule.spec.namespaces;
-    let scopes: Vec<Option<&str>> = match () {
-        _ if candidate.introduces(kind) => Vec::new(),
-        _ if anywhere || !kind.namespaced || namespaces.is_empty() => vec![None],
-        _ => namespaces.iter().map(|namespace| Some(namespace.as_str())).collect(),
-    };
-    let mut objects = Vec::new();
-    for scope in scopes {
-        let listed = api.list(kind, scope, selector, Detail::Whole).await;
-        objects.extend(listed.map_err(|cause| PreviewError::List { resource: kind.resource(), cause })?);
+/// Reads from the API server. A kind whose CRD the candidate has yet to install has no objects.
+struct ServedKinds<'a> {
+    api: &'a Api,
+    candidate: &'a Candidate,
+}
+
+#[async_trait]
+impl ObjectReader for ServedKinds<'_> {
+    async fn get(&self, address: &Address) -> Result<Option<Arc<Object>>, ReadError> {
+        ObjectReader::get(self.api, address).await
     }
-    Ok(objects)
+
+    async fn list(&self, query: &Query) -> Result<Vec<Arc<Object>>, ReadError> {
+        if self.candidate.introduces(&query.kind) {
+            return Ok(Vec::new());
+        }
+        ObjectReader::list(self.api, query).await
+    }
 }

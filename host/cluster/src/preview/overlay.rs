@@ -7,11 +7,11 @@ use futures::{StreamExt, future::BoxFuture, stream};
 use parking_lot::Mutex;
 use serde_json::Value;
 use wasmcontroller_core::{
-    hook::lookup::{Objects, Query},
     json,
     k8s::{
         kind::{Address, Kind},
         object::Object,
+        reader::{ObjectReader, Query, ReadError},
     },
     marks,
     sync::{
@@ -134,7 +134,7 @@ impl Overlay {
             _ => trace.is_on_server(),
         };
         // Its imitation is exact, and has the earlier writes too.
-        let is_plain_merge = matches!(action.verb, Verb::Edit { .. } | Verb::Claim { takeover: None, .. });
+        let is_plain_merge = matches!(action.verb, Verb::PatchMetadata { .. } | Verb::Claim { takeover: None, .. });
         if reachable && self.stage.writes == Writes::DryRun {
             match self.dry_run(action, trace).await {
                 Ok(Some(reply)) if !is_plain_merge && imitation.is_some() => {
@@ -224,8 +224,8 @@ fn refused(message: String, invalid: bool) -> Reply {
 }
 
 #[async_trait]
-impl Objects for Overlay {
-    async fn get(&self, address: &Address) -> Result<Option<Arc<Object>>, String> {
+impl ObjectReader for Overlay {
+    async fn get(&self, address: &Address) -> Result<Option<Arc<Object>>, ReadError> {
         let known = self.state.lock().traces.get(address).map(|trace| trace.current.clone());
         let found = match known {
             Some(found) => found,
@@ -235,7 +235,7 @@ impl Objects for Overlay {
         Ok(found)
     }
 
-    async fn list(&self, query: &Query) -> Result<Vec<Arc<Object>>, String> {
+    async fn list(&self, query: &Query) -> Result<Vec<Arc<Object>>, ReadError> {
         let is_served = !self.stage.candidate.introduces(&query.kind);
         let mut found = if is_served { self.stage.lookups.list(query).await? } else { Vec::new() };
         self.note_secrets(&found);

@@ -6,6 +6,7 @@ use wasmcontroller_core::{
     hook::{call::Seed, response::EventType},
     k8s::{kind::Kind, object::Object},
     marks,
+    model::change::Effect,
     rule::resolved::ResolvedRule,
     sync::{
         action::{Action, Verb},
@@ -14,7 +15,7 @@ use wasmcontroller_core::{
     },
 };
 
-use super::{Effect, Outcome, Stage, answers::Answers, imitation::Draft, overlay::Overlay};
+use super::{ParentPreview, Stage, answers::Answers, imitation::Draft, overlay::Overlay};
 
 /// Each write brings another sync. A hook that still wants more after this many is taken never to settle.
 const MAX_SYNCS: usize = 12;
@@ -25,10 +26,10 @@ struct Rehearsal {
     now: u64,
     seed: Seed,
     last_answer: Option<String>,
-    outcome: Outcome,
+    outcome: ParentPreview,
 }
 
-pub(super) async fn run(stage: Arc<Stage>, observed: Observed) -> Outcome {
+pub(super) async fn run(stage: Arc<Stage>, observed: Observed) -> ParentPreview {
     let (actions, later_actions, changes, problems, warnings, secrets) = Default::default();
     let mut rehearsal = Rehearsal {
         overlay: Arc::new(Overlay::new(stage.clone(), &observed)),
@@ -36,7 +37,15 @@ pub(super) async fn run(stage: Arc<Stage>, observed: Observed) -> Outcome {
         now: jiff::Timestamp::now().as_millisecond().unsigned_abs(),
         seed: rand::random(),
         last_answer: None,
-        outcome: Outcome { parent: observed.parent, actions, later_actions, changes, problems, warnings, secrets },
+        outcome: ParentPreview {
+            parent: observed.parent,
+            actions,
+            later_actions,
+            changes,
+            problems,
+            warnings,
+            secrets,
+        },
     };
     let rule = &stage.candidate.rule;
     let last = rehearsal.settle(rule, false).await;
@@ -106,7 +115,7 @@ impl Rehearsal {
 
     /// A problem that the next sync no longer has is passing, and is dropped.
     fn note_troubles(&mut self, report: &Report, waits: bool) {
-        let Outcome { problems, warnings, .. } = &mut self.outcome;
+        let ParentPreview { problems, warnings, .. } = &mut self.outcome;
         if !waits {
             problems.clear();
             let events = report.events.iter().filter(|event| event.r#type == EventType::Warning);
@@ -148,13 +157,13 @@ impl Rehearsal {
                     continue;
                 }
             }
-            if !(waits && change.effect == Effect::Record) {
+            if !(waits && change.effect == Effect::ControllerRevision) {
                 self.outcome.changes.push(change);
             }
         }
     }
 
-    fn finish(mut self) -> Outcome {
+    fn finish(mut self) -> ParentPreview {
         let state = self.overlay.state.lock();
         let traces = state.traces.iter().filter(|(address, _)| address.kind == Kind::secret());
         let written = traces.flat_map(|(_, trace)| trace.live.iter().chain(&trace.current));

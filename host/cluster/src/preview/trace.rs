@@ -9,10 +9,11 @@ use wasmcontroller_core::{
         object::{Object, Part},
     },
     marks,
+    model::change::{Effect, ObjectChange},
     sync::action::{Action, Verb},
 };
 
-use super::{Change, Effect, imitation};
+use super::imitation;
 
 #[derive(Clone, Default)]
 pub struct Trace {
@@ -48,7 +49,7 @@ impl Trace {
     pub fn record(&mut self, action: &Action, result: Option<Arc<Object>>, position: usize) {
         match &action.verb {
             Verb::Create { body } | Verb::Update { body, .. } => self.body = body.clone(),
-            Verb::Edit { patch, .. } | Verb::Claim { patch, takeover: None } => self.edits.push(patch.clone()),
+            Verb::PatchMetadata { patch, .. } | Verb::Claim { patch, takeover: None } => self.edits.push(patch.clone()),
             Verb::Claim { takeover: Some(_), .. } => self.taken_over = true,
             _ => {}
         }
@@ -62,7 +63,13 @@ impl Trace {
     }
 
     /// What the writes since the last call add up to.
-    pub fn take_change(&mut self, address: &Address, is_parent: bool, manager: &str, waits: bool) -> Option<Change> {
+    pub fn take_change(
+        &mut self,
+        address: &Address,
+        is_parent: bool,
+        manager: &str,
+        waits: bool,
+    ) -> Option<ObjectChange> {
         self.position.take()?;
         let (old, new) = (std::mem::replace(&mut self.before, self.current.clone()), &self.current);
         let is_record = old.iter().chain(new).any(|object| object.annotation(marks::MEMBERS_ANNOTATION).is_some());
@@ -70,7 +77,7 @@ impl Trace {
             (None, None) => return None,
             (_, Some(_)) if is_parent => Effect::Parent,
             (_, None) if is_parent => Effect::Release,
-            _ if is_record => Effect::Record,
+            _ if is_record => Effect::ControllerRevision,
             (None, _) => Effect::Create,
             (_, None) => Effect::Delete,
             (Some(old), Some(new)) if old.meta.uid != new.meta.uid => Effect::Replace,
@@ -89,6 +96,6 @@ impl Trace {
             }
             _ => new.as_ref().map(|new| new.value()).unwrap_or_default(),
         };
-        Some(Change { address: address.clone(), effect, before, after, waits, unchecked: self.unchecked.take() })
+        Some(ObjectChange { address: address.clone(), effect, before, after, waits, unchecked: self.unchecked.take() })
     }
 }

@@ -52,7 +52,7 @@ impl RuleMetrics {
     pub fn count_sync(&self, rule: &ResolvedRule, report: &Report) {
         self.syncs.inc();
         if let Some(problem) = report.problems.first() {
-            *self.failures.lock().entry(problem.reason).or_default() += 1;
+            *self.failures.lock().entry(problem.reason.as_str()).or_default() += 1;
         } else {
             let written: std::collections::BTreeSet<_> = report.writes.iter().map(|write| &write.address).collect();
             let unwritten = report.observed.children(rule).filter(|child| !written.contains(&child.address));
@@ -66,8 +66,8 @@ impl RuleMetrics {
             Step::Create => "create",
             Step::Update | Step::Claim => "update",
             Step::Replace | Step::Delete => "delete",
-            Step::AddFinalizer | Step::Release | Step::NoteConditions | Step::Patch => "patch",
-            Step::Status | Step::ClosingStatus => "status",
+            Step::AddFinalizer | Step::Release | Step::AnnotateConditions | Step::Patch => "patch",
+            Step::Status | Step::SecondStatus => "status",
         };
         *self.writes.lock().entry(verb).or_default() += 1;
     }

@@ -10,7 +10,7 @@ use crate::{
     hook::call::HookName,
     json::{self, JsonMap},
     k8s::kind::Kind,
-    rule::resolved::{Mode, Reason, ResolvedRule},
+    rule::resolved::{FinalizeReason, Mode, ResolvedRule},
     sync::{controller_revision::History, observed::Observed},
 };
 
@@ -28,7 +28,7 @@ pub struct RequestDocument<'a> {
     finalizing: bool,
     /// Present while finalizing.
     #[serde(skip_serializing_if = "Option::is_none")]
-    reason: Option<Reason>,
+    reason: Option<FinalizeReason>,
     /// The kinds under `reads`, for an adapter whose protocol names them by their plurals. No module sees this.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(skip)]
@@ -74,17 +74,17 @@ fn raw(value: &serde_json::Value) -> Box<RawValue> {
     to_raw_value(value).expect("a JSON value can be written as JSON")
 }
 
-fn request(rule: &ResolvedRule, observed: &Observed, parent: &RawValue, reason: Option<Reason>) -> Request {
+fn request(rule: &ResolvedRule, observed: &Observed, parent: &RawValue, reason: Option<FinalizeReason>) -> Request {
     let keys = rule.children.iter().filter_map(|child| match &child.kind {
         Some(kind) => Some(kind.to_string()),
         None => child.spec.kind.is_some().then(|| child.spec.kind_ref().to_string()),
     });
     let mut children: BTreeMap<String, BTreeMap<String, &RawValue>> = keys.map(|key| (key, BTreeMap::new())).collect();
     for child in observed.children(rule) {
-        let key = child.address.key_from(observed.parent.address.namespace.as_deref());
+        let key = child.address.name_relative_to(observed.parent.address.namespace.as_deref());
         children.entry(child.address.kind.to_string()).or_default().insert(key, child.json());
     }
-    let readable = rule.reads.iter().filter(|_| rule.is_adapted()).filter_map(|read| read.kind.as_deref()).collect();
+    let readable = rule.reads.iter().filter(|_| rule.is_imported()).filter_map(|read| read.kind.as_deref()).collect();
     let document =
         RequestDocument { parent, children, config: &rule.spec.config, finalizing: reason.is_some(), reason, readable };
     Request {

@@ -103,11 +103,11 @@ impl Kind {
     }
 
     /// Namespaces and CRDs: deleting one deletes everything in it.
-    pub fn holds_other_objects(&self) -> bool {
+    pub fn contains_other_objects(&self) -> bool {
         matches!(self.group_kind(), ("", "Namespace") | ("apiextensions.k8s.io", "CustomResourceDefinition"))
     }
 
-    pub fn answers_to(&self, name: KindRef<'_>) -> bool {
+    pub fn is_named_by(&self, name: KindRef<'_>) -> bool {
         self.api_version == name.api_version && (name.kind == Some(&self.kind) || name.resource == Some(&self.plural))
     }
 }
@@ -134,7 +134,7 @@ impl Address {
     }
 
     /// `NAME`, or `NAMESPACE/NAME` if it has a namespace other than `home`.
-    pub fn key_from(&self, home: Option<&str>) -> String {
+    pub fn name_relative_to(&self, home: Option<&str>) -> String {
         match self.namespace.as_deref() {
             Some(namespace) if Some(namespace) != home => format!("{namespace}/{}", self.name),
             _ => self.name.clone(),
@@ -156,6 +156,6 @@ impl Address {
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.kind.kind, self.key_from(None))
+        write!(f, "{} {}", self.kind.kind, self.name_relative_to(None))
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::k8s::object::Pairs;
+use crate::k8s::object::StringMap;
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -71,6 +71,11 @@ impl Selector {
         Ok(Self(exact.chain(expressions.iter().cloned()).collect()))
     }
 
+    /// Matches the objects that have this label with this value.
+    pub fn equals(key: &str, value: &str) -> Self {
+        Self(vec![Requirement::new(key, Operator::In, [value])])
+    }
+
     /// Reads the form that `kubectl -l` takes, such as `app=web,tier in (a,b),!legacy`.
     pub fn parse(text: &str) -> Result<Self, String> {
         if text.trim().is_empty() {
@@ -104,7 +109,7 @@ impl Selector {
         self.0.is_empty()
     }
 
-    pub fn matches(&self, labels: &Pairs) -> bool {
+    pub fn matches(&self, labels: &StringMap) -> bool {
         self.0.iter().all(|requirement| {
             let value = labels.get(&requirement.key);
             let listed = value.is_some_and(|value| requirement.values.iter().any(|listed| listed == value));
@@ -171,7 +176,7 @@ mod tests {
 
     #[test]
     fn text_selectors_mean_what_they_mean_to_kubectl() {
-        let labels = Pairs::from(&Labels::from([("app".into(), "web".into()), ("tier".into(), "a".into())]));
+        let labels = StringMap::from(&Labels::from([("app".into(), "web".into()), ("tier".into(), "a".into())]));
         for (text, matches) in [
             ("", true),
             ("app=web", true),

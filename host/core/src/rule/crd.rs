@@ -39,6 +39,6 @@ impl DesiredCrd {
     pub fn differs_from(&self, stored: &Object) -> bool {
         let applied = stored.applied_fields(&marks::field_manager(&self.rule), Part::Main);
         stored.annotation(marks::HASH_ANNOTATION) != Some(&self.hash)
-            || applied.first_lost(&self.content, &stored.value()).is_some()
+            || applied.first_drifted(&self.content, &stored.value()).is_some()
     }
 }

@@ -1,12 +1,14 @@
 //! rule.yaml: what a controller watches, and what it may own and read.
 
 pub mod crd;
+mod namespaces;
 pub mod resolved;
 mod units;
 mod validate;
 
 use std::time::Duration;
 
+pub use namespaces::Namespaces;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -40,7 +42,8 @@ pub struct Rule {
     pub hooks: Option<Vec<HookName>>,
     /// Only parents in these namespaces. Empty means all.
     #[serde(default)]
-    pub namespaces: Vec<String>,
+    #[schemars(with = "Vec<String>")]
+    pub namespaces: Namespaces,
     /// Handed to the hook in every request.
     #[serde(default)]
     pub config: Map<String, Value>,
@@ -181,7 +184,7 @@ impl Default for DeleteGuard {
 }
 
 impl DeleteGuard {
-    pub fn holds(&self, deletes: usize, children: usize) -> bool {
+    pub fn is_exceeded_by(&self, deletes: usize, children: usize) -> bool {
         deletes > self.count as usize && deletes as f64 * 100.0 > self.percent * children as f64
     }
 }

@@ -9,7 +9,7 @@ use crate::{
         selector::Selector,
         status_schema::StatusSchema,
     },
-    marks,
+    marks::{self, ParentLink},
     rule::{ChildRule, KindRef, ReadRule, Rule},
     sync::predecessor::Predecessor,
 };
@@ -39,7 +39,7 @@ pub struct Declared<T> {
 }
 
 /// What resolving a rule needs to know of its surroundings.
-pub struct Surroundings<'a> {
+pub struct ResolveContext<'a> {
     pub host_namespace: &'a str,
     /// At least those of the rule's kinds that are served.
     pub kinds: &'a [Arc<Kind>],
@@ -56,11 +56,11 @@ pub enum ResolveError {
 }
 
 impl ResolvedRule {
-    pub fn new(name: &str, spec: &Arc<Rule>, around: Surroundings<'_>) -> Result<Self, ResolveError> {
-        let find = |name: KindRef<'_>| around.kinds.iter().find(|kind| kind.answers_to(name)).cloned();
+    pub fn new(name: &str, spec: &Arc<Rule>, around: ResolveContext<'_>) -> Result<Self, ResolveError> {
+        let find = |name: KindRef<'_>| around.kinds.iter().find(|kind| kind.is_named_by(name)).cloned();
         let parent_ref = spec.parent.kind_ref();
         let parent = find(parent_ref).ok_or_else(|| ResolveError::ParentMissing(parent_ref.to_string()))?;
-        if !parent.namespaced && !spec.namespaces.is_empty() {
+        if !parent.namespaced && !spec.namespaces.is_all() {
             return Err(ResolveError::Invalid(format!("`namespaces` cannot select {parent}, which is cluster-scoped")));
         }
         let rule = Self {
@@ -110,13 +110,34 @@ impl ResolvedRule {
     }
 
     pub fn selects(&self, parent: &Object) -> bool {
-        self.covers_namespace(parent.address.namespace.as_deref())
+        self.spec.namespaces.contains(parent.address.namespace.as_deref())
             && self.labels.matches(&parent.meta.labels)
             && self.annotations.matches(&parent.meta.annotations)
     }
 
-    pub fn covers_namespace(&self, namespace: Option<&str>) -> bool {
-        self.spec.namespaces.is_empty() || self.spec.namespaces.iter().any(|listed| Some(listed.as_str()) == namespace)
+    /// The kinds that a sync observes beside the parent, each with the namespaces to list or watch it in.
+    pub fn observed_kinds(&self) -> Vec<(Arc<Kind>, Vec<Option<&str>>)> {
+        let mut kinds: Vec<_> = self.child_kinds().map(|(kind, spec)| (kind.clone(), spec.any_namespace)).collect();
+        if self.keeps_controller_revisions() && self.child_rule(&Kind::controller_revision()).is_none() {
+            kinds.push((Kind::controller_revision(), false));
+        }
+        let with_scopes = |(kind, any_namespace): (Arc<Kind>, bool)| {
+            let scopes = self.spec.namespaces.scopes(&kind, any_namespace);
+            (kind, scopes)
+        };
+        kinds.into_iter().map(with_scopes).collect()
+    }
+
+    /// The namespaces to list or watch parents in.
+    pub fn parent_scopes(&self) -> Vec<Option<&str>> {
+        self.spec.namespaces.scopes(&self.parent, false)
+    }
+
+    /// The parent that an object's annotation names, if that is of this rule's parent kind.
+    pub fn parent_named_by(&self, child: &Object) -> Option<Address> {
+        let link = ParentLink::of(child)?;
+        let parent = Address::new(&self.parent, link.namespace.as_deref(), &link.name);
+        link.names(&parent).then_some(parent)
     }
 
     pub fn decorates(&self) -> bool {
@@ -124,12 +145,12 @@ impl ResolvedRule {
     }
 
     /// Whether the parent's earlier fields are kept in ControllerRevisions.
-    pub fn keeps_revisions(&self) -> bool {
+    pub fn keeps_controller_revisions(&self) -> bool {
         self.spec.children.iter().any(|child| child.update.rolls())
     }
 
     /// Where the ControllerRevisions of a parent live.
-    pub fn revision_namespace<'a>(&'a self, parent: &'a Address) -> &'a str {
+    pub fn controller_revision_namespace<'a>(&'a self, parent: &'a Address) -> &'a str {
         parent.namespace.as_deref().unwrap_or(&self.host_namespace)
     }
 
@@ -152,19 +173,19 @@ impl ResolvedRule {
     }
 
     /// Whether the hook's `patch` is a merge patch, and an OnDelete child is never written once it exists.
-    pub fn is_adapted(&self) -> bool {
+    pub fn is_imported(&self) -> bool {
         self.spec.metacontroller.is_some()
     }
 
     /// Whether a finalizer is this rule's to remove.
-    pub fn answers_for(&self, finalizer: &str) -> bool {
+    pub fn owns_finalizer(&self, finalizer: &str) -> bool {
         finalizer == self.finalizer() || self.predecessor().is_some_and(|earlier| earlier.finalizer() == finalizer)
     }
 
     pub fn mode(&self, parent: &Object) -> Mode {
-        let held = parent.meta.finalizers.iter().any(|finalizer| self.answers_for(finalizer));
+        let held = parent.meta.finalizers.iter().any(|finalizer| self.owns_finalizer(finalizer));
         if parent.is_terminating() || !self.selects(parent) {
-            let reason = if parent.is_terminating() { Reason::Deleted } else { Reason::Unselected };
+            let reason = if parent.is_terminating() { FinalizeReason::Deleted } else { FinalizeReason::Unselected };
             return if held { Mode::Finalize(reason) } else { Mode::Ignore };
         }
         match (self.retiring, held) {
@@ -179,7 +200,7 @@ impl ResolvedRule {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     Sync,
-    Finalize(Reason),
+    Finalize(FinalizeReason),
     /// Removes the finalizer and nothing else.
     Release,
     Ignore,
@@ -187,7 +208,8 @@ pub enum Mode {
 
 /// Why a parent is being finalized.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, schemars::JsonSchema)]
-pub enum Reason {
+#[schemars(rename = "Reason")]
+pub enum FinalizeReason {
     Deleted,
     Unselected,
 }

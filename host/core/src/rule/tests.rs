@@ -58,7 +58,7 @@ fn a_mistake_is_reported_with_its_line_and_cause() {
 fn the_delete_guard_holds_only_above_both_its_count_and_its_percentage() {
     let guard = DeleteGuard::default();
     assert_eq!(
-        [(10, 10), (11, 11), (20, 100), (21, 100)].map(|(n, of)| guard.holds(n, of)),
+        [(10, 10), (11, 11), (20, 100), (21, 100)].map(|(n, of)| guard.is_exceeded_by(n, of)),
         [false, true, false, true]
     );
 }

@@ -19,7 +19,7 @@ pub fn rule(rule: &Rule) -> Result<(), Fault> {
     if let Some(name) = &rule.name {
         dns_label("/name", name)?;
     }
-    for (index, namespace) in rule.namespaces.iter().enumerate() {
+    for (index, namespace) in rule.namespaces.names().iter().enumerate() {
         dns_label(&format!("/namespaces/{index}"), namespace)?;
     }
     if rule.module.is_empty() {

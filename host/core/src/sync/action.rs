@@ -41,7 +41,7 @@ pub enum Verb {
         precondition: Precondition,
     },
     /// Changes the parent's finalizers, labels or annotations, by a merge patch that has its resourceVersion.
-    Edit {
+    PatchMetadata {
         patch: Value,
         step: Step,
     },
@@ -69,11 +69,11 @@ pub enum Step {
     Delete,
     AddFinalizer,
     Release,
-    NoteConditions,
+    AnnotateConditions,
     Patch,
     Status,
     /// A second status write, for what went wrong with the first or after it.
-    ClosingStatus,
+    SecondStatus,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -117,7 +117,7 @@ impl Verb {
             Self::Claim { .. } => Step::Claim,
             Self::Delete { .. } => Step::Delete,
             Self::Patch { .. } => Step::Patch,
-            Self::Edit { step, .. } | Self::Status { step, .. } => *step,
+            Self::PatchMetadata { step, .. } | Self::Status { step, .. } => *step,
         }
     }
 
@@ -144,9 +144,9 @@ impl fmt::Display for Step {
             Self::Delete => "delete",
             Self::AddFinalizer => "add the finalizer to",
             Self::Release => "release",
-            Self::NoteConditions => "annotate",
+            Self::AnnotateConditions => "annotate",
             Self::Patch => "patch",
-            Self::Status | Self::ClosingStatus => "write the status of",
+            Self::Status | Self::SecondStatus => "write the status of",
         })
     }
 }

@@ -17,7 +17,7 @@ use crate::{
     },
     marks,
     rule::resolved::ResolvedRule,
-    sync::observed::{Observed, Standing},
+    sync::observed::{Observed, Ownership},
 };
 
 pub(crate) struct Revision {
@@ -37,17 +37,17 @@ pub(crate) struct History {
 
 /// A child's entry in a revision's members.
 pub(crate) fn member(child: &Address) -> String {
-    format!("{}/{}", child.kind.resource(), child.key_from(None))
+    format!("{}/{}", child.kind.resource(), child.name_relative_to(None))
 }
 
 impl History {
     pub fn read(rule: &ResolvedRule, observed: &Observed) -> Option<Self> {
-        if !rule.keeps_revisions() {
+        if !rule.keeps_controller_revisions() {
             return None;
         }
         let kind = Kind::controller_revision();
         let ours =
-            |object: &&Arc<Object>| object.address.kind == kind && observed.standing(rule, object) == Standing::Ours;
+            |object: &&Arc<Object>| object.address.kind == kind && observed.ownership(rule, object) == Ownership::Ours;
         let mut earlier: Vec<Revision> = observed.objects.values().filter(ours).filter_map(Revision::read).collect();
         earlier.sort_by_key(|revision| -revision.number);
 
@@ -58,7 +58,7 @@ impl History {
         let latest = match earlier.iter().position(|revision| revision.address.name == name) {
             Some(index) => earlier.remove(index),
             None => Revision {
-                address: Address::new(&kind, Some(rule.revision_namespace(&parent.address)), &name),
+                address: Address::new(&kind, Some(rule.controller_revision_namespace(&parent.address)), &name),
                 number: earlier.first().map_or(1, |newest| newest.number + 1),
                 fields,
                 members: BTreeSet::new(),

@@ -6,13 +6,13 @@ use async_trait::async_trait;
 
 use crate::{
     hook::{
-        call::{Call, Hook, HookError, LogLine, Lookup, Seed},
-        lookup::{GrantedLookup, Objects},
+        call::{Call, Hook, HookError, LogLine, Seed},
+        lookup::GrantedLookup,
         request::{self, Request},
         response::{self, Event, Response},
     },
     json,
-    k8s::{managed_fields::Takeover, object::Object},
+    k8s::{managed_fields::Takeover, object::Object, reader::ObjectReader},
     limits,
     rule::resolved::{Mode, ResolvedRule},
     sync::{
@@ -42,7 +42,7 @@ pub struct Driver<'a> {
     pub rule: &'a Arc<ResolvedRule>,
     pub hook: &'a dyn Hook,
     /// Answers the hook's lookups.
-    pub objects: Arc<dyn Objects>,
+    pub objects: Arc<dyn ObjectReader>,
     pub writer: &'a dyn Writer,
     /// Unix milliseconds.
     pub now: u64,
@@ -166,21 +166,18 @@ impl Driver<'_> {
         logs: &mut Vec<LogLine>,
     ) -> Result<Response, (Problem, Fault)> {
         let call = Call { hook: request.hook, request: request.document.clone(), now: self.now, seed: self.seed };
-        let lookup: Arc<dyn Lookup> = Arc::new(GrantedLookup {
-            rule: self.rule.clone(),
-            parent: observed.parent.address.clone(),
-            objects: self.objects.clone(),
-        });
+        let lookup =
+            Arc::new(GrantedLookup::new(self.rule.clone(), observed.parent.address.clone(), self.objects.clone()));
         let mut checked = Err("it was not checked".to_owned());
         let mut check = |text: &str| {
             checked = response::check(self.rule, observed, text);
             checked.as_ref().err().cloned()
         };
-        let outcome = self.hook.call_and_check(&call, lookup, &mut check).await;
+        let outcome = self.hook.call_and_check(&call, lookup.clone(), &mut check).await;
         logs.extend(outcome.logs);
         outcome.result.map_err(|error| {
             let fault = if matches!(error, HookError::Aborted(_)) { Fault::Host } else { Fault::Module };
-            (Problem::hook(request.hook, error), fault)
+            (Problem::hook(request.hook, error, lookup.failure()), fault)
         })?;
         checked.map_err(|cause| (Problem::invalid_response(request.hook, &cause), Fault::Module))
     }

@@ -3,6 +3,7 @@
 pub mod action;
 pub(crate) mod controller_revision;
 pub mod driver;
+pub mod gather;
 pub mod observed;
 pub mod plan;
 pub mod predecessor;

@@ -20,7 +20,7 @@ pub struct Observed {
 
 /// What an object is to a parent.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum Ownership {
     /// This rule wrote it for this parent, or for an earlier one of the same name that let it go. Or the rule's
     /// predecessor did.
     Ours,
@@ -31,7 +31,7 @@ pub enum Standing {
     /// It belongs to an earlier parent of this name, and the garbage collector will remove it.
     Leftover,
     /// Somebody else's, for the reason given.
-    Stranger(String),
+    Foreign(String),
 }
 
 impl Observed {
@@ -48,18 +48,18 @@ impl Observed {
     pub fn is_child(&self, rule: &ResolvedRule, object: &Object) -> bool {
         rule.child_rule(&object.address.kind).is_some()
             && object.annotation(marks::MEMBERS_ANNOTATION).is_none()
-            && self.standing(rule, object) == Standing::Ours
+            && self.ownership(rule, object) == Ownership::Ours
     }
 
     /// Whether this is a child that the rule's predecessor made, and that has yet to be claimed.
-    pub fn is_inherited(&self, rule: &ResolvedRule, object: &Object) -> bool {
+    pub fn is_from_predecessor(&self, rule: &ResolvedRule, object: &Object) -> bool {
         rule.predecessor().is_some() && !object.was_written_by(&rule.name) && self.is_child(rule, object)
     }
 
-    pub fn standing(&self, rule: &ResolvedRule, object: &Object) -> Standing {
+    pub fn ownership(&self, rule: &ResolvedRule, object: &Object) -> Ownership {
         let parent = &self.parent;
-        let stranger = |why: String| Standing::Stranger(why);
-        if marks::steers_a_host(&object.address.kind, &object.meta.labels) {
+        let stranger = |why: String| Ownership::Foreign(why);
+        if marks::is_rule_or_status(&object.address.kind, &object.meta.labels) {
             return stranger("it configures a host".into());
         }
         let labelled = object.label(marks::MANAGED_BY_LABEL).filter(|rule| object.was_written_by(rule));
@@ -70,7 +70,7 @@ impl Observed {
         let own_link = link.as_ref().filter(|link| link.names(&parent.address));
         let controlled = match object.controller() {
             Some(owner) if owner.uid == parent.meta.uid => true,
-            Some(owner) if own_link.is_some_and(|link| link.uid == owner.uid) => return Standing::Leftover,
+            Some(owner) if own_link.is_some_and(|link| link.uid == owner.uid) => return Ownership::Leftover,
             Some(owner) => return stranger(format!("{} {} controls it", owner.kind, owner.name)),
             None => false,
         };
@@ -85,12 +85,14 @@ impl Observed {
             (Some(link), _) if link.uid != parent.meta.uid && parent.is_terminating() => {
                 stranger("an earlier parent of this name left it".into())
             }
-            (Some(_), _) if managed => Standing::Ours,
-            (Some(_), _) => Standing::Unproven,
-            _ if controlled && managed => Standing::Ours,
-            _ if controlled && rule.predecessor().is_some_and(|earlier| earlier.made(parent, object)) => Standing::Ours,
+            (Some(_), _) if managed => Ownership::Ours,
+            (Some(_), _) => Ownership::Unproven,
+            _ if controlled && managed => Ownership::Ours,
+            _ if controlled && rule.predecessor().is_some_and(|earlier| earlier.made(parent, object)) => {
+                Ownership::Ours
+            }
             (None, Some(link)) => stranger(format!("it belongs to {} {}", link.kind, link.name)),
-            _ if adopts() && !parent.is_terminating() => Standing::Adoptable,
+            _ if adopts() && !parent.is_terminating() => Ownership::Adoptable,
             _ => stranger("this rule did not make it; `adopt: true` would take it over".into()),
         }
     }

@@ -1,16 +1,17 @@
 //! Why a sync failed.
 
+use std::fmt;
+
 use crate::{
     hook::call::{HookError, HookName},
-    k8s::kind::Address,
+    k8s::{kind::Address, reader::ReadError},
     sync::action::{Refusal, Step},
     text,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
-    /// The reason of the parent's `Synced` condition and of the Warning event.
-    pub reason: &'static str,
+    pub reason: Reason,
     pub message: String,
     pub retry: Retry,
 }
@@ -26,49 +27,89 @@ pub enum Retry {
     OnChange,
 }
 
-pub(crate) const DELETE_FAILED: &str = "DeleteFailed";
+/// The reason of the parent's `Synced` condition and of the Warning event, and a label of the failures metric.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    HookFailed,
+    Rejected,
+    /// The host could not finish the sync, and the module is not at fault.
+    Interrupted,
+    /// An interruption because RBAC forbids one of the hook's lookups. Users see it as `Interrupted`.
+    LookupForbidden,
+    InvalidResponse,
+    InvalidParent,
+    NameTaken,
+    WriteFailed,
+    DeleteFailed,
+}
 
-const INTERRUPTED: &str = "Interrupted";
+impl Reason {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::HookFailed => "HookFailed",
+            Self::Rejected => "Rejected",
+            Self::Interrupted | Self::LookupForbidden => "Interrupted",
+            Self::InvalidResponse => "InvalidResponse",
+            Self::InvalidParent => "InvalidParent",
+            Self::NameTaken => "NameTaken",
+            Self::WriteFailed => "WriteFailed",
+            Self::DeleteFailed => "DeleteFailed",
+        }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
 
 impl Problem {
-    pub(crate) fn hook(hook: HookName, error: HookError) -> Self {
+    /// `failed_lookup` is the read that aborted the call, if one did.
+    pub(crate) fn hook(hook: HookName, error: HookError, failed_lookup: Option<&ReadError>) -> Self {
         match error {
             HookError::Retry(cause) => {
-                Self { reason: "HookFailed", message: format!("{hook} failed: {cause}"), retry: Retry::Backoff }
+                Self { reason: Reason::HookFailed, message: format!("{hook} failed: {cause}"), retry: Retry::Backoff }
             }
-            HookError::Reject(message) => Self { reason: "Rejected", message, retry: Retry::OnChange },
-            HookError::Aborted(cause) => Self::interrupted(format!("{hook} was interrupted: {cause}")),
+            HookError::Reject(message) => Self { reason: Reason::Rejected, message, retry: Retry::OnChange },
+            HookError::Aborted(cause) => {
+                let forbidden = failed_lookup.is_some_and(|error| error.forbidden);
+                let reason = if forbidden { Reason::LookupForbidden } else { Reason::Interrupted };
+                Self { reason, message: format!("{hook} was interrupted: {cause}"), retry: Retry::Backoff }
+            }
         }
     }
 
-    /// The host could not see the sync through, and the module is not at fault.
     pub fn interrupted(message: String) -> Self {
-        Self { reason: INTERRUPTED, message, retry: Retry::Backoff }
+        Self { reason: Reason::Interrupted, message, retry: Retry::Backoff }
     }
 
+    /// Whether the host could not finish the sync, so that nothing is known of what the module wants.
     pub fn is_interruption(&self) -> bool {
-        self.reason == INTERRUPTED
+        matches!(self.reason, Reason::Interrupted | Reason::LookupForbidden)
     }
 
     pub(crate) fn invalid_response(hook: HookName, cause: &str) -> Self {
-        Self {
-            reason: "InvalidResponse",
-            message: format!("the response of {hook} is invalid: {cause}"),
-            retry: Retry::Backoff,
-        }
+        let message = format!("the response of {hook} is invalid: {cause}");
+        Self { reason: Reason::InvalidResponse, message, retry: Retry::Backoff }
     }
 
     pub(crate) fn invalid_parent(message: String) -> Self {
-        Self { reason: "InvalidParent", message, retry: Retry::OnChange }
+        Self { reason: Reason::InvalidParent, message, retry: Retry::OnChange }
     }
 
     pub(crate) fn name_taken(address: &Address, why: &str) -> Self {
-        Self { reason: "NameTaken", message: format!("{address} exists and is left alone: {why}"), retry: Retry::Poll }
+        let message = format!("{address} exists and is left alone: {why}");
+        Self { reason: Reason::NameTaken, message, retry: Retry::Poll }
     }
 
     pub(crate) fn refused(address: &Address, step: Step, refusal: &Refusal) -> Self {
         Self {
-            reason: if matches!(step, Step::Delete | Step::Release) { DELETE_FAILED } else { "WriteFailed" },
+            reason: if matches!(step, Step::Delete | Step::Release) {
+                Reason::DeleteFailed
+            } else {
+                Reason::WriteFailed
+            },
             message: format!("could not {step} {address}: {}", text::clip_middle(&refusal.message, 300)),
             retry: if refusal.invalid { Retry::Slowly } else { Retry::Backoff },
         }

@@ -18,7 +18,6 @@ use crate::{
     World,
     catalog::Catalog,
     input::{self, Input},
-    simulation::linked_parent,
 };
 
 pub struct Actor {
@@ -84,7 +83,7 @@ impl Actor {
         self.rule.child_rule(&address.kind)?;
         let object = Object::from_value(&address.kind, object).ok()?;
         let is_labelled = object.label(marks::MANAGED_BY_LABEL) == Some(&self.rule.name);
-        linked_parent(&self.rule, &object).or_else(|| self.parent.clone().filter(|_| is_labelled))
+        self.rule.parent_named_by(&object).or_else(|| self.parent.clone().filter(|_| is_labelled))
     }
 
     async fn create_child(&self, address: &Address, mut body: Value, parent: &Address) -> Result<(), String> {

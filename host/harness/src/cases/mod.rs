@@ -136,7 +136,8 @@ impl Run {
 
 impl Heard {
     fn note(&mut self, report: &Report) {
-        let failures = report.problems.iter().map(|problem| Event::warning(problem.reason, problem.message.clone()));
+        let failures =
+            report.problems.iter().map(|problem| Event::warning(problem.reason.as_str(), problem.message.clone()));
         for event in report.events.iter().cloned().chain(failures) {
             if !self.events.contains(&event) {
                 self.events.push(event);

@@ -17,7 +17,7 @@ use wasmcontroller_core::{
     },
     rule::{
         KindRef, Rule,
-        resolved::{ResolveError, ResolvedRule, Surroundings},
+        resolved::{ResolveContext, ResolveError, ResolvedRule},
     },
 };
 
@@ -76,7 +76,7 @@ impl Catalog {
         let group = group_of(name.api_version);
         let known = self.known().filter(|kind| kind.group() == group);
         let mut at_version = known.map(|kind| Kind::new(name.api_version, &kind.kind, &kind.plural, kind.namespaced));
-        at_version.find(|kind| kind.answers_to(name))
+        at_version.find(|kind| kind.is_named_by(name))
     }
 
     fn known(&self) -> impl Iterator<Item = &Arc<Kind>> {
@@ -144,7 +144,7 @@ impl Catalog {
             conditions.remove("x-kubernetes-list-type");
         }
         let finalizes = controller.hook.implements(HookName::Finalize);
-        let around = Surroundings { host_namespace: HOST_NAMESPACE, kinds: &kinds, status, finalizes };
+        let around = ResolveContext { host_namespace: HOST_NAMESPACE, kinds: &kinds, status, finalizes };
         ResolvedRule::new(&controller.name, &controller.rule, around)
     }
 }

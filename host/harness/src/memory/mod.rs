@@ -10,12 +10,12 @@ use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 pub use state::{Entry, Manager};
 use wasmcontroller_core::{
-    hook::lookup::{Objects, Query},
     json,
     k8s::{
         kind::Address,
         managed_fields::Takeover,
         object::{Object, Part},
+        reader::{ObjectReader, Query, ReadError},
     },
     marks,
     sync::{
@@ -40,12 +40,12 @@ impl Memory {
 }
 
 #[async_trait]
-impl Objects for Memory {
-    async fn get(&self, address: &Address) -> Result<Option<Arc<Object>>, String> {
+impl ObjectReader for Memory {
+    async fn get(&self, address: &Address) -> Result<Option<Arc<Object>>, ReadError> {
         Ok(self.state().get(address))
     }
 
-    async fn list(&self, query: &Query) -> Result<Vec<Arc<Object>>, String> {
+    async fn list(&self, query: &Query) -> Result<Vec<Arc<Object>>, ReadError> {
         let (state, first) = (self.state(), Address::new(&query.kind, query.namespace.as_deref(), ""));
         let of_kind = state.entries.range(first..).take_while(|(address, _)| address.kind == query.kind);
         Ok(of_kind.map(|(_, (_, object))| object).filter(|object| query.matches(object)).cloned().collect())
@@ -80,7 +80,7 @@ fn may_proceed(verb: &Verb, stored: Option<&Object>) -> bool {
         | Verb::Patch { body, .. }
         | Verb::Status { body, .. }
         | Verb::Claim { patch: body, .. }
-        | Verb::Edit { patch: body, .. } => {
+        | Verb::PatchMetadata { patch: body, .. } => {
             (body["metadata"]["uid"].as_str(), body["metadata"]["resourceVersion"].as_str())
         }
     };
@@ -101,7 +101,7 @@ fn perform(state: &mut State, address: &Address, verb: &Verb) -> Written {
             state.delete(address)
         }
         Verb::Delete { .. } => state.delete(address),
-        Verb::Edit { patch, .. } | Verb::Claim { patch, takeover: None | Some(Takeover::OfParent(..)) } => {
+        Verb::PatchMetadata { patch, .. } | Verb::Claim { patch, takeover: None | Some(Takeover::OfParent(..)) } => {
             state.patch(address, patch, Part::Main)
         }
         Verb::Claim { patch, takeover: Some(takeover) } => {

@@ -17,13 +17,13 @@ use wasmcontroller_core::{
     },
     marks::{self, ParentLink},
     rule::{Deletion, resolved::ResolvedRule},
-    sync::observed::Observed,
+    sync::{gather::observe_all, observed::Observed},
 };
 
 use super::scene::Scene;
 use crate::{
     memory::{Manager, Memory, owned},
-    simulation::{Simulation, linked_parent, observe_all},
+    simulation::Simulation,
 };
 
 /// Marks the parents' children as the host would have.
@@ -39,7 +39,7 @@ pub async fn establish(simulation: &Simulation, memory: &Memory, scene: &Scene) 
     let mut doubtful = BTreeMap::new();
     for object in objects.iter().filter(|object| !parents.contains_key(&object.address)) {
         let label = object.label(marks::MANAGED_BY_LABEL);
-        let is_revision = rule.keeps_revisions() && object.address.kind == Kind::controller_revision();
+        let is_revision = rule.keeps_controller_revisions() && object.address.kind == Kind::controller_revision();
         let by_hand = scene.by_hand.contains(&object.address);
         if !(is_revision || rule.child_rule(&object.address.kind).is_some())
             || !label.map_or(by_hand, |label| label == rule.name)
@@ -88,11 +88,7 @@ pub async fn ask(simulation: &Simulation, observed: &Observed, seed: Seed) -> Op
     let rule = &simulation.rule;
     let request = request::requests(rule, observed).into_iter().next()?;
     let call = Call { hook: request.hook, request: request.document, now: simulation.now(), seed };
-    let lookup = GrantedLookup {
-        rule: rule.clone(),
-        parent: observed.parent.address.clone(),
-        objects: simulation.world.clone(),
-    };
+    let lookup = GrantedLookup::new(rule.clone(), observed.parent.address.clone(), simulation.world.clone());
     let answer = simulation.hook.call(&call, Arc::new(lookup)).await.result.ok()?;
     response::check(rule, observed, &answer).ok()
 }
@@ -101,7 +97,7 @@ fn named_parent(rule: &ResolvedRule, child: &Object) -> Option<Address> {
     match child.controller() {
         Some(owner) if owner.kind != rule.parent.kind => None,
         Some(owner) => Some(Address::new(&rule.parent, child.address.namespace.as_deref(), &owner.name)),
-        None => linked_parent(rule, child),
+        None => rule.parent_named_by(child),
     }
 }
 
@@ -128,7 +124,7 @@ fn mark(memory: &Memory, scene: &Scene, rule: &ResolvedRule, parent: &Object, ch
             "apiVersion": kind.api_version, "kind": kind.kind, "name": parent.address.name, "uid": parent.meta.uid,
             "controller": true, "blockOwnerDeletion": true,
         });
-        let goes_with_parent = response::Settings::of(rule, child).deletion == Deletion::WithParent;
+        let goes_with_parent = response::ChildSettings::of(rule, child).deletion == Deletion::WithParent;
         let is_owned =
             child.controller().is_some() || goes_with_parent && (home.is_none() || *home == child.address.namespace);
         metadata["ownerReferences"] = others.map(|owner| json!(owner)).chain(is_owned.then_some(ours)).collect();

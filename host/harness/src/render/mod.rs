@@ -12,17 +12,13 @@ use wasmcontroller_core::{
     hook::{call::LogLine, response::EventType},
     k8s::kind::Address,
     rule::resolved::ResolveError,
-    sync::problem::Problem,
+    sync::{gather::observe_all, problem::Problem},
     yaml::{Document, SourceError},
 };
 
 use self::scene::Scene;
 use crate::{
-    Controller, DEFAULT_NOW, World,
-    catalog::Catalog,
-    memory::Memory,
-    parse_time, seed_from,
-    simulation::{Simulation, observe_all},
+    Controller, DEFAULT_NOW, World, catalog::Catalog, memory::Memory, parse_time, seed_from, simulation::Simulation,
 };
 
 pub struct Options {
@@ -74,7 +70,7 @@ pub async fn render(controller: &Controller, documents: &[Document], options: &O
     kinship::establish(&simulation, &memory, &scene).await.map_err(Error::Store)?;
 
     let mut rendering = Rendering { parents: Vec::new(), warnings: scene.warnings.clone() };
-    let mut all = observe_all(&simulation.rule, &*memory).await.map_err(Error::Store)?;
+    let mut all = observe_all(&simulation.rule, &*memory).await.map_err(|error| Error::Store(error.to_string()))?;
     let mut may_be_random = options.seed.is_none();
     for input in &scene.parents {
         let Some(observed) = all.remove(&input.address) else { continue };

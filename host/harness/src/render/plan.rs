@@ -15,8 +15,9 @@ use wasmcontroller_core::{
 
 pub fn describe(rule: &ResolvedRule, report: &Report) -> String {
     let parent = &report.observed.parent;
-    let name =
-        |address: &Address| format!("{} {}", address.kind.kind, address.key_from(parent.address.namespace.as_deref()));
+    let name = |address: &Address| {
+        format!("{} {}", address.kind.kind, address.name_relative_to(parent.address.namespace.as_deref()))
+    };
     let mut out = format!("{}\n", text::one_line(&parent.address.to_string()));
     let mut line = |word: &str, rest: &str| out.push_str(&format!("  {word:<10}{}\n", text::one_line(rest)));
 
@@ -25,7 +26,7 @@ pub fn describe(rule: &ResolvedRule, report: &Report) -> String {
             Step::AddFinalizer => "hold",
             // Its making is the second half of a replacement.
             Step::Create if report.observed.succeeded(address, Step::Replace) => continue,
-            Step::Read | Step::NoteConditions | Step::Status | Step::ClosingStatus => continue,
+            Step::Read | Step::AnnotateConditions | Step::Status | Step::SecondStatus => continue,
             step => &step.to_string(),
         };
         line(word, &format!("{}{}", name(address), detail(rule, verb)));
@@ -55,7 +56,7 @@ pub fn describe(rule: &ResolvedRule, report: &Report) -> String {
 
 fn detail(rule: &ResolvedRule, verb: &Verb) -> String {
     match (verb, verb.change().and_then(|change| Some((change.field.as_ref()?, change.drift)))) {
-        (Verb::Edit { step: Step::AddFinalizer | Step::Release, .. }, _) => {
+        (Verb::PatchMetadata { step: Step::AddFinalizer | Step::Release, .. }, _) => {
             format!(" (finalizer {})", rule.finalizer())
         }
         (_, Some((field, true))) => format!(" ({field} has drifted)"),

@@ -4,7 +4,6 @@ mod inputs;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-pub use inputs::{linked_parent, observe_all};
 use wasmcontroller_core::{
     hook::call::{Hook, Seed},
     k8s::kind::Address,
@@ -12,6 +11,7 @@ use wasmcontroller_core::{
     sync::{
         action::Action,
         driver::{Driver, Report},
+        gather::observe_all,
         observed::Observed,
         problem::{Problem, Retry},
     },
@@ -117,7 +117,7 @@ impl Simulation {
     async fn is_due(&self, observed: &Observed) -> Result<bool, String> {
         match self.parents.get(&observed.parent.address) {
             Some(last) if last.due.is_none_or(|due| due > self.now) => {
-                last.inputs.have_changed(&self.rule, observed).await
+                Ok(last.inputs.have_changed(&self.rule, observed).await?)
             }
             _ => Ok(true),
         }

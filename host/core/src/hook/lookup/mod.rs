@@ -1,6 +1,6 @@
 //! Holds a hook's lookups to what its rule grants.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use serde::Deserialize;
@@ -10,7 +10,7 @@ use crate::{
     hook::call::{Lookup, LookupError},
     k8s::{
         kind::{Address, Kind},
-        object::Object,
+        reader::{ObjectReader, Query, ReadError},
         selector::{LabelSelector, Selector},
     },
     rule::{
@@ -20,35 +20,12 @@ use crate::{
     text, yaml,
 };
 
-/// Where looked-up objects come from. An error is a failure of the source, never absence.
-#[async_trait]
-pub trait Objects: Send + Sync {
-    async fn get(&self, address: &Address) -> Result<Option<Arc<Object>>, String>;
-
-    async fn list(&self, query: &Query) -> Result<Vec<Arc<Object>>, String>;
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Query {
-    pub kind: Arc<Kind>,
-    /// None means every namespace.
-    pub namespace: Option<String>,
-    pub selector: Selector,
-}
-
-impl Query {
-    pub fn matches(&self, object: &Object) -> bool {
-        object.address.kind == self.kind
-            && (self.namespace.is_none() || self.namespace == object.address.namespace)
-            && self.selector.matches(&object.meta.labels)
-    }
-}
-
 /// The lookups of one parent's hook.
 pub struct GrantedLookup {
-    pub rule: Arc<ResolvedRule>,
-    pub parent: Address,
-    pub objects: Arc<dyn Objects>,
+    rule: Arc<ResolvedRule>,
+    parent: Address,
+    objects: Arc<dyn ObjectReader>,
+    failure: OnceLock<ReadError>,
 }
 
 const ALL_NAMESPACES: &str = "*";
@@ -78,7 +55,7 @@ impl Lookup for GrantedLookup {
         if kind.namespaced && namespace.is_none() {
             return Err(LookupError::Invalid(format!("say which namespace the {} {name} is in", kind.kind)));
         }
-        let found = self.objects.get(&Address::new(kind, namespace, name)).await.map_err(LookupError::Unavailable)?;
+        let found = self.objects.get(&Address::new(kind, namespace, name)).await.map_err(|error| self.fail(error))?;
         Ok(found.map(|object| object.json().get().to_owned()))
     }
 
@@ -89,13 +66,28 @@ impl Lookup for GrantedLookup {
         let Some(kind) = &read.kind else { return Ok("[]".into()) };
         let namespace = self.namespace(kind, &read.spec, namespace.as_deref())?.map(str::to_owned);
         let query = Query { kind: kind.clone(), namespace, selector };
-        let mut found = self.objects.list(&query).await.map_err(LookupError::Unavailable)?;
+        let mut found = self.objects.list(&query).await.map_err(|error| self.fail(error))?;
         found.sort_by(|a, b| a.address.cmp(&b.address));
         Ok(format!("[{}]", found.iter().map(|object| object.json().get()).collect::<Vec<_>>().join(",")))
     }
 }
 
 impl GrantedLookup {
+    pub fn new(rule: Arc<ResolvedRule>, parent: Address, objects: Arc<dyn ObjectReader>) -> Self {
+        Self { rule, parent, objects, failure: OnceLock::new() }
+    }
+
+    /// The first read that the source of objects failed. Such a failure aborts the hook's call.
+    pub fn failure(&self) -> Option<&ReadError> {
+        self.failure.get()
+    }
+
+    fn fail(&self, error: ReadError) -> LookupError {
+        let message = error.to_string();
+        self.failure.get_or_init(|| error);
+        LookupError::Unavailable(message)
+    }
+
     fn declared(&self, api_version: &str, kind: &str) -> Result<&Declared<ReadRule>, LookupError> {
         let matches = self.rule.reads.iter().filter(|read| {
             let name = read.kind.as_ref().map(|served| &served.kind).or(read.spec.kind.as_ref());

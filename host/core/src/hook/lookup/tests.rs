@@ -1,19 +1,23 @@
 use serde_json::json;
 
 use super::*;
-use crate::testing::{at_once, lone_parent, rule};
+use crate::{
+    k8s::{object::Object, reader::ReadRequest},
+    testing::{at_once, lone_parent, rule},
+};
 
 /// Fails every lookup, with where it looked.
 struct Echo;
 
 #[async_trait]
-impl Objects for Echo {
-    async fn get(&self, address: &Address) -> Result<Option<Arc<Object>>, String> {
-        Err(address.to_string())
+impl ObjectReader for Echo {
+    async fn get(&self, address: &Address) -> Result<Option<Arc<Object>>, ReadError> {
+        Err(ReadError { request: ReadRequest::Get(address.clone()), message: address.to_string(), forbidden: false })
     }
 
-    async fn list(&self, query: &Query) -> Result<Vec<Arc<Object>>, String> {
-        Err(format!("{} {}", query.namespace.as_deref().unwrap_or("everywhere"), query.selector))
+    async fn list(&self, query: &Query) -> Result<Vec<Arc<Object>>, ReadError> {
+        let message = format!("{} {}", query.namespace.as_deref().unwrap_or("everywhere"), query.selector);
+        Err(ReadError { request: ReadRequest::List(query.kind.clone()), message, forbidden: false })
     }
 }
 
@@ -25,13 +29,14 @@ fn lookup(parent: Value) -> GrantedLookup {
         {"apiVersion": "example.com/v1", "resource": "uninstalled"},
         {"apiVersion": "example.com/v1", "kind": "Thing"},
     ]}));
-    GrantedLookup { parent: lone_parent(&rule).parent.address.clone(), rule: Arc::new(rule), objects: Arc::new(Echo) }
+    let parent = lone_parent(&rule).parent.address.clone();
+    GrantedLookup::new(Arc::new(rule), parent, Arc::new(Echo))
 }
 
 /// Where it looked, or why it did not.
 fn outcome<T: std::fmt::Debug>(answer: impl Future<Output = Result<T, LookupError>>) -> String {
     match at_once(answer).unwrap_err() {
-        LookupError::Unavailable(place) => place,
+        LookupError::Unavailable(message) => message.split_once(": ").unwrap().1.to_owned(),
         LookupError::Undeclared(_) => "undeclared".into(),
         LookupError::Invalid(_) => "invalid".into(),
     }

@@ -11,7 +11,7 @@ use crate::{
     json::{self, JsonMap},
     k8s::{
         kind::{Address, Kind},
-        object::{Object, Pairs},
+        object::{Object, StringMap},
         path,
         selector::Labels,
     },
@@ -46,27 +46,27 @@ pub struct Child {
     pub set_once: Vec<String>,
     /// Of the content outside `set_once`.
     pub hash: String,
-    pub settings: Settings,
+    pub settings: ChildSettings,
 }
 
 /// A child's own annotations laid over its kind's settings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Settings {
+pub struct ChildSettings {
     pub wave: i32,
     pub update: Update,
     pub deletion: Deletion,
 }
 
-impl Settings {
-    fn read(kind: &Kind, spec: &ChildRule, annotations: &Pairs) -> Result<Self, String> {
-        fn choice<T: DeserializeOwned>(annotations: &Pairs, key: &str) -> Result<Option<T>, String> {
+impl ChildSettings {
+    fn read(kind: &Kind, spec: &ChildRule, annotations: &StringMap) -> Result<Self, String> {
+        fn choice<T: DeserializeOwned>(annotations: &StringMap, key: &str) -> Result<Option<T>, String> {
             let parse = |value| serde_json::from_value(json!(value));
             let explain =
                 |error: serde_json::Error| format!("the annotation {key}: {}", yaml::explain(&error.to_string()));
             annotations.get(key).map(parse).transpose().map_err(explain)
         }
         let wave = annotations.get(marks::WAVE_ANNOTATION).map_or(Ok(0), |wave| wave.parse());
-        let default_deletion = if kind.holds_other_objects() { Deletion::Never } else { Deletion::WithParent };
+        let default_deletion = if kind.contains_other_objects() { Deletion::Never } else { Deletion::WithParent };
         Ok(Self {
             wave: wave.map_err(|_| format!("the annotation {} must be a whole number", marks::WAVE_ANNOTATION))?,
             update: choice(annotations, marks::UPDATE_ANNOTATION)?.unwrap_or(spec.update),
@@ -131,7 +131,7 @@ pub fn check(rule: &ResolvedRule, observed: &Observed, mut object: JsonMap) -> R
         _ => {}
     }
 
-    let settings = Settings::read(kind, spec, &annotations).map_err(named)?;
+    let settings = ChildSettings::read(kind, spec, &annotations).map_err(named)?;
     let mut child = Child { address, keep, content: object, set_once, hash: String::new(), settings };
     child.hash = digest::hash_annotation(child.steady_content().into_owned().into());
     Ok(Some(child))
@@ -201,11 +201,11 @@ fn address(
 }
 
 /// Leaves only what the hook may set, and returns the annotations.
-fn clean_metadata(kind: &Kind, parent: &Object, metadata: &mut JsonMap) -> Result<Pairs, String> {
+fn clean_metadata(kind: &Kind, parent: &Object, metadata: &mut JsonMap) -> Result<StringMap, String> {
     metadata.retain(|key, _| !NOT_CONTENT.contains(&key.as_str()));
     let mut labels = take_texts(metadata, "labels")?;
     let mut annotations = take_texts(metadata, "annotations")?;
-    if marks::steers_a_host(kind, &(&labels).into()) {
+    if marks::is_rule_or_status(kind, &(&labels).into()) {
         return Err("no child may be a rule, or a rule's status".into());
     }
     // A hook that copies an observed object copies these too.
@@ -224,7 +224,7 @@ fn clean_metadata(kind: &Kind, parent: &Object, metadata: &mut JsonMap) -> Resul
     if owners.iter().any(|owner| owner["controller"] == true) {
         return Err("metadata.ownerReferences names another controller".into());
     }
-    let packed = Pairs::from(&annotations);
+    let packed = StringMap::from(&annotations);
     for (key, texts) in [("labels", labels), ("annotations", annotations)] {
         metadata.extend((!texts.is_empty()).then(|| (key.to_owned(), texts.into_iter().collect())));
     }

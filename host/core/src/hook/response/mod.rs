@@ -5,7 +5,7 @@ mod patch;
 
 use std::{collections::BTreeSet, time::Duration};
 
-pub use child::{Child, Settings, fold_string_data};
+pub use child::{Child, ChildSettings, fold_string_data};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -11,7 +11,7 @@ use crate::{
 };
 
 pub fn check(rule: &ResolvedRule, parent: &Object, patch: JsonMap) -> Result<JsonMap, String> {
-    if !rule.is_adapted() {
+    if !rule.is_imported() {
         return check_fields(rule, parent, patch);
     }
     // A merge patch may remove only what it might set.
@@ -42,7 +42,7 @@ fn check_fields(rule: &ResolvedRule, parent: &Object, mut patch: JsonMap) -> Res
     let annotations = take_texts(&mut metadata, "annotations").map_err(in_patch)?;
     let kind = &parent.address.kind;
     if !patch.is_empty()
-        && (marks::steers_a_host(kind, &(&labels).into()) || marks::steers_a_host(kind, &parent.meta.labels))
+        && (marks::is_rule_or_status(kind, &(&labels).into()) || marks::is_rule_or_status(kind, &parent.meta.labels))
     {
         return Err("patch: no hook may make or change a rule, or a rule's status".into());
     }

@@ -23,7 +23,7 @@ impl FieldSet {
     }
 
     /// The path of the first field of `sent` that has drifted, such as `.spec.replicas`.
-    pub fn first_lost(&self, sent: &JsonMap, stored: &Value) -> Option<String> {
+    pub fn first_drifted(&self, sent: &JsonMap, stored: &Value) -> Option<String> {
         lost_in_map(&self.0, sent, stored)
     }
 

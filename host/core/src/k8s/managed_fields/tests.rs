@@ -7,7 +7,7 @@ fn set(value: Value) -> FieldSet {
 }
 
 fn lost(fields: Value, sent: Value, stored: Value) -> Option<String> {
-    set(fields).first_lost(&json::into_map(sent), &stored)
+    set(fields).first_drifted(&json::into_map(sent), &stored)
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! An observed object: compact JSON beside its parsed metadata.
 
 mod outline;
-mod pairs;
+mod string_map;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
 use self::outline::{Entry, Outline, Text};
-pub use self::pairs::Pairs;
+pub use self::string_map::StringMap;
 use crate::{
     k8s::{
         kind::{Address, Kind},
@@ -37,9 +37,9 @@ pub struct Meta {
     pub creation_timestamp: Option<String>,
     pub deletion_timestamp: Option<String>,
     pub deletion_grace_period_seconds: Option<i64>,
-    pub labels: Pairs,
-    #[serde(deserialize_with = "Pairs::without_last_applied")]
-    pub annotations: Pairs,
+    pub labels: StringMap,
+    #[serde(deserialize_with = "StringMap::without_last_applied")]
+    pub annotations: StringMap,
     pub finalizers: Vec<String>,
     pub owner_references: Box<[OwnerReference]>,
 }

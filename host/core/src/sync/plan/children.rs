@@ -17,7 +17,7 @@ use crate::{
     rule::Update,
     sync::{
         action::{Action, Change, Precondition, Step, Verb},
-        observed::Standing,
+        observed::Ownership,
         problem::Problem,
     },
 };
@@ -78,22 +78,22 @@ pub(super) fn slot<'a>(context: &Context<'a>, child: &'a Child) -> Slot<'a> {
         .observed
         .objects
         .get(&child.address)
-        .map(|object| (&**object, context.observed.standing(context.rule, object)));
-    let stored = found.as_ref().filter(|(_, standing)| *standing == Standing::Ours).map(|(object, _)| *object);
+        .map(|object| (&**object, context.observed.ownership(context.rule, object)));
+    let stored = found.as_ref().filter(|(_, ownership)| *ownership == Ownership::Ours).map(|(object, _)| *object);
     let need = match found {
         _ if is_refused(context, child) => Need::Refused,
         None if child.keep => Need::Vacancy,
         None if context.responses.collected.contains(&child.address) => Need::Collected,
         None => Need::Create,
-        Some((_, Standing::Stranger(why))) => Need::Stranger(Problem::name_taken(&child.address, &why)),
-        Some((_, Standing::Leftover)) => Need::Vacancy,
-        Some((object, Standing::Ours)) if object.is_terminating() => Need::Vacancy,
+        Some((_, Ownership::Foreign(why))) => Need::Stranger(Problem::name_taken(&child.address, &why)),
+        Some((_, Ownership::Leftover)) => Need::Vacancy,
+        Some((object, Ownership::Ours)) if object.is_terminating() => Need::Vacancy,
         Some((object, _)) if object.is_terminating() => {
             Need::Stranger(Problem::name_taken(&child.address, "it is being deleted"))
         }
-        Some((_, Standing::Adoptable)) => Need::Claim(Takeover::Everything),
-        Some((_, Standing::Unproven)) => Need::Claim(Takeover::Only(FieldSet::of(&child.content))),
-        Some((object, Standing::Ours)) => need_of_stored(context, child, object),
+        Some((_, Ownership::Adoptable)) => Need::Claim(Takeover::Everything),
+        Some((_, Ownership::Unproven)) => Need::Claim(Takeover::Only(FieldSet::of(&child.content))),
+        Some((object, Ownership::Ours)) => need_of_stored(context, child, object),
     };
     let ready_when = context.rule.child_rule(&child.address.kind).and_then(|spec| spec.ready_when.as_deref());
     let readiness = stored.map_or(Readiness::NotYet, |object| readiness(object, ready_when));
@@ -120,7 +120,7 @@ fn falls_back_to_replacing(context: &Context<'_>, child: &Child) -> bool {
 fn need_of_stored(context: &Context<'_>, child: &Child, object: &Object) -> Need {
     let just_written =
         [Step::Create, Step::Update].into_iter().any(|step| context.observed.succeeded(&child.address, step));
-    let is_final = child.settings.update == Update::OnDelete && context.rule.is_adapted();
+    let is_final = child.settings.update == Update::OnDelete && context.rule.is_imported();
     if child.keep || just_written || is_final || ownership::is_orphan(context, object) {
         return Need::Nothing;
     }
@@ -128,7 +128,7 @@ fn need_of_stored(context: &Context<'_>, child: &Child, object: &Object) -> Need
         return if child.settings.update == Update::OnDelete { Need::Nothing } else { Need::Change };
     }
     let (sent, stored) = (child.steady_content(), object.value());
-    let lost = object.applied_fields(&context.rule.field_manager(), Part::Main).first_lost(&sent, &stored);
+    let lost = object.applied_fields(&context.rule.field_manager(), Part::Main).first_drifted(&sent, &stored);
     match lost.or_else(|| overwritten_secret_data(&child.address.kind, &sent, &stored)) {
         Some(field) => Need::Repair(Some(field)),
         None if object.has_manager(&marks::repair_manager(&context.rule.name)) => Need::Repair(None),
@@ -161,7 +161,7 @@ pub(super) fn hold_disruptive_changes(slots: &mut [Slot<'_>]) {
 /// Within a wave, what others depend on comes first.
 pub(super) fn rank(kind: &Kind) -> u8 {
     match kind.group_kind() {
-        _ if kind.holds_other_objects() => 0,
+        _ if kind.contains_other_objects() => 0,
         ("", "ServiceAccount" | "ConfigMap" | "Secret" | "ResourceQuota" | "LimitRange")
         | ("rbac.authorization.k8s.io", "Role" | "ClusterRole")
         | ("scheduling.k8s.io", "PriorityClass")

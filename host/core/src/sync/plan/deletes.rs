@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Context, Need, Slot, children, ownership};
 use crate::{
-    hook::response::Settings,
+    hook::response::ChildSettings,
     k8s::object::Object,
     sync::action::{Action, Precondition, Step, Verb},
 };
@@ -39,7 +39,7 @@ impl<'a> Doomed<'a> {
             && (context.parent().has_finalizer("orphan")
                 || children().any(|child| ownership::is_orphan(context, child)));
         let victims = children().filter(|child| !wanted.contains(&child.address)).filter_map(|object| {
-            let Settings { wave, deletion, .. } = Settings::of(context.rule, object);
+            let ChildSettings { wave, deletion, .. } = ChildSettings::of(context.rule, object);
             let spared =
                 ownership::outlives_parent(deletion) || (orphaning && !ownership::was_made_while_finalizing(object));
             let held = incomplete.contains(&(&object.address.kind, &object.address.namespace))

@@ -13,7 +13,7 @@ use crate::{
         kind::Address,
         readiness::{Readiness, readiness},
     },
-    sync::problem::DELETE_FAILED,
+    sync::problem::Reason,
     text,
 };
 
@@ -64,7 +64,7 @@ fn failures_and_waits(
     waiting: &mut Vec<String>,
 ) -> Vec<String> {
     let home = context.parent().address.namespace.as_deref();
-    let name = |address: &Address| format!("{} {}", address.kind.kind, address.key_from(home));
+    let name = |address: &Address| format!("{} {}", address.kind.kind, address.name_relative_to(home));
     let mut states: Vec<(String, Readiness)> = Vec::new();
     if context.response().is_some_and(|response| response.children.is_none()) && !context.is_finalized() {
         for child in context.observed.children(context.rule) {
@@ -102,13 +102,20 @@ fn failures_and_waits(
 fn synced(context: &Context<'_>, doomed: &Doomed<'_>, plan: &Plan) -> Value {
     if let Some(first) = plan.problems.first() {
         let messages: Vec<String> = plan.problems.iter().map(|problem| problem.message.clone()).collect();
-        return conditions::new(SYNCED, false, first.reason, &text::first_few(&messages, "; "));
+        return conditions::new(SYNCED, false, first.reason.as_str(), &text::first_few(&messages, "; "));
     }
     // Deletes come after the status. Until they have been tried again, a refusal of one stands, or it would flicker.
     let status = context.parent().status();
     let earlier = conditions::find(json::items(&status["conditions"]), SYNCED);
-    match earlier.filter(|earlier| earlier["reason"] == DELETE_FAILED && !doomed.deletes(context).is_empty()) {
-        Some(earlier) => conditions::new(SYNCED, false, DELETE_FAILED, earlier["message"].as_str().unwrap_or_default()),
+    match earlier
+        .filter(|earlier| earlier["reason"] == Reason::DeleteFailed.as_str() && !doomed.deletes(context).is_empty())
+    {
+        Some(earlier) => conditions::new(
+            SYNCED,
+            false,
+            Reason::DeleteFailed.as_str(),
+            earlier["message"].as_str().unwrap_or_default(),
+        ),
         None => conditions::new(SYNCED, true, "Synced", ""),
     }
 }

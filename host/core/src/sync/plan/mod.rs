@@ -8,9 +8,9 @@ mod children;
 mod conditions;
 mod deletes;
 mod health;
-mod inheritance;
 mod ownership;
 mod parent;
+mod predecessor;
 mod rollout;
 mod status;
 
@@ -25,7 +25,7 @@ use self::{
 use crate::{
     hook::response::{Event, Response},
     k8s::{kind::Address, object::Object},
-    rule::resolved::{Mode, Reason, ResolvedRule},
+    rule::resolved::{FinalizeReason, Mode, ResolvedRule},
     sync::{
         action::{Action, Step, Verb},
         observed::Observed,
@@ -120,7 +120,7 @@ fn next_stage(context: &Context<'_>, plan: &mut Plan) -> Vec<Action> {
 
     // The status may be the only record that a child has done its work.
     let recorded =
-        ![Step::Patch, Step::NoteConditions, Step::Status].into_iter().any(|step| context.parent_refused(step));
+        ![Step::Patch, Step::AnnotateConditions, Step::Status].into_iter().any(|step| context.parent_refused(step));
     if may_write && recorded && is_current {
         stage!(doomed.deletes(context));
         stage!(rollout.retire(context));
@@ -145,7 +145,7 @@ impl Context<'_> {
     }
 
     fn is_deleted(&self) -> bool {
-        self.mode == Mode::Finalize(Reason::Deleted)
+        self.mode == Mode::Finalize(FinalizeReason::Deleted)
     }
 
     fn is_finalized(&self) -> bool {
@@ -173,7 +173,7 @@ impl Context<'_> {
     /// The hook's failure and the server's refusals.
     fn refusals(&self) -> Vec<Problem> {
         let refused = self.observed.attempts.iter().filter_map(|((address, step), refusal)| {
-            let superseded = *step == Step::ClosingStatus && self.parent_refused(Step::Status)
+            let superseded = *step == Step::SecondStatus && self.parent_refused(Step::Status)
                 || *step == Step::Update && self.observed.attempted(address, Step::Replace);
             Some(Problem::refused(address, *step, refusal.as_ref().filter(|_| !superseded)?))
         });

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{Context, Need, Slot, inheritance};
+use super::{Context, Need, Slot, predecessor};
 use crate::{
-    hook::response::{Child, Response, Settings},
+    hook::response::{Child, ChildSettings, Response},
     json::{self, JsonMap},
     k8s::{
         kind::Address,
@@ -16,7 +16,7 @@ use crate::{
     marks::{self, ParentLink},
     rule::{
         Deletion,
-        resolved::{Mode, Reason, ResolvedRule},
+        resolved::{FinalizeReason, Mode, ResolvedRule},
     },
     sync::{
         action::{Action, Precondition, Verb},
@@ -50,7 +50,7 @@ fn is_owned_by(parent: &Object, child: &Object) -> bool {
 /// A child that orphan deletion has cut loose. It is never written again.
 pub(super) fn is_orphan(context: &Context<'_>, child: &Object) -> bool {
     context.is_deleted()
-        && is_collectable(&context.parent().address, &child.address, Settings::of(context.rule, child).deletion)
+        && is_collectable(&context.parent().address, &child.address, ChildSettings::of(context.rule, child).deletion)
         && !was_made_while_finalizing(child)
         && !is_owned_by(context.parent(), child)
 }
@@ -67,7 +67,7 @@ pub(crate) fn may_remake_collected(rule: &ResolvedRule, observed: &Observed, res
         is_collectable(&parent.address, &child.address, child.settings.deletion)
             && !observed.objects.contains_key(&child.address)
     };
-    rule.mode(parent) == Mode::Finalize(Reason::Deleted)
+    rule.mode(parent) == Mode::Finalize(FinalizeReason::Deleted)
         && !response.finalized
         && response.children.iter().flatten().any(is_missing)
         && collecting()
@@ -134,17 +134,17 @@ pub(super) fn claims(context: &Context<'_>, slots: &[Slot<'_>]) -> Vec<Action> {
         _ => None,
     });
     let children = context.observed.children(context.rule).filter_map(|child| {
-        let stored = Settings::of(context.rule, child).deletion;
+        let stored = ChildSettings::of(context.rule, child).deletion;
         let deletion = if kept.contains(&child.address) { Deletion::Never } else { stored };
         // Even one that is terminating needs the label, or no watch would show it go.
-        if context.observed.is_inherited(context.rule, child) {
-            let (annotations, takeover) = inheritance::terms(context, slots, child)?;
+        if context.observed.is_from_predecessor(context.rule, child) {
+            let (annotations, takeover) = predecessor::terms(context, slots, child)?;
             return claim(context, child, deletion, Some(&takeover), json!({"metadata": {"annotations": annotations}}));
         }
         let is_live = !child.is_terminating() && !is_orphan(context, child);
         is_live.then(|| claim(context, child, deletion, None, Value::Null))?
     });
-    newcomers.chain(children).chain(inheritance::claim_parent(context)).collect()
+    newcomers.chain(children).chain(predecessor::claim_parent(context)).collect()
 }
 
 /// Adds to `patch` the marks that are out of order.
@@ -163,7 +163,7 @@ fn claim(
     if ParentLink::of(object).as_ref() != Some(&link) {
         patch["metadata"]["annotations"][marks::PARENT_ANNOTATION] = json!(link.annotation());
     }
-    if outlives_parent(deletion) && Settings::of(context.rule, object).deletion != deletion {
+    if outlives_parent(deletion) && ChildSettings::of(context.rule, object).deletion != deletion {
         patch["metadata"]["annotations"][marks::DELETION_ANNOTATION] = json!("Never");
     }
     // Giving a child an owner that is being deleted gets the child collected.

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Context, Slot, ownership};
 use crate::{
-    hook::response::Settings,
+    hook::response::ChildSettings,
     json::{Comparison, JsonMap},
     k8s::object::Part,
     rule::resolved::Mode,
@@ -21,7 +21,7 @@ pub(super) fn add_finalizer(context: &Context<'_>, slots: &[Slot<'_>]) -> Vec<Ac
     }
     let wanted = slots.iter().map(|slot| (&slot.child.address, slot.child.settings));
     let existing =
-        context.observed.children(context.rule).map(|child| (&child.address, Settings::of(context.rule, child)));
+        context.observed.children(context.rule).map(|child| (&child.address, ChildSettings::of(context.rule, child)));
     let mut children = wanted.chain(existing);
     if !is_held
         && !context.rule.finalizes
@@ -38,19 +38,19 @@ pub(super) fn release(context: &Context<'_>) -> Vec<Action> {
 }
 
 fn foreign_finalizers<'a>(context: &'a Context<'_>) -> Vec<&'a String> {
-    context.parent().meta.finalizers.iter().filter(|held| !context.rule.answers_for(held)).collect()
+    context.parent().meta.finalizers.iter().filter(|held| !context.rule.owns_finalizer(held)).collect()
 }
 
 /// Not an apply: that would bring back a deleted parent, and a later apply by our manager would undo it.
 pub(super) fn edit(context: &Context<'_>, step: Step, metadata: Value) -> Vec<Action> {
     let mut patch = json!({"metadata": metadata});
     Precondition::of(context.parent()).add_to(&mut patch);
-    context.once(&context.parent().address, Verb::Edit { patch, step }).into_iter().collect()
+    context.once(&context.parent().address, Verb::PatchMetadata { patch, step }).into_iter().collect()
 }
 
 pub(super) fn patch(context: &Context<'_>) -> Vec<Action> {
     let Some(wanted) = context.response().and_then(|response| response.patch.as_ref()) else { return Vec::new() };
-    if context.rule.is_adapted() {
+    if context.rule.is_imported() {
         return wanted.get("metadata").map_or_else(Vec::new, |metadata| edit(context, Step::Patch, metadata.clone()));
     }
     let parent = context.parent();

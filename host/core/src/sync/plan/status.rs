@@ -26,7 +26,7 @@ pub(super) fn write(context: &Context<'_>, health: &Health, plan: &mut Plan) -> 
         return Vec::new();
     }
     let host_is_silent = rule.decorates() || (health.releasing && context.is_deleted());
-    if (from_hook.is_none() && host_is_silent) || context.parent_refused(Step::NoteConditions) {
+    if (from_hook.is_none() && host_is_silent) || context.parent_refused(Step::AnnotateConditions) {
         return Vec::new();
     }
 
@@ -162,7 +162,7 @@ impl<'a> Draft<'a> {
         // Once the whole list is ours, nothing else would tell whose each entry is.
         if self.wanted.contains_key("conditions") && self.foreign != self.noted_foreign() {
             let note = (!self.foreign.is_empty()).then(|| self.foreign.iter().copied().collect::<Vec<_>>().join(","));
-            let edit = parent::edit(context, Step::NoteConditions, json!({"annotations": {self.note_key(): note}}));
+            let edit = parent::edit(context, Step::AnnotateConditions, json!({"annotations": {self.note_key(): note}}));
             if !edit.is_empty() {
                 return edit;
             }
@@ -173,7 +173,7 @@ impl<'a> Draft<'a> {
         let mut body = parent.address.object_with(content);
         Precondition::of(parent).add_to(&mut body);
         let step =
-            if context.observed.attempted(&parent.address, Step::Status) { Step::ClosingStatus } else { Step::Status };
+            if context.observed.attempted(&parent.address, Step::Status) { Step::SecondStatus } else { Step::Status };
         context.once(&parent.address, Verb::Status { body, change, step }).into_iter().collect()
     }
 }

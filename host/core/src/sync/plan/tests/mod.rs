@@ -12,14 +12,17 @@ use self::{
     world::World,
 };
 use crate::{
-    hook::response::{Child, Settings},
+    hook::response::{Child, ChildSettings},
     k8s::{
         object::Object,
         readiness::{Readiness, readiness},
     },
     marks,
     rule::{Deletion, Update, resolved::Mode},
-    sync::action::{Step, Verb},
+    sync::{
+        action::{Step, Verb},
+        problem::Reason,
+    },
     testing::{for_each_seed, pick},
 };
 
@@ -80,7 +83,7 @@ fn planning_again_gives_nothing() {
         world.sync();
         // A child that is lost in a rollout comes back in its earlier form, and moves on in the next sync.
         let creates_child = |write: &world::Landed| write.is_to_child() && write.action.verb.step() == Step::Create;
-        while world.rule.keeps_revisions() && world.writes.iter().any(creates_child) {
+        while world.rule.keeps_controller_revisions() && world.writes.iter().any(creates_child) {
             world.sync();
         }
         world.sync();
@@ -99,7 +102,7 @@ fn a_failed_response_changes_no_child() {
         replace_answers(world, answer);
         if is_syncing(world) || world.rule.finalizes {
             world.sync();
-            let allowed = [Step::Claim, Step::AddFinalizer, Step::Status, Step::ClosingStatus];
+            let allowed = [Step::Claim, Step::AddFinalizer, Step::Status, Step::SecondStatus];
             assert!(world.actions().iter().all(|it| allowed.contains(&it.verb.step())), "{:#?}", world.actions());
         }
         world.edit_parent();
@@ -113,9 +116,9 @@ fn a_child_that_is_never_to_be_deleted_is_neither_deleted_nor_left_to_the_collec
         for write in world.writes.iter().filter(|write| write.is_to_child() && write.deletes()) {
             let deletion = match &write.action.verb {
                 Verb::Replace { body, .. } => {
-                    Settings::of(&world.rule, &Object::from_value(&write.action.address.kind, body).unwrap())
+                    ChildSettings::of(&world.rule, &Object::from_value(&write.action.address.kind, body).unwrap())
                 }
-                _ => Settings::of(&world.rule, write.target().unwrap()),
+                _ => ChildSettings::of(&world.rule, write.target().unwrap()),
             };
             assert_ne!(deletion.deletion, Deletion::Never, "{:#?}", write.action);
         }
@@ -123,7 +126,7 @@ fn a_child_that_is_never_to_be_deleted_is_neither_deleted_nor_left_to_the_collec
         let Some(observed) = world.observe().filter(|_| was_syncing && world.refusals == 0.0) else { return };
         let kept = wanted.iter().filter(|it| it.settings.deletion == Deletion::Never && !it.settings.update.rolls());
         for child in kept.filter_map(|child| observed.children(&world.rule).find(|it| it.address == child.address)) {
-            assert_eq!((child.controller(), Settings::of(&world.rule, child).deletion), (None, Deletion::Never));
+            assert_eq!((child.controller(), ChildSettings::of(&world.rule, child).deletion), (None, Deletion::Never));
         }
     });
 }
@@ -183,7 +186,7 @@ fn left_in_peace_a_parent_gets_exactly_its_children() {
         world.pass_time();
         let Some(report) = world.settle().filter(|_| is_syncing(world)) else { return };
         // Only a stranger in a child's place can stand in the way.
-        assert!(report.problems.iter().all(|problem| problem.reason == "NameTaken"), "{:?}", report.problems);
+        assert!(report.problems.iter().all(|problem| problem.reason == Reason::NameTaken), "{:?}", report.problems);
         let is_clear = report.problems.is_empty();
         let Some(wanted) = report.response.and_then(|response| response.children).filter(|_| is_clear) else { return };
         for child in &wanted {
@@ -194,7 +197,7 @@ fn left_in_peace_a_parent_gets_exactly_its_children() {
             }
         }
         for stored in report.observed.children(&world.rule) {
-            let is_kept = Settings::of(&world.rule, stored).deletion == Deletion::Never;
+            let is_kept = ChildSettings::of(&world.rule, stored).deletion == Deletion::Never;
             assert!(is_kept || wanted.iter().any(|child| child.address == stored.address), "{}", stored.address);
         }
     });
@@ -214,7 +217,7 @@ fn a_deleted_parent_is_released_and_leaves_only_what_is_to_be_kept() {
         world.settle();
         assert!(world.parent().is_none());
         for left in world.server.objects.values() {
-            assert_eq!(Settings::of(&world.rule, left).deletion, Deletion::Never, "{}", left.json());
+            assert_eq!(ChildSettings::of(&world.rule, left).deletion, Deletion::Never, "{}", left.json());
         }
     });
 }

@@ -33,7 +33,7 @@ impl Server {
             }
             Verb::Status { body, .. } => self.apply(address, (OUR_MANAGER, "status"), body),
             Verb::Replace { .. } | Verb::Delete { .. } => self.delete(address),
-            Verb::Edit { patch, .. } | Verb::Claim { patch, takeover: None } => self.patch(address, patch),
+            Verb::PatchMetadata { patch, .. } | Verb::Claim { patch, takeover: None } => self.patch(address, patch),
             Verb::Claim { patch, takeover: Some(_) } => {
                 let managers = self.applied.entry(self.objects[address].meta.uid.clone()).or_default();
                 managers.entry((OUR_MANAGER, "")).or_default()["metadata"]["labels"][marks::MANAGED_BY_LABEL] =
@@ -120,7 +120,7 @@ fn precondition_holds(verb: &Verb, stored: Option<&Object>) -> bool {
         | Verb::Patch { body, .. }
         | Verb::Status { body, .. }
         | Verb::Claim { patch: body, .. }
-        | Verb::Edit { patch: body, .. } => {
+        | Verb::PatchMetadata { patch: body, .. } => {
             (body["metadata"]["uid"].as_str(), body["metadata"]["resourceVersion"].as_str())
         }
     };

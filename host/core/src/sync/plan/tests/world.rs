@@ -11,13 +11,11 @@ use serde_json::{Value, json};
 
 use super::server::Server;
 use crate::{
-    hook::{
-        call::{Call, Hook, HookError, HookName, Lookup, Outcome},
-        lookup::{Objects, Query},
-    },
+    hook::call::{Call, Hook, HookError, HookName, Lookup, Outcome},
     k8s::{
         kind::{Address, Kind},
         object::Object,
+        reader::{ObjectReader, Query, ReadError},
     },
     marks::{self, ParentLink},
     rule::resolved::ResolvedRule,
@@ -188,12 +186,12 @@ impl Hook for Puppet {
 }
 
 #[async_trait]
-impl Objects for Puppet {
-    async fn get(&self, _: &Address) -> Result<Option<Arc<Object>>, String> {
+impl ObjectReader for Puppet {
+    async fn get(&self, _: &Address) -> Result<Option<Arc<Object>>, ReadError> {
         unreachable!("the hook looks nothing up")
     }
 
-    async fn list(&self, _: &Query) -> Result<Vec<Arc<Object>>, String> {
+    async fn list(&self, _: &Query) -> Result<Vec<Arc<Object>>, ReadError> {
         unreachable!("the hook looks nothing up")
     }
 }

@@ -44,9 +44,8 @@ async fn survey(api: &Api, rule: &ResolvedRule) -> Result<HashMap<String, BTreeS
     let owner = |object: &Object| Some(object.controller().filter(|it| it.kind == rule.parent.kind)?.uid.clone());
     let mut found: HashMap<String, BTreeSet<Address>> = HashMap::new();
     for (kind, _) in rule.child_kinds() {
-        let listed = rule.spec.namespaces.iter().filter(|_| kind.namespaced).map(|name| Some(name.as_str()));
-        let scopes: Vec<Option<&str>> = listed.collect();
-        for scope in if scopes.is_empty() { vec![None] } else { scopes } {
+        // A predecessor's children are beside their parents, whatever `anyNamespace` says.
+        for scope in rule.spec.namespaces.scopes(kind, false) {
             for object in api.list(kind, scope, &unmarked, Detail::Metadata).await? {
                 if let Some(parent) = owner(&object) {
                     found.entry(parent).or_default().insert(object.address.clone());

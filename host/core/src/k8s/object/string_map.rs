@@ -8,14 +8,14 @@ use super::outline::Text;
 
 /// Sorted by key.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct Pairs {
+pub struct StringMap {
     /// Each key, then its value, with nothing between.
     text: Box<str>,
     /// Where each key starts, where its value does, and where that ends.
     bounds: Box<[[usize; 3]]>,
 }
 
-impl Pairs {
+impl StringMap {
     /// kubectl's copy of the whole object would otherwise be held even by a watch of metadata.
     pub(super) fn without_last_applied<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut map = BTreeMap::<Text<'_>, Text<'_>>::deserialize(deserializer)?;
@@ -53,19 +53,19 @@ impl Pairs {
     }
 }
 
-impl From<&BTreeMap<String, String>> for Pairs {
+impl From<&BTreeMap<String, String>> for StringMap {
     fn from(map: &BTreeMap<String, String>) -> Self {
         Self::pack(map.iter().map(|(key, value)| (key.as_str(), value.as_str())))
     }
 }
 
-impl<'de> Deserialize<'de> for Pairs {
+impl<'de> Deserialize<'de> for StringMap {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Ok(Self::from_texts(&BTreeMap::deserialize(deserializer)?))
     }
 }
 
-impl fmt::Debug for Pairs {
+impl fmt::Debug for StringMap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_map().entries(self.iter()).finish()
     }
@@ -81,7 +81,7 @@ mod tests {
         let mut word = || (0..rng.usize(..3)).map(|_| ['a', 'b', 'é'][rng.usize(..3)]).collect::<String>();
         for size in (0..8).cycle().take(400) {
             let map: BTreeMap<String, String> = (0..size).map(|_| (word(), word())).collect();
-            let (pairs, key) = (Pairs::from(&map), word());
+            let (pairs, key) = (StringMap::from(&map), word());
             assert_eq!(pairs.get(&key), map.get(&key).map(String::as_str), "{key} in {map:?}");
             assert!(pairs.iter().eq(map.iter().map(|(key, value)| (key.as_str(), value.as_str()))));
         }

@@ -1,0 +1,67 @@
+//! Reading objects, wherever they are: on the API server, in a watch's cache or in the model.
+
+use std::{fmt, sync::Arc};
+
+use async_trait::async_trait;
+
+use crate::k8s::{
+    kind::{Address, Kind},
+    object::Object,
+    selector::Selector,
+};
+
+/// An error always means that the source failed. An object that does not exist is `None`.
+#[async_trait]
+pub trait ObjectReader: Send + Sync {
+    async fn get(&self, address: &Address) -> Result<Option<Arc<Object>>, ReadError>;
+
+    async fn list(&self, query: &Query) -> Result<Vec<Arc<Object>>, ReadError>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Query {
+    pub kind: Arc<Kind>,
+    /// None means every namespace.
+    pub namespace: Option<String>,
+    pub selector: Selector,
+}
+
+impl Query {
+    pub fn matches(&self, object: &Object) -> bool {
+        object.address.kind == self.kind
+            && (self.namespace.is_none() || self.namespace == object.address.namespace)
+            && self.selector.matches(&object.meta.labels)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("could not {request}: {message}")]
+pub struct ReadError {
+    pub request: ReadRequest,
+    pub message: String,
+    /// The API server answered 403, so only a change to RBAC can help.
+    pub forbidden: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ReadRequest {
+    Get(Address),
+    List(Arc<Kind>),
+}
+
+/// Completes "could not …".
+impl fmt::Display for ReadRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Get(address) => write!(f, "read {address}"),
+            Self::List(kind) => write!(f, "list {}", kind.resource()),
+        }
+    }
+}
+
+/// For callers that only show the error to the user.
+impl From<ReadError> for String {
+    fn from(error: ReadError) -> Self {
+        error.to_string()
+    }
+}

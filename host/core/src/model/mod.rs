@@ -1,0 +1,3 @@
+//! What the API server would do with a write.
+
+pub mod change;

@@ -1,0 +1,64 @@
+//! Lists a rule's parents and sorts their children under them, for everything that syncs without the host's watches.
+//!
+//! The controller watches the same kinds in the same namespaces ([`ResolvedRule::observed_kinds`]), so `diff`, the
+//! delete guard, `render` and `test` see what it would see.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use crate::{
+    k8s::{
+        kind::{Address, Kind},
+        object::Object,
+        reader::{ObjectReader, Query, ReadError},
+        selector::Selector,
+    },
+    marks,
+    rule::resolved::ResolvedRule,
+    sync::observed::Observed,
+};
+
+/// Every object of the parent kind in the rule's namespaces, selected or not, with the objects that may be its own.
+pub async fn observe_all(
+    rule: &ResolvedRule,
+    reader: &dyn ObjectReader,
+) -> Result<BTreeMap<Address, Observed>, ReadError> {
+    let mut all = BTreeMap::new();
+    let mut parents_by_uid = HashMap::new();
+    for parent in list(reader, &rule.parent, rule.parent_scopes(), &Selector::default()).await? {
+        parents_by_uid.insert(parent.meta.uid.clone(), parent.address.clone());
+        all.insert(parent.address.clone(), Observed::new(parent, []));
+    }
+
+    // A predecessor's children have neither our label nor our annotation yet, only an owner reference.
+    let selector = match rule.predecessor() {
+        Some(_) => Selector::default(),
+        None => Selector::equals(marks::MANAGED_BY_LABEL, &rule.name),
+    };
+    for (kind, scopes) in rule.observed_kinds() {
+        for object in list(reader, &kind, scopes, &selector).await? {
+            let controller = || parents_by_uid.get(&object.controller()?.uid).cloned();
+            let parent = rule.parent_named_by(&object).or_else(controller);
+            if let Some(observed) = parent.and_then(|parent| all.get_mut(&parent)) {
+                observed.objects.insert(object.address.clone(), object);
+            }
+        }
+    }
+    Ok(all)
+}
+
+async fn list(
+    reader: &dyn ObjectReader,
+    kind: &Arc<Kind>,
+    scopes: Vec<Option<&str>>,
+    selector: &Selector,
+) -> Result<Vec<Arc<Object>>, ReadError> {
+    let mut objects = Vec::new();
+    for scope in scopes {
+        let query = Query { kind: kind.clone(), namespace: scope.map(str::to_owned), selector: selector.clone() };
+        objects.extend(reader.list(&query).await?);
+    }
+    Ok(objects)
+}
