@@ -1,4 +1,6 @@
-//! An observed object's labels or annotations. A `BTreeMap` of two short strings takes 600 bytes and five allocations.
+//! A compact, read-only map for the labels and annotations of cached objects.
+//!
+//! A `BTreeMap` with two short entries takes 600 bytes in five allocations. This map always takes two allocations.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -6,56 +8,75 @@ use serde::{Deserialize, Deserializer};
 
 use super::outline::Text;
 
-/// Sorted by key.
+const KUBECTL_LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// A map from strings to strings, sorted by key.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct StringMap {
-    /// Each key, then its value, with nothing between.
+    /// All keys and values, concatenated without separators.
     text: Box<str>,
-    /// Where each key starts, where its value does, and where that ends.
-    bounds: Box<[[usize; 3]]>,
+    entries: Box<[Offsets]>,
+}
+
+/// Where one entry is in the map's text. The key ends where the value starts.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Offsets {
+    key_start: usize,
+    value_start: usize,
+    value_end: usize,
 }
 
 impl StringMap {
-    /// kubectl's copy of the whole object would otherwise be held even by a watch of metadata.
+    /// Deserializes annotations, and blanks the value of kubectl's last-applied annotation.
+    ///
+    /// That value is a copy of the whole object, which would otherwise fill even a metadata-only cache.
     pub(super) fn without_last_applied<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut map = BTreeMap::<Text<'_>, Text<'_>>::deserialize(deserializer)?;
-        if let Some(copy) = map.get_mut(&Text("kubectl.kubernetes.io/last-applied-configuration".into())) {
-            *copy = Text::default();
+        if let Some(last_applied) = map.get_mut(&Text(KUBECTL_LAST_APPLIED.into())) {
+            *last_applied = Text::default();
         }
         Ok(Self::from_texts(&map))
     }
 
     fn from_texts(map: &BTreeMap<Text<'_>, Text<'_>>) -> Self {
-        Self::pack(map.iter().map(|(key, value)| (&*key.0, &*value.0)))
+        Self::from_sorted(map.iter().map(|(key, value)| (&*key.0, &*value.0)))
     }
 
-    fn pack<'a>(sorted: impl Iterator<Item = (&'a str, &'a str)> + Clone) -> Self {
-        let mut text = String::with_capacity(sorted.clone().map(|(key, value)| key.len() + value.len()).sum());
-        let append = |(key, value): (&str, &str)| {
-            let start = text.len();
-            text.extend([key, value]);
-            [start, start + key.len(), text.len()]
-        };
-        Self { bounds: sorted.map(append).collect(), text: text.into() }
+    fn from_sorted<'a>(sorted: impl ExactSizeIterator<Item = (&'a str, &'a str)> + Clone) -> Self {
+        let text_length = sorted.clone().map(|(key, value)| key.len() + value.len()).sum();
+        let mut text = String::with_capacity(text_length);
+        let mut entries = Vec::with_capacity(sorted.len());
+        for (key, value) in sorted {
+            let key_start = text.len();
+            text.push_str(key);
+            let value_start = text.len();
+            text.push_str(value);
+            entries.push(Offsets { key_start, value_start, value_end: text.len() });
+        }
+        Self { text: text.into(), entries: entries.into() }
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
-        let index = self.bounds.binary_search_by_key(&key, |bounds| self.pair(bounds).0).ok()?;
-        Some(self.pair(&self.bounds[index]).1)
+        let index = self.entries.binary_search_by_key(&key, |entry| self.key_of(entry)).ok()?;
+        Some(self.value_of(&self.entries[index]))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.bounds.iter().map(|bounds| self.pair(bounds))
+        self.entries.iter().map(|entry| (self.key_of(entry), self.value_of(entry)))
     }
 
-    fn pair(&self, &[key, value, end]: &[usize; 3]) -> (&str, &str) {
-        (&self.text[key..value], &self.text[value..end])
+    fn key_of(&self, entry: &Offsets) -> &str {
+        &self.text[entry.key_start..entry.value_start]
+    }
+
+    fn value_of(&self, entry: &Offsets) -> &str {
+        &self.text[entry.value_start..entry.value_end]
     }
 }
 
 impl From<&BTreeMap<String, String>> for StringMap {
     fn from(map: &BTreeMap<String, String>) -> Self {
-        Self::pack(map.iter().map(|(key, value)| (key.as_str(), value.as_str())))
+        Self::from_sorted(map.iter().map(|(key, value)| (key.as_str(), value.as_str())))
     }
 }
 
@@ -73,17 +94,38 @@ impl fmt::Debug for StringMap {
 
 #[cfg(test)]
 mod tests {
+    use fastrand::Rng;
+
     use super::*;
+    use crate::testing::{Coverage, for_each_seed, pick};
+
+    /// Up to two characters from a small alphabet, so that the same words come up often.
+    fn random_word(rng: &mut Rng) -> String {
+        (0..rng.usize(..3)).map(|_| pick(rng, &['a', 'b', 'é'])).collect()
+    }
 
     #[test]
-    fn it_answers_as_the_map_that_it_was_made_from() {
-        let mut rng = fastrand::Rng::with_seed(1);
-        let mut word = || (0..rng.usize(..3)).map(|_| ['a', 'b', 'é'][rng.usize(..3)]).collect::<String>();
-        for size in (0..8).cycle().take(400) {
-            let map: BTreeMap<String, String> = (0..size).map(|_| (word(), word())).collect();
-            let (pairs, key) = (StringMap::from(&map), word());
-            assert_eq!(pairs.get(&key), map.get(&key).map(String::as_str), "{key} in {map:?}");
-            assert!(pairs.iter().eq(map.iter().map(|(key, value)| (key.as_str(), value.as_str()))));
-        }
+    fn it_gives_the_same_answers_as_the_btree_map_that_it_was_made_from() {
+        let coverage = Coverage::of(&["empty map", "key absent", "empty key", "multi-byte key", "empty value"]);
+        for_each_seed(400, |mut rng| {
+            let expected: BTreeMap<String, String> =
+                (0..rng.usize(..8)).map(|_| (random_word(&mut rng), random_word(&mut rng))).collect();
+            let key = random_word(&mut rng);
+
+            let map = StringMap::from(&expected);
+
+            assert_eq!(map.get(&key), expected.get(&key).map(String::as_str), "{key} in {expected:?}");
+            assert!(map.iter().eq(expected.iter().map(|(key, value)| (key.as_str(), value.as_str()))));
+            match expected.get(&key) {
+                Some(value) => {
+                    coverage.count_if(key.is_empty(), "empty key");
+                    coverage.count_if(!key.is_ascii(), "multi-byte key");
+                    coverage.count_if(value.is_empty(), "empty value");
+                }
+                None if expected.is_empty() => coverage.count("empty map"),
+                None => coverage.count("key absent"),
+            }
+        });
+        coverage.assert_complete();
     }
 }
