@@ -1,59 +1,54 @@
-//! Why the sandbox could not start, or a module could not load.
+//! Why the sandbox could not start, install the Python engine, or load a module.
 
-use std::fmt;
+use std::{fmt, io, path::PathBuf};
 
 use wasmcontroller_core::yaml::SourceError;
 
 #[derive(Debug, thiserror::Error)]
-#[error("cannot start the sandbox: {0}")]
-pub struct StartError(String);
-
-impl StartError {
-    pub(crate) fn new(cause: impl fmt::Display) -> Self {
-        Self(format!("{cause:#}"))
-    }
+pub enum StartError {
+    #[error("cannot start the sandbox: {0:#}")]
+    ConfigureWasmtime(wasmtime::Error),
+    #[error("cannot start the sandbox: {0:#}")]
+    DefineImports(wasmtime::Error),
+    #[error("cannot start the sandbox: {0}")]
+    SpawnThreads(io::Error),
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("cannot install the Python engine: {0}")]
-pub struct InstallError(String);
-
-impl InstallError {
-    pub(crate) fn new(cause: impl fmt::Display) -> Self {
-        Self(format!("{cause:#}"))
-    }
+pub enum InstallError {
+    #[error("cannot install the Python engine: cannot write to {}: {cause}", dir.display())]
+    LockFolder { dir: PathBuf, cause: io::Error },
+    #[error("cannot install the Python engine: {0:#}")]
+    Build(wasmtime::Error),
+    #[error("cannot install the Python engine: {0:#}")]
+    Load(wasmtime::Error),
 }
 
-/// One line that starts with the module's file name.
+/// Why a module did not load. The message is one line that starts with the module's file name.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
-pub struct LoadError {
-    message: String,
-    transient: bool,
+pub enum LoadError {
+    /// The module, or what its rule says about it, must be edited.
+    #[error(transparent)]
+    Invalid(#[from] SourceError),
+    /// The script's top level failed. The message is the script engine's, with the file and the line.
+    #[error("{0}")]
+    ScriptFailed(String),
+    /// The host lacks something that it needs to load the module, such as the Python engine.
+    #[error(transparent)]
+    Unavailable(SourceError),
 }
 
 impl LoadError {
     /// Whether loading the same files again may work.
     pub fn is_transient(&self) -> bool {
-        self.transient
+        matches!(self, Self::Unavailable(_))
     }
 
-    pub(crate) fn new(file: &str, cause: impl fmt::Display) -> Self {
-        SourceError::new(file, None, format!("{cause:#}")).into()
+    pub(crate) fn invalid(file: &str, cause: impl fmt::Display) -> Self {
+        Self::Invalid(SourceError::new(file, None, format!("{cause:#}")))
     }
 
-    /// For a cause that names the file itself.
-    pub(crate) fn located(message: String) -> Self {
-        Self { message, transient: false }
-    }
-
-    pub(crate) fn transient(self) -> Self {
-        Self { transient: true, ..self }
-    }
-}
-
-impl From<SourceError> for LoadError {
-    fn from(error: SourceError) -> Self {
-        Self::located(error.to_string())
+    pub(crate) fn unavailable(file: &str, cause: impl fmt::Display) -> Self {
+        Self::Unavailable(SourceError::new(file, None, format!("{cause:#}")))
     }
 }

@@ -1,11 +1,11 @@
-//! A loaded module, and the course of one call.
+//! A loaded module as a [`Hook`]: takes one call from its request to its outcome.
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use async_trait::async_trait;
 use tokio::sync::Semaphore;
 use wasmcontroller_core::{
-    hook::call::{Call, Hook, HookError, HookName, Lookup, LookupError, Outcome, Seed},
+    hook::call::{Call, Hook, HookError, HookName, LogLine, Lookup, LookupError, Outcome, Seed},
     limits::RESPONSE_BYTES,
     rule::Limits,
     text::{clip, one_line},
@@ -13,78 +13,94 @@ use wasmcontroller_core::{
 
 use crate::{
     LoadError, Module,
-    guest::{self, Fault, Lookups, Setup},
+    guest::{self, CallContext, GuestError, LookupClient},
     limits::MESSAGE_BYTES,
-    program::{Job, Program, Reply},
+    program::{CallFailure, Operation, Program, Reply},
     scheduler::Scheduler,
 };
 
-pub struct Sandboxed {
+pub struct SandboxedHook {
     scheduler: Arc<Scheduler>,
     program: Arc<Program>,
     limits: Limits,
-    slow_lane: Arc<Semaphore>,
+    /// Limits how many of this module's long calls compete for a thread at once: see guest/deadline.rs.
+    long_call_permits: Arc<Semaphore>,
     hooks: BTreeSet<HookName>,
 }
 
-impl Sandboxed {
+impl SandboxedHook {
+    /// Asks the module which hooks it has, and checks them against its rule.
     pub async fn new(scheduler: Arc<Scheduler>, program: Program, module: &Module) -> Result<Self, LoadError> {
-        let slow_lane = Arc::new(Semaphore::new(scheduler.threads()));
-        let mut loaded =
-            Self { scheduler, program: Arc::new(program), limits: module.limits, slow_lane, hooks: BTreeSet::new() };
-        loaded.hooks = loaded.list_hooks(&module.file_name).await?;
+        let file = &module.file_name;
+        let mut loaded = Self {
+            long_call_permits: Arc::new(Semaphore::new(scheduler.threads())),
+            scheduler,
+            program: Arc::new(program),
+            limits: module.limits,
+            hooks: BTreeSet::new(),
+        };
+        loaded.hooks = loaded.list_hooks(file).await?;
 
         if !loaded.implements(HookName::Sync) {
-            return Err(LoadError::new(&module.file_name, "the module has no sync hook: export a function named sync"));
+            return Err(LoadError::invalid(file, "the module has no sync hook: export a function named sync"));
         }
-        if module.hooks.as_ref().is_some_and(|hooks| loaded.hooks != hooks.iter().copied().collect()) {
+        if let Some(declared) = &module.hooks
+            && loaded.hooks != declared.iter().copied().collect()
+        {
             let cause = "the rule's `hooks` differs from the module's own: remove it, as only a WASI command needs it";
-            return Err(LoadError::new(&module.file_name, cause));
+            return Err(LoadError::invalid(file, cause));
         }
         Ok(loaded)
     }
 
     async fn list_hooks(&self, file: &str) -> Result<BTreeSet<HookName>, LoadError> {
-        let listed = self.run(Job::ListHooks, 0, Seed::default(), &NoLookups).await.result;
-        let names = listed.map_err(|error| match error.to_string() {
-            cause if cause.starts_with(&format!("{file}:")) => LoadError::located(one_line(&cause)),
-            cause => LoadError::new(file, cause),
-        })?;
-        let names: Vec<String> = serde_json::from_str(&names).map_err(|error| LoadError::new(file, error))?;
-        // Names that this host does not know are a later release's hooks.
-        let listed = |hook: &HookName| names.iter().any(|name| name == hook.as_str());
-        Ok([HookName::Sync, HookName::Finalize].into_iter().filter(listed).collect())
+        let (reply, _logs) = self.run(Operation::ListHooks, 0, Seed::default(), &NoLookups).await;
+        let json = match reply {
+            Ok(json) => json,
+            Err(failure) if failure.names_file => {
+                return Err(LoadError::ScriptFailed(one_line(&failure.error.to_string())));
+            }
+            Err(failure) => return Err(LoadError::invalid(file, failure.error)),
+        };
+        let names: Vec<String> = serde_json::from_str(&json).map_err(|error| LoadError::invalid(file, error))?;
+        // Any other name is ignored, so that a module may also have hooks that only a later host calls.
+        let is_listed = |hook: &HookName| names.iter().any(|name| name == hook.as_str());
+        Ok([HookName::Sync, HookName::Finalize].into_iter().filter(is_listed).collect())
     }
 
-    async fn run(&self, job: Job, now: u64, seed: Seed, lookup: &dyn Lookup) -> Outcome {
+    /// Runs the guest on the sandbox's threads, and answers its lookups in the caller's task until it ends.
+    async fn run(&self, operation: Operation, now: u64, seed: Seed, lookup: &dyn Lookup) -> (Reply, Vec<LogLine>) {
         let (scheduler, program) = (self.scheduler.clone(), self.program.clone());
-        let setup = Setup::new(now, seed, self.limits, self.slow_lane.clone());
-        let (lookups, mut questions) = Lookups::channel();
-        let mut guest = self.scheduler.spawn(async move {
-            let _slots = scheduler.reserve(program.code.slots).await;
-            let ended = setup.meter.run(&scheduler, program.run(job, &setup, lookups)).await;
-            let reply = ended.unwrap_or_else(|error| Err(guest::explain(&error, &setup.log)));
-            Outcome { result: bounded(reply), logs: setup.log.take() }
-        });
+        let context = CallContext::new(now, seed, self.limits, self.long_call_permits.clone());
+        let (lookup_client, mut lookup_requests) = LookupClient::channel();
 
-        let answering = async {
-            while let Some(question) = questions.recv().await {
-                question.answer(lookup).await;
+        let mut guest = self.scheduler.spawn(async move {
+            let _pool_slots = scheduler.reserve(program.code.pool_slots).await;
+            let running = program.run(operation, &context, lookup_client);
+            let reply = match context.deadline.enforce(&scheduler, running).await {
+                Ok(reply) => reply,
+                Err(trap) => Err(guest::to_hook_error(&trap, &context.log).into()),
+            };
+            (enforce_size_limits(reply), context.log.take())
+        });
+        let answer_lookups = async {
+            while let Some(request) = lookup_requests.recv().await {
+                request.answer(lookup).await;
             }
         };
-        let ended = tokio::select! {
-            ended = &mut guest => ended,
-            () = answering => guest.await,
+        let joined = tokio::select! {
+            joined = &mut guest => joined,
+            () = answer_lookups => guest.await,
         };
-        ended.unwrap_or_else(|crash| Outcome {
-            result: Err(HookError::Aborted(format!("the sandbox failed: {crash}"))),
-            logs: Vec::new(),
+        joined.unwrap_or_else(|panic| {
+            let error = HookError::Aborted(format!("the sandbox failed: {panic}"));
+            (Err(error.into()), Vec::new())
         })
     }
 }
 
 #[async_trait]
-impl Hook for Sandboxed {
+impl Hook for SandboxedHook {
     fn implements(&self, hook: HookName) -> bool {
         self.hooks.contains(&hook)
     }
@@ -94,35 +110,44 @@ impl Hook for Sandboxed {
             let result = Err(HookError::Retry(format!("the module has no {} hook", call.hook)));
             return Outcome { result, logs: Vec::new() };
         }
-        self.run(Job::Call { hook: call.hook, request: call.request.clone() }, call.now, call.seed, &*lookup).await
+        let operation = Operation::Call { hook: call.hook, request: call.request.clone() };
+        let (reply, logs) = self.run(operation, call.now, call.seed, &*lookup).await;
+        Outcome { result: reply.map_err(|failure| failure.error), logs }
     }
 }
 
-fn bounded(reply: Reply) -> Reply {
+/// Refuses a response that is too large, and truncates a failure's message that is too long.
+fn enforce_size_limits(reply: Reply) -> Reply {
     match reply {
-        Ok(response) if response.len() > RESPONSE_BYTES => Err(HookError::Retry(Fault::Response.to_string())),
-        Err(HookError::Retry(message)) => Err(HookError::Retry(clip(&message, MESSAGE_BYTES))),
-        Err(HookError::Reject(message)) => Err(HookError::Reject(clip(&message, MESSAGE_BYTES))),
-        other => other,
+        Ok(response) if response.len() > RESPONSE_BYTES => {
+            Err(HookError::Retry(GuestError::ResponseTooLarge.to_string()).into())
+        }
+        Ok(response) => Ok(response),
+        Err(CallFailure { mut error, names_file }) => {
+            if let HookError::Retry(message) | HookError::Reject(message) = &mut error {
+                *message = clip(message, MESSAGE_BYTES);
+            }
+            Err(CallFailure { error, names_file })
+        }
     }
 }
 
-/// At load there is no parent to look anything up for.
+/// Refuses every lookup. It is used while a module loads, when there is no parent to look anything up for.
 struct NoLookups;
+
+impl NoLookups {
+    fn refusal() -> LookupError {
+        LookupError::Invalid("lookups work only inside a hook".into())
+    }
+}
 
 #[async_trait]
 impl Lookup for NoLookups {
-    async fn get(
-        &self,
-        api_version: &str,
-        kind: &str,
-        _: &str,
-        _: Option<&str>,
-    ) -> Result<Option<String>, LookupError> {
-        self.list(api_version, kind, "").await.map(Some)
+    async fn get(&self, _: &str, _: &str, _: &str, _: Option<&str>) -> Result<Option<String>, LookupError> {
+        Err(Self::refusal())
     }
 
     async fn list(&self, _: &str, _: &str, _: &str) -> Result<String, LookupError> {
-        Err(LookupError::Invalid("lookups work only inside a hook".into()))
+        Err(Self::refusal())
     }
 }

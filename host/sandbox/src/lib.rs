@@ -1,7 +1,16 @@
 //! Runs untrusted modules and scripts on wasmtime.
 //!
-//! Each call gets a fresh instance with no files, sockets or environment, so its result depends
-//! only on the request, the lookups, the time and the seed.
+//! Each call gets a fresh instance with no files, sockets or environment, so its result depends only on the request,
+//! the answers to its lookups, the time and the seed.
+//!
+//! As in WebAssembly generally, the *guest* is the code inside the sandbox and the *host* is this program.
+//!
+//! - `hook` takes one call from its request to its outcome.
+//! - `program` knows how to call a component, a WASI command and a script.
+//! - `script` has the JavaScript and Python engines.
+//! - `code` compiles Wasm to native code, and caches it.
+//! - `guest` has the functions that a guest may import, and enforces the limits of a call.
+//! - `scheduler` has the threads that guests run on.
 
 mod code;
 mod error;
@@ -11,7 +20,7 @@ mod limits;
 mod program;
 mod scheduler;
 mod script;
-mod settings;
+mod wasmtime_config;
 
 use std::{
     path::{Path, PathBuf},
@@ -26,26 +35,26 @@ use wasmcontroller_core::{
 };
 
 use crate::{
-    code::Library,
-    hook::Sandboxed,
-    program::{Form, Program},
+    code::CodeCache,
+    hook::SandboxedHook,
+    program::{Program, ProgramKind},
     scheduler::Scheduler,
 };
 pub use crate::{
     error::{InstallError, LoadError, StartError},
-    script::parser::{PARSER_SUBCOMMAND, ParserBinary, run_parser},
+    script::javascript::parser::{PARSER_SUBCOMMAND, ParserBinary, run_parser},
 };
 
 /// A rule's module, and what the rule says about it.
 #[derive(Clone, Debug)]
 pub struct Module {
-    /// `.js`, `.mjs`, `.cjs`, `.ts` and `.py` are scripts. Anything else is Wasm.
+    /// A name that ends in `.js`, `.mjs`, `.cjs`, `.ts` or `.py` is a script's. Anything else is Wasm.
     pub file_name: String,
-    /// Already decompressed.
+    /// The file's content, already decompressed.
     pub bytes: Bytes,
-    /// The hooks of a WASI command, which cannot say. The default is `sync` alone.
+    /// The rule's `hooks`. A WASI command needs this because it cannot list its own. The default is `sync` alone.
     pub hooks: Option<Vec<HookName>>,
-    /// The controller whose protocol the module speaks, if it is one of Metacontroller's hooks.
+    /// If the module is a Metacontroller hook, the controller that it was written for.
     pub metacontroller: Option<Original>,
     pub limits: Limits,
 }
@@ -53,36 +62,40 @@ pub struct Module {
 /// The compile cache, the instance pool and the threads that guests run on. Make one per process.
 #[derive(Clone)]
 pub struct Sandbox {
-    library: Arc<Library>,
+    code_cache: Arc<CodeCache>,
     scheduler: Arc<Scheduler>,
     cache_dir: PathBuf,
     parser: ParserBinary,
 }
 
 impl Sandbox {
-    /// A cache folder that cannot be used costs a warning, and a compile after each restart.
+    /// If `cache_dir` cannot be written, the sandbox logs a warning and compiles modules again after each restart.
     pub fn new(cache_dir: &Path, parser: ParserBinary) -> Result<Self, StartError> {
-        let engine = settings::engine().map_err(StartError::new)?;
+        let engine = wasmtime_config::new_engine().map_err(StartError::ConfigureWasmtime)?;
+        let code_cache = CodeCache::new(&engine, cache_dir).map_err(StartError::DefineImports)?;
+        let scheduler = Scheduler::new(&engine).map_err(StartError::SpawnThreads)?;
         Ok(Self {
-            library: Arc::new(Library::new(&engine, cache_dir).map_err(StartError::new)?),
-            scheduler: Arc::new(Scheduler::new(&engine).map_err(StartError::new)?),
+            code_cache: Arc::new(code_cache),
+            scheduler: Arc::new(scheduler),
             cache_dir: cache_dir.to_owned(),
             parser,
         })
     }
 
-    /// Compiles the module unless that is cached, and runs it once to learn its hooks.
+    /// Compiles the module unless its code is cached, and runs it once to ask which hooks it has.
     pub async fn load(&self, module: Module) -> Result<Arc<dyn Hook>, LoadError> {
-        let (sandbox, file_name) = (self.clone(), module.file_name.clone());
-        let loading = self.scheduler.spawn(async move {
-            let program = Program::load(&sandbox, &module).await?;
-            let transport = if matches!(program.form, Form::Script(_)) { Transport::Post } else { Transport::Document };
-            let hook: Arc<dyn Hook> = Arc::new(Sandboxed::new(sandbox.scheduler, program, &module).await?);
-            Ok(match module.metacontroller {
-                Some(original) => metacontroller::adapt(hook, original, transport),
-                None => hook,
-            })
-        });
-        loading.await.map_err(|crash| LoadError::new(&file_name, crash))?
+        let file_name = module.file_name.clone();
+        let loading = self.scheduler.spawn(self.clone().load_hook(module));
+        loading.await.map_err(|panic| LoadError::invalid(&file_name, panic))?
+    }
+
+    async fn load_hook(self, module: Module) -> Result<Arc<dyn Hook>, LoadError> {
+        let program = Program::load(&self, &module).await?;
+        let is_script = matches!(program.kind, ProgramKind::Script(_));
+        let hook: Arc<dyn Hook> = Arc::new(SandboxedHook::new(self.scheduler, program, &module).await?);
+        let Some(original) = module.metacontroller else { return Ok(hook) };
+        // A Metacontroller script is still an HTTP handler. A compiled module takes the JSON document itself.
+        let transport = if is_script { Transport::Post } else { Transport::Document };
+        Ok(metacontroller::adapt(hook, original, transport))
     }
 }

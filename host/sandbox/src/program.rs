@@ -1,4 +1,4 @@
-//! The three forms of a module, and how each is called.
+//! Loads and calls each of the three kinds of module: a component, a WASI command and a script.
 
 use std::path::Path;
 
@@ -12,15 +12,28 @@ use wasmtime_wasi::I32Exit;
 use crate::{
     LoadError, Module, Sandbox,
     code::{Code, Linked},
-    guest::{CommandState, ComponentState, ControllerPre, Failure, Fault, Lookups, Setup},
+    guest::{CallContext, CommandState, ComponentState, ControllerPre, Failure, GuestError, LookupClient},
     script::{self, Script},
 };
 
-/// What the guest itself had to say. A trap or a broken limit is an error around this.
-pub type Reply = Result<String, HookError>;
+/// The guest's response, or why it gave none.
+pub type Reply = Result<String, CallFailure>;
 
-pub enum Job {
-    /// Answered with a JSON array of names.
+pub struct CallFailure {
+    pub error: HookError,
+    /// Whether the message is known to start with the script's file name, so that a load error must not add it.
+    pub names_file: bool,
+}
+
+impl From<HookError> for CallFailure {
+    fn from(error: HookError) -> Self {
+        Self { error, names_file: false }
+    }
+}
+
+/// What the host asks of a module.
+pub enum Operation {
+    /// The response is a JSON array of the names of the module's hooks.
     ListHooks,
     Call {
         hook: HookName,
@@ -28,87 +41,104 @@ pub enum Job {
     },
 }
 
+/// A module that is compiled and ready to be instantiated.
 pub struct Program {
+    /// For a script, this is its engine's code.
     pub code: Code,
-    pub form: Form,
+    pub kind: ProgramKind,
 }
 
-pub enum Form {
+pub enum ProgramKind {
+    /// A component that implements wit/controller.wit.
     Component(ControllerPre<ComponentState>),
+    /// A WASI command, which reads the request from stdin and writes the response to stdout. Its rule lists its hooks.
     Command(InstancePre<CommandState>, Vec<HookName>),
     Script(Script),
 }
 
 impl Program {
+    /// The file's extension decides whether the module is a script, and in which language.
     pub async fn load(sandbox: &Sandbox, module: &Module) -> Result<Self, LoadError> {
         let extension = Path::new(&module.file_name).extension().unwrap_or_default().to_ascii_lowercase();
         match extension.to_str().unwrap_or_default() {
             "js" | "mjs" | "cjs" | "ts" => script::javascript::load(sandbox, module).await,
             "py" => script::python::load(sandbox, module).await,
-            _ => Self::load_wasm(sandbox, module).await.map_err(|error| LoadError::new(&module.file_name, error)),
+            _ => Self::load_wasm(sandbox, module).await.map_err(|error| LoadError::invalid(&module.file_name, error)),
         }
     }
 
     async fn load_wasm(sandbox: &Sandbox, module: &Module) -> Result<Self> {
-        wasmtime::ensure!(
-            module.bytes.len() <= MODULE_BYTES,
-            "the module is over the limit of {} MiB",
-            MODULE_BYTES >> 20
-        );
-        let code = sandbox.library.module(&module.file_name, module.bytes.clone()).await?;
-        let form = match code.linked.clone() {
-            Linked::Component(component) => Form::Component(ControllerPre::new(component).map_err(|error| {
-                error.context("this component is not of the world wasmcontroller:controller/controller@1.0.0")
-            })?),
-            Linked::Command(command) => Form::Command(command, module.hooks.clone().unwrap_or(vec![HookName::Sync])),
+        if module.bytes.len() > MODULE_BYTES {
+            wasmtime::bail!("the module is over the limit of {} MiB", MODULE_BYTES >> 20);
+        }
+        let code = sandbox.code_cache.module(&module.file_name, module.bytes.clone()).await?;
+        let kind = match code.linked.clone() {
+            Linked::Component(component) => {
+                let controller = ControllerPre::new(component).map_err(|error| {
+                    error.context("this component is not of the world wasmcontroller:controller/controller@1.0.0")
+                })?;
+                ProgramKind::Component(controller)
+            }
+            Linked::Command(command) => {
+                let hooks = module.hooks.clone().unwrap_or(vec![HookName::Sync]);
+                ProgramKind::Command(command, hooks)
+            }
         };
-        Ok(Self { code, form })
+        Ok(Self { code, kind })
     }
 
-    /// Does the job in a fresh instance.
-    pub async fn run(&self, job: Job, setup: &Setup, lookups: Lookups) -> Result<Reply> {
-        match (&self.form, job) {
-            (Form::Component(component), job) => run_component(component, job, setup, lookups).await,
-            (Form::Command(_, hooks), Job::ListHooks) => Ok(Ok(serde_json::to_string(hooks)?)),
-            (Form::Command(command, _), Job::Call { hook, request }) => {
-                run_command(command, hook, request, setup).await
+    /// Runs the operation in a fresh instance. The outer error means that the guest trapped or exceeded a limit.
+    pub async fn run(&self, operation: Operation, context: &CallContext, lookups: LookupClient) -> Result<Reply> {
+        match &self.kind {
+            ProgramKind::Component(component) => run_component(component, operation, context, lookups).await,
+            ProgramKind::Command(command, hooks) => {
+                let response = match operation {
+                    Operation::ListHooks => serde_json::to_string(hooks)?,
+                    Operation::Call { hook, request } => run_command(command, hook, request, context).await?,
+                };
+                Ok(Ok(response))
             }
-            (Form::Script(script), job) => script.run(job, setup, lookups).await,
+            ProgramKind::Script(script) => script.run(operation, context, lookups).await,
         }
     }
 }
 
 async fn run_component(
     component: &ControllerPre<ComponentState>,
-    job: Job,
-    setup: &Setup,
-    lookups: Lookups,
+    operation: Operation,
+    context: &CallContext,
+    lookups: LookupClient,
 ) -> Result<Reply> {
-    let mut store = setup.component_store(component.engine(), lookups);
+    let mut store = context.component_store(component.engine(), lookups);
     let instance = component.instantiate_async(&mut store).await?;
     let hooks = instance.wasmcontroller_controller_reconcile();
-    let reply = match job {
-        Job::ListHooks => Ok(serde_json::to_string(&hooks.call_implemented(&mut store).await?)?),
-        Job::Call { hook: HookName::Sync, request } => hooks.call_sync(&mut store, &request).await?,
-        Job::Call { hook: HookName::Finalize, request } => hooks.call_finalize(&mut store, &request).await?,
+    let result = match operation {
+        Operation::ListHooks => Ok(serde_json::to_string(&hooks.call_implemented(&mut store).await?)?),
+        Operation::Call { hook: HookName::Sync, request } => hooks.call_sync(&mut store, &request).await?,
+        Operation::Call { hook: HookName::Finalize, request } => hooks.call_finalize(&mut store, &request).await?,
     };
-    Ok(reply.map_err(|failure| match failure {
-        Failure::Retry(message) => HookError::Retry(message),
-        Failure::Reject(message) => HookError::Reject(message),
+    Ok(result.map_err(|failure| match failure {
+        Failure::Retry(message) => HookError::Retry(message).into(),
+        Failure::Reject(message) => HookError::Reject(message).into(),
     }))
 }
 
+/// Returns what the command wrote to stdout.
 async fn run_command(
     command: &InstancePre<CommandState>,
     hook: HookName,
     request: String,
-    setup: &Setup,
-) -> Result<Reply> {
-    let mut store = setup.command_store(command.module().engine(), hook, request);
+    context: &CallContext,
+) -> Result<String> {
+    let mut store = context.command_store(command.module().engine(), hook, request);
     let instance = command.instantiate_async(&mut store).await?;
     let start = instance.get_typed_func::<(), ()>(&mut store, "_start")?;
-    match start.call_async(&mut store, ()).await {
-        Err(error) if !matches!(error.downcast_ref(), Some(I32Exit(0))) => Err(error),
-        _ => Ok(Ok(String::from_utf8(store.data().take_response()).map_err(|_| Fault::Encoding)?)),
+    if let Err(error) = start.call_async(&mut store, ()).await {
+        // wasmtime reports a call of `exit` as an error, even with status 0.
+        let exited_successfully = matches!(error.downcast_ref(), Some(I32Exit(0)));
+        if !exited_successfully {
+            return Err(error);
+        }
     }
+    Ok(String::from_utf8(store.data().take_response()).map_err(|_| GuestError::ResponseNotUtf8)?)
 }

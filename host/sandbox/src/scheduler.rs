@@ -1,11 +1,14 @@
-//! The threads that guests run on, and the epoch that makes them take turns.
+//! The threads that guests run on, and the timer that divides those threads into time slices.
+//!
+//! The timer increments wasmtime's *epoch*, a counter that compiled code checks in every loop and function. When it
+//! changes, a running guest yields: see `Deadline::end_time_slice`.
 
 use std::{
     io,
     num::NonZero,
     pin::Pin,
     sync::{
-        Arc,
+        Arc, Weak,
         atomic::{AtomicUsize, Ordering},
     },
     task::{Context, Poll},
@@ -20,42 +23,37 @@ use tokio::{
 };
 use wasmtime::Engine;
 
-use crate::settings;
+use crate::wasmtime_config::POOL_SLOTS;
 
-/// How long a guest runs before others get a turn.
-const TICK: Duration = Duration::from_millis(5);
+/// How long a guest runs before it yields its thread.
+const TIME_SLICE: Duration = Duration::from_millis(5);
 
 pub struct Scheduler {
-    /// Taken only on drop.
+    /// This is `None` only while the scheduler is being dropped.
     runtime: Option<Runtime>,
     handle: Handle,
-    slots: Arc<Semaphore>,
-    running: Arc<AtomicUsize>,
-    ticker: Thread,
+    pool_slots: Arc<Semaphore>,
+    /// How many guests are on a thread at this moment.
+    running_guests: Arc<AtomicUsize>,
+    epoch_thread: Thread,
     threads: usize,
 }
 
 impl Scheduler {
     pub fn new(engine: &Engine) -> io::Result<Self> {
-        let threads = thread::available_parallelism().map_or(1, NonZero::get);
-        let running = Arc::new(AtomicUsize::new(0));
-        let (engine, watched) = (engine.clone(), Arc::downgrade(&running));
-        let ticker = thread::Builder::new().name("sandbox-epoch".into()).spawn(move || {
-            while let Some(running) = watched.upgrade().map(|running| running.load(Ordering::SeqCst)) {
-                if running == 0 {
-                    thread::park();
-                }
-                thread::sleep(TICK);
-                engine.increment_epoch();
-            }
+        let running_guests = Arc::new(AtomicUsize::new(0));
+        let epoch_thread = thread::Builder::new().name("sandbox-epoch".into()).spawn({
+            let (engine, running_guests) = (engine.clone(), Arc::downgrade(&running_guests));
+            move || advance_epoch(&engine, &running_guests)
         })?;
+        let threads = thread::available_parallelism().map_or(1, NonZero::get);
         let runtime = runtime::Builder::new_multi_thread().worker_threads(threads).thread_name("sandbox").build()?;
         Ok(Self {
             handle: runtime.handle().clone(),
             runtime: Some(runtime),
-            slots: Arc::new(Semaphore::new(settings::SLOTS as usize)),
-            running,
-            ticker: ticker.thread().clone(),
+            pool_slots: Arc::new(Semaphore::new(POOL_SLOTS as usize)),
+            running_guests,
+            epoch_thread: epoch_thread.thread().clone(),
             threads,
         })
     }
@@ -68,41 +66,56 @@ impl Scheduler {
         Task(self.handle.spawn(work))
     }
 
-    /// Waits for room in the instance pool.
+    /// Waits until that many slots of the instance pool are free, and takes them until the permit is dropped.
     pub async fn reserve(&self, slots: u32) -> OwnedSemaphorePermit {
-        self.slots.clone().acquire_many_owned(slots).await.expect("the semaphore is never closed")
+        self.pool_slots.clone().acquire_many_owned(slots).await.expect("the semaphore is never closed")
     }
 
-    /// Runs guest code. The epoch advances only meanwhile, so an idle host never wakes.
-    pub fn ticking<T>(&self, run: impl FnOnce() -> T) -> T {
-        struct Running<'a>(&'a AtomicUsize);
-        impl Drop for Running<'_> {
-            fn drop(&mut self) {
-                self.0.fetch_sub(1, Ordering::SeqCst);
-            }
+    /// Keeps the epoch advancing while `run_guest` runs. The timer sleeps at other times, so an idle host uses no CPU.
+    pub fn with_time_slices<T>(&self, run_guest: impl FnOnce() -> T) -> T {
+        let was_idle = self.running_guests.fetch_add(1, Ordering::SeqCst) == 0;
+        if was_idle {
+            self.epoch_thread.unpark();
         }
-
-        if self.running.fetch_add(1, Ordering::SeqCst) == 0 {
-            self.ticker.unpark();
-        }
-        let _running = Running(&self.running);
-        run()
+        let _decrement = DecrementOnDrop(&self.running_guests);
+        run_guest()
     }
 }
 
 impl Drop for Scheduler {
     fn drop(&mut self) {
-        // The ticker ends when it finds the counter gone.
-        self.running = Arc::default();
-        self.ticker.unpark();
-        // A plain drop would block, which panics inside another runtime.
+        // Dropping the counter tells the epoch thread to exit.
+        self.running_guests = Arc::default();
+        self.epoch_thread.unpark();
+        // Dropping a runtime blocks, and tokio panics if that happens inside another runtime.
         if let Some(runtime) = self.runtime.take() {
             runtime.shutdown_background();
         }
     }
 }
 
-/// Work on the sandbox's threads, which ends when this is dropped.
+/// Increments the epoch once in each time slice while any guest runs. Returns once the scheduler has been dropped.
+fn advance_epoch(engine: &Engine, running_guests: &Weak<AtomicUsize>) {
+    loop {
+        let Some(count) = running_guests.upgrade().map(|count| count.load(Ordering::SeqCst)) else { return };
+        if count == 0 {
+            thread::park();
+        }
+        thread::sleep(TIME_SLICE);
+        engine.increment_epoch();
+    }
+}
+
+/// Keeps a count right even if the code that it counts panics.
+struct DecrementOnDrop<'a>(&'a AtomicUsize);
+
+impl Drop for DecrementOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::SeqCst);
+    }
+}
+
+/// A task on the sandbox's threads. Dropping this cancels it.
 pub struct Task<T>(JoinHandle<T>);
 
 impl<T> Future for Task<T> {

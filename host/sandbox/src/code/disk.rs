@@ -1,7 +1,9 @@
-//! The compile cache on disk. It holds native code, so nothing is read that another user could
-//! have written. It is only a cache, so every failure is at most a warning.
+//! The compile cache on disk.
 //!
-//! An entry is the code, then the SHA-256 of its key and the code.
+//! Entries are native code that the host will run, so a file is ignored if another user could have written it. The
+//! host works without this cache, so a failure here is at most a warning.
+//!
+//! Each entry is one file: the code, followed by the SHA-256 of the entry's key and the code.
 
 use std::{
     fs::{self, DirBuilder, File, Permissions},
@@ -16,41 +18,49 @@ use tempfile::NamedTempFile;
 
 const CHECKSUM_BYTES: usize = 32;
 
-pub struct Disk {
+pub struct DiskCache {
     dir: PathBuf,
     capacity: u64,
 }
 
-/// The right to compile one entry, among all processes.
-pub struct Claim {
+/// A file lock on one entry, so that processes that share the cache do not all compile the same module.
+pub struct CompileLock {
     path: PathBuf,
     _lock: File,
 }
 
-impl Drop for Claim {
+impl Drop for CompileLock {
     fn drop(&mut self) {
-        // At worst, a process that arrives now compiles the entry a second time.
+        // A process that races with this removal may lock a new file, and at worst compiles the module again.
         let _ = fs::remove_file(&self.path);
     }
 }
 
-impl Disk {
+impl DiskCache {
     pub fn open(dir: PathBuf, capacity: u64) -> Self {
         Self { dir, capacity }
     }
 
+    /// `None` if the entry is missing, damaged or not to be trusted.
     pub fn read(&self, key: &str) -> Option<Vec<u8>> {
         let path = self.dir.join(key);
         let file = File::open(&path).ok()?;
-        verified(file, key).inspect_err(|error| tracing::warn!("ignoring {}: {error}", path.display())).ok()
+        match read_verified(file, key) {
+            Ok(code) => Some(code),
+            Err(error) => {
+                tracing::warn!("ignoring {}: {error}", path.display());
+                None
+            }
+        }
     }
 
-    pub fn claim(&self, key: &str) -> Option<Claim> {
+    /// Blocks until no other process is compiling this entry. `None` if the folder cannot be written.
+    pub fn lock(&self, key: &str) -> Option<CompileLock> {
         self.make_private_dir().ok()?;
         let path = self.dir.join(format!("{key}.lock"));
         let lock = File::options().append(true).create(true).mode(0o600).open(&path).ok()?;
         lock.lock().ok()?;
-        Some(Claim { path, _lock: lock })
+        Some(CompileLock { path, _lock: lock })
     }
 
     pub fn write(&self, key: &str, code: &[u8]) {
@@ -61,8 +71,9 @@ impl Disk {
 
     fn try_write(&self, key: &str, code: &[u8]) -> io::Result<()> {
         self.make_private_dir()?;
-        self.evict(self.capacity.saturating_sub((code.len() + CHECKSUM_BYTES) as u64))?;
-        // The checksum stands in for an fsync: a torn file is only a miss.
+        let entry_bytes = (code.len() + CHECKSUM_BYTES) as u64;
+        self.evict(self.capacity.saturating_sub(entry_bytes))?;
+        // There is no fsync. If a crash leaves the file incomplete, its checksum fails and it counts as a cache miss.
         let mut file = NamedTempFile::new_in(&self.dir)?;
         file.write_all(code)?;
         file.write_all(&checksum(key, code))?;
@@ -78,8 +89,8 @@ impl Disk {
         Ok(())
     }
 
-    /// Removes the least recently used files, until the rest fit in `room`.
-    fn evict(&self, room: u64) -> io::Result<()> {
+    /// Removes the least recently used files, until the rest fit in `max_bytes`.
+    fn evict(&self, max_bytes: u64) -> io::Result<()> {
         let describe = |entry: fs::DirEntry| {
             let metadata = entry.metadata().ok()?;
             Some((metadata.modified().ok()?, metadata.len(), entry.path()))
@@ -88,10 +99,10 @@ impl Disk {
         files.sort();
         let mut total: u64 = files.iter().map(|(_, size, _)| size).sum();
         for (_, size, path) in files {
-            if total <= room {
+            if total <= max_bytes {
                 break;
             }
-            // Another process may have got there first.
+            // This fails if another process has just removed the file.
             let _ = fs::remove_file(path);
             total -= size;
         }
@@ -99,20 +110,21 @@ impl Disk {
     }
 }
 
-fn verified(mut file: File, key: &str) -> io::Result<Vec<u8>> {
+fn read_verified(mut file: File, key: &str) -> io::Result<Vec<u8>> {
     let metadata = file.metadata()?;
-    // Root's files count as ours, so that an image can ship a warm cache.
+    // Root's files are trusted too, so that a container image can include a filled cache.
     let trusted_owner = metadata.uid() == 0 || metadata.uid() == rustix::process::geteuid().as_raw();
-    if !trusted_owner || metadata.mode() & 0o022 != 0 {
+    let writable_by_others = metadata.mode() & 0o022 != 0;
+    if !trusted_owner || writable_by_others {
         return Err(io::Error::other("another user could have written it"));
     }
     let mut code = Vec::new();
     file.read_to_end(&mut code)?;
-    let stored = code.split_off(code.len().saturating_sub(CHECKSUM_BYTES));
-    if stored != checksum(key, &code) {
+    let stored_checksum = code.split_off(code.len().saturating_sub(CHECKSUM_BYTES));
+    if stored_checksum != checksum(key, &code) {
         return Err(io::Error::other("it is damaged"));
     }
-    // Eviction goes by this time. A read-only cache evicts nothing.
+    // Eviction takes the modification time as the last use. This fails in a read-only cache, which evicts nothing.
     let _ = file.set_modified(SystemTime::now());
     Ok(code)
 }
@@ -128,9 +140,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_least_recently_read_entry_makes_room() {
+    fn the_least_recently_read_entry_is_evicted() {
         let dir = tempfile::tempdir().unwrap();
-        let disk = Disk::open(dir.path().to_owned(), 300);
+        let disk = DiskCache::open(dir.path().to_owned(), 300);
         for (seconds, key) in [(1, "read"), (2, "unread")] {
             disk.write(key, &[7; 100]);
             let written = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
@@ -146,7 +158,7 @@ mod tests {
     #[test]
     fn an_entry_under_another_name_is_not_read() {
         let dir = tempfile::tempdir().unwrap();
-        let disk = Disk::open(dir.path().to_owned(), 300);
+        let disk = DiskCache::open(dir.path().to_owned(), 300);
         disk.write("one", b"code");
         fs::rename(dir.path().join("one"), dir.path().join("other")).unwrap();
         assert_eq!(disk.read("other"), None);

@@ -1,4 +1,4 @@
-//! What can be told from a module's bytes, before the cost of compiling them.
+//! Checks a module's bytes before it is compiled, so that a bad module fails quickly and with a clear message.
 
 use wasmparser::{
     FuncType, Parser, Validator, WasmFeatures,
@@ -9,18 +9,21 @@ use wasmtime::{Engine, Result, bail, ensure};
 const NOT_A_COMMAND: &str = "this core module is not a WASI command, as it exports no _start(): \
                              make it a component, as `wasmcontroller build` does";
 
-/// Who made a module.
+/// Where a module came from, which decides what it may import and which WebAssembly features it may use.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Origin {
+    /// A rule's own module, which is untrusted.
     Rule,
-    /// It is one of the script engines.
-    Host,
+    ScriptEngine,
 }
 
-/// Whether this is a component rather than a core module.
+/// Whether this is a component rather than a core module. Fails if it is neither.
 pub fn is_component(wasm: &[u8]) -> Result<bool> {
-    if Parser::is_component(wasm) || Parser::is_core_wasm(wasm) {
-        return Ok(Parser::is_component(wasm));
+    if Parser::is_component(wasm) {
+        return Ok(true);
+    }
+    if Parser::is_core_wasm(wasm) {
+        return Ok(false);
     }
     ensure!(!wasm.is_empty(), "the file is empty");
     ensure!(
@@ -30,11 +33,12 @@ pub fn is_component(wasm: &[u8]) -> Result<bool> {
     bail!("this is not a WebAssembly module, and a script's name must end in .js, .mjs, .cjs, .ts or .py")
 }
 
+/// Checks that a rule's module is valid, uses only the allowed features, and is a component or a WASI command.
 pub fn validate(wasm: &[u8], origin: Origin) -> Result<()> {
-    if origin == Origin::Host {
+    if origin == Origin::ScriptEngine {
         return Ok(());
     }
-    // An async component could start tasks without end, and so take every stack in the pool.
+    // Async components are left out: one could start any number of tasks, and so take every stack in the pool.
     let features = WasmFeatures::WASM3 | WasmFeatures::COMPONENT_MODEL;
     let types = match Validator::new_with_features(features).validate_all(wasm) {
         Ok(types) => types,
@@ -49,6 +53,7 @@ pub fn validate(wasm: &[u8], origin: Origin) -> Result<()> {
     Ok(())
 }
 
+/// Whether a core module exports `_start` as a function with no parameters and no results.
 fn exports_start(types: &Types) -> bool {
     let types = types.as_ref();
     types.core_exports().into_iter().flatten().any(|export| match export {

@@ -1,5 +1,7 @@
-//! Virtual time. The wall clock stands still. A sleep takes no real time: it moves the monotonic
-//! clock forward, and counts against the deadline.
+//! The clocks that a guest sees. They are virtual, so that a call can be replayed exactly.
+//!
+//! The wall clock does not move during a call. A sleep takes no real time: it moves the monotonic clock forward, and
+//! counts towards the call's deadline.
 
 use std::{collections::BTreeMap, future::poll_fn, sync::Arc, task::Poll, time::Duration};
 
@@ -7,63 +9,68 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use wasmtime_wasi::{HostMonotonicClock, HostWallClock, p2::Pollable};
 
-/// Not zero, which Go's runtime takes for a broken clock.
+/// Where the monotonic clock starts. Go's runtime treats a reading of zero as a broken clock.
 const START_NANOS: u64 = 1_000_000_000;
-/// Each reading moves the clock, so that a loop that waits for it ends.
-const READING_NANOS: u64 = 1_000;
+/// Each reading advances the monotonic clock by this much, so that a loop that waits for time to pass ends.
+const NANOS_PER_READING: u64 = 1_000;
 
-/// Unix milliseconds.
-pub struct Wall(pub u64);
+pub struct WallClock {
+    pub unix_millis: u64,
+}
 
-impl HostWallClock for Wall {
+impl HostWallClock for WallClock {
     fn resolution(&self) -> Duration {
         Duration::from_millis(1)
     }
 
     fn now(&self) -> Duration {
-        Duration::from_millis(self.0)
+        Duration::from_millis(self.unix_millis)
     }
 }
 
+/// Counts nanoseconds. Clones share their state.
 #[derive(Clone, Default)]
-pub struct Monotonic(Arc<Mutex<State>>);
+pub struct MonotonicClock(Arc<Mutex<State>>);
 
 #[derive(Default)]
 struct State {
     readings: u64,
-    slept: u64,
-    /// How many timers the guest is blocked on, by when they are due.
-    awaited: BTreeMap<u64, usize>,
+    slept_nanos: u64,
+    /// For each due time, how many timers the guest is blocked on.
+    pending_timers: BTreeMap<u64, usize>,
 }
 
-impl Monotonic {
-    /// The time, without moving it.
+impl MonotonicClock {
+    /// Reads the clock without advancing it.
     pub fn peek(&self) -> u64 {
         let state = self.0.lock();
-        (START_NANOS + state.readings * READING_NANOS).saturating_add(state.slept)
+        (START_NANOS + state.readings * NANOS_PER_READING).saturating_add(state.slept_nanos)
     }
 
     pub fn slept(&self) -> Duration {
-        Duration::from_nanos(self.0.lock().slept)
+        Duration::from_nanos(self.0.lock().slept_nanos)
     }
 
     pub fn timer(&self, due: u64) -> Timer {
         Timer { clock: self.clone(), due }
     }
 
-    /// Jumps to the first timer that the guest is blocked on, if there is one.
-    pub fn skip_sleep(&self) -> bool {
+    /// Advances the clock to the earliest timer that the guest is blocked on. Returns whether the clock moved.
+    pub fn skip_to_next_timer(&self) -> bool {
         let now = self.peek();
         let mut state = self.0.lock();
-        let Some(&due) = state.awaited.keys().next().filter(|&&due| due > now) else { return false };
-        state.slept = state.slept.saturating_add(due - now);
+        let Some(&due) = state.pending_timers.keys().next() else { return false };
+        if due <= now {
+            return false;
+        }
+        state.slept_nanos = state.slept_nanos.saturating_add(due - now);
         true
     }
 }
 
-impl HostMonotonicClock for Monotonic {
+impl HostMonotonicClock for MonotonicClock {
     fn resolution(&self) -> u64 {
-        READING_NANOS
+        NANOS_PER_READING
     }
 
     fn now(&self) -> u64 {
@@ -73,27 +80,37 @@ impl HostMonotonicClock for Monotonic {
 }
 
 pub struct Timer {
-    clock: Monotonic,
+    clock: MonotonicClock,
     due: u64,
 }
 
 #[async_trait]
 impl Pollable for Timer {
     async fn ready(&mut self) {
-        struct Awaited<'a>(&'a Timer);
-        impl Drop for Awaited<'_> {
-            fn drop(&mut self) {
-                let awaited = &mut self.0.clock.0.lock().awaited;
-                awaited.entry(self.0.due).and_modify(|count| *count -= 1);
-                if awaited.get(&self.0.due) == Some(&0) {
-                    awaited.remove(&self.0.due);
-                }
-            }
-        }
-
-        *self.clock.0.lock().awaited.entry(self.due).or_default() += 1;
-        let _awaited = Awaited(self);
-        // Needs no waker: the meter skips the sleep and polls again.
+        let _pending = PendingTimer::register(self);
+        // No waker is needed: `Deadline::enforce` advances the clock and polls the guest again.
         poll_fn(|_| if self.clock.peek() >= self.due { Poll::Ready(()) } else { Poll::Pending }).await;
+    }
+}
+
+/// Counts a timer in its clock's `pending_timers` until this is dropped.
+struct PendingTimer<'a>(&'a Timer);
+
+impl<'a> PendingTimer<'a> {
+    fn register(timer: &'a Timer) -> Self {
+        *timer.clock.0.lock().pending_timers.entry(timer.due).or_default() += 1;
+        Self(timer)
+    }
+}
+
+impl Drop for PendingTimer<'_> {
+    fn drop(&mut self) {
+        let Timer { clock, due } = self.0;
+        let mut state = clock.0.lock();
+        let Some(count) = state.pending_timers.get_mut(due) else { return };
+        *count -= 1;
+        if *count == 0 {
+            state.pending_timers.remove(due);
+        }
     }
 }

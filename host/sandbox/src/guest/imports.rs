@@ -16,7 +16,7 @@ use wasmtime_wasi::{
 
 use self::bindings::wasmcontroller::controller::{cluster, host};
 pub use self::bindings::{ControllerPre, exports::wasmcontroller::controller::reconcile::Failure};
-use super::{CommandState, ComponentState, Fault, lookups::Query, poll::poll_oneoff};
+use super::{CommandState, ComponentState, GuestError, lookups::Query, poll::poll_oneoff};
 use crate::limits;
 
 mod bindings {
@@ -28,12 +28,13 @@ mod bindings {
     });
 }
 
-/// All of WASI is linked, because language runtimes import what they never use. The store's
-/// context is what denies files, sockets and the environment.
+/// All of WASI is linked, because language runtimes import functions that they never call. Files, sockets and the
+/// environment are denied by the store instead: see `CallContext::wasi`.
 pub fn component_linker(engine: &Engine) -> Result<Linker<ComponentState>> {
     let mut linker = Linker::new(engine);
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
     bindings::Controller::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+    // This replaces WASI's own monotonic clock, whose timers wait in real time.
     monotonic_clock::add_to_linker::<_, HasSelf<_>>(linker.allow_shadowing(true), |state| state)?;
     Ok(linker)
 }
@@ -44,7 +45,8 @@ pub fn with_native_helpers(mut linker: Linker<ComponentState>) -> Result<Linker<
     native.func_wrap("sha256", |_, (text,): (String,)| Ok((sha256(text),)))?;
     native.func_wrap("encode-utf8", |_, (text,): (String,)| Ok((text.into_bytes(),)))?;
     native.func_wrap("decode-utf8", |_, (bytes,): (Vec<u8>,)| Ok((String::from_utf8_lossy(&bytes).into_owned(),)))?;
-    // QuickJS used these while the engine was built. Only an `import()` inside `eval` can reach them now.
+    // QuickJS loaded the engine's own modules through these when the engine was built. The parser refuses a script's
+    // imports, so now only an `import()` inside `eval` can call them.
     let mut loader = linker.instance("local:init/module-loader")?;
     for function in ["resolve", "load"] {
         loader.func_new(function, |_, _, _, _| wasmtime::bail!("cannot use import(): a script is one file"))?;
@@ -52,6 +54,7 @@ pub fn with_native_helpers(mut linker: Linker<ComponentState>) -> Result<Linker<
     Ok(linker)
 }
 
+/// WASI preview 1, with sleeps on the virtual clock.
 pub fn command_linker(engine: &Engine) -> Result<wasmtime::Linker<CommandState>> {
     let mut linker = wasmtime::Linker::new(engine);
     wasmtime_wasi::p1::add_to_linker_async(&mut linker, |state: &mut CommandState| &mut state.wasi)?;
@@ -78,7 +81,7 @@ impl host::Host for ComponentState {
 
     fn random_bytes(&mut self, length: u32) -> Result<Vec<u8>> {
         if length as usize > limits::RANDOM_BYTES {
-            return Err(Fault::Random(length).into());
+            return Err(GuestError::TooManyRandomBytes(length).into());
         }
         let mut bytes = vec![0; length as usize];
         self.random.fill_bytes(&mut bytes);
@@ -86,16 +89,17 @@ impl host::Host for ComponentState {
     }
 }
 
-type Answer<T> = Result<Result<T, cluster::LookupError>>;
+/// The outer error stops the guest. The inner one is returned to it.
+type LookupResult<T> = Result<Result<T, cluster::LookupError>>;
 
 impl ComponentState {
-    async fn look_up(&mut self, api_version: String, kind: String, query: Query) -> Answer<Option<String>> {
-        self.meter.leave_slow_lane();
-        match self.lookups.ask(api_version, kind, query).await? {
+    async fn look_up(&mut self, api_version: String, kind: String, query: Query) -> LookupResult<Option<String>> {
+        self.deadline.release_permit();
+        match self.lookups.send(api_version, kind, query).await? {
             Ok(json) => Ok(Ok(json)),
             Err(LookupError::Undeclared(message)) => Ok(Err(cluster::LookupError::Undeclared(message))),
             Err(LookupError::Invalid(message)) => Ok(Err(cluster::LookupError::Invalid(message))),
-            Err(LookupError::Unavailable(message)) => Err(Fault::Unavailable(message).into()),
+            Err(LookupError::Unavailable(message)) => Err(GuestError::LookupUnavailable(message).into()),
         }
     }
 }
@@ -107,30 +111,32 @@ impl cluster::Host for ComponentState {
         kind: String,
         name: String,
         namespace: Option<String>,
-    ) -> Answer<Option<String>> {
+    ) -> LookupResult<Option<String>> {
         self.look_up(api_version, kind, Query::Get { name, namespace }).await
     }
 
-    async fn list(&mut self, api_version: String, kind: String, options: String) -> Answer<String> {
-        Ok(self.look_up(api_version, kind, Query::List { options }).await?.map(Option::unwrap_or_default))
+    async fn list(&mut self, api_version: String, kind: String, options: String) -> LookupResult<String> {
+        let answer = self.look_up(api_version, kind, Query::List { options }).await?;
+        // Only a get can answer `None`.
+        Ok(answer.map(Option::unwrap_or_default))
     }
 }
 
 impl monotonic_clock::Host for ComponentState {
     fn now(&mut self) -> Result<u64> {
-        Ok(self.meter.clock().now())
+        Ok(self.deadline.clock().now())
     }
 
     fn resolution(&mut self) -> Result<u64> {
-        Ok(self.meter.clock().resolution())
+        Ok(self.deadline.clock().resolution())
     }
 
     fn subscribe_instant(&mut self, due: u64) -> Result<Resource<DynPollable>> {
-        let timer = self.table.push(self.meter.clock().timer(due))?;
+        let timer = self.table.push(self.deadline.clock().timer(due))?;
         subscribe(&mut self.table, timer)
     }
 
     fn subscribe_duration(&mut self, nanos: u64) -> Result<Resource<DynPollable>> {
-        self.subscribe_instant(self.meter.clock().peek().saturating_add(nanos))
+        self.subscribe_instant(self.deadline.clock().peek().saturating_add(nanos))
     }
 }

@@ -1,4 +1,4 @@
-//! What a call logs and prints, within its limits.
+//! Collects what a guest logs and prints during one call, and limits how much that may be.
 
 use std::{mem, sync::Arc};
 
@@ -8,11 +8,11 @@ use wasmcontroller_core::{
     text::clip,
 };
 
-use super::Fault;
+use super::GuestError;
 use crate::limits;
 
-/// Passing on all of a flood would flood the host's log at every retry.
-const LINES_KEPT_OF_A_FLOOD: usize = 20;
+/// How many lines are kept when a call exceeds a log limit. Keeping all would flood the host's log at every retry.
+const LINES_KEPT_OVER_LIMIT: usize = 20;
 
 #[derive(Clone, Copy)]
 pub enum Stream {
@@ -20,6 +20,7 @@ pub enum Stream {
     Stderr,
 }
 
+/// Clones share their lines.
 #[derive(Clone, Default)]
 pub struct Log(Arc<Mutex<State>>);
 
@@ -27,22 +28,24 @@ pub struct Log(Arc<Mutex<State>>);
 struct State {
     lines: Vec<LogLine>,
     bytes: usize,
-    /// Each stream's line so far.
-    unfinished: [Vec<u8>; 2],
+    /// For each stream, what it has printed since its last line break.
+    partial_lines: [Vec<u8>; 2],
 }
 
 impl Log {
-    pub fn add(&self, level: Level, message: &str) -> Result<(), Fault> {
+    /// Adds a line that the guest logged.
+    pub fn add(&self, level: Level, message: &str) -> Result<(), GuestError> {
         let mut state = self.0.lock();
-        state.charge(message.len())?;
+        state.count_bytes(message.len())?;
         state.push(level, message)
     }
 
-    pub fn print(&self, stream: Stream, bytes: &[u8]) -> Result<(), Fault> {
+    /// Adds bytes that the guest printed. Lines of stdout are logged as info, and lines of stderr as warnings.
+    pub fn print(&self, stream: Stream, bytes: &[u8]) -> Result<(), GuestError> {
         let mut state = self.0.lock();
-        state.charge(bytes.len())?;
+        state.count_bytes(bytes.len())?;
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
-            state.unfinished[stream as usize].extend_from_slice(piece);
+            state.partial_lines[stream as usize].extend_from_slice(piece);
             if piece.ends_with(b"\n") {
                 state.finish_line(stream)?;
             }
@@ -50,20 +53,21 @@ impl Log {
         Ok(())
     }
 
-    /// The likeliest explanation of a crash: a panic's message, or else the last complaint.
-    pub fn last_words(&self) -> Option<String> {
+    /// The line most likely to explain a crash: a panic's message, or else the last warning or error.
+    pub fn crash_message(&self) -> Option<String> {
         let mut state = self.0.lock();
         state.flush();
-        let complaints: Vec<_> =
+        let warnings: Vec<&str> =
             state.lines.iter().filter(|line| line.level >= Level::Warn).map(|line| line.message.as_str()).collect();
-        let is_panic = |line: &&str| {
-            line.starts_with("panic") || line.starts_with("fatal error") || line.contains(" panicked at ")
+
+        let Some(index) = warnings.iter().position(|line| starts_panic(line)) else {
+            return warnings.last().map(|&line| line.to_owned());
         };
-        match complaints.iter().position(is_panic).map(|at| &complaints[at..]) {
-            // Rust prints the place, and the message on the next line.
-            Some([place, message, ..]) if place.ends_with(':') => Some(format!("{place} {message}")),
-            Some([panic, ..]) => Some((*panic).to_owned()),
-            _ => complaints.last().map(|&line| line.to_owned()),
+        let panic = warnings[index];
+        match warnings.get(index + 1) {
+            // Rust prints the panic's location on one line, and its message on the next.
+            Some(message) if panic.ends_with(':') => Some(format!("{panic} {message}")),
+            _ => Some(panic.to_owned()),
         }
     }
 
@@ -74,27 +78,35 @@ impl Log {
     }
 }
 
+/// Whether a line starts the report of a panic in Go or Rust.
+fn starts_panic(line: &str) -> bool {
+    line.starts_with("panic") || line.starts_with("fatal error") || line.contains(" panicked at ")
+}
+
 impl State {
-    fn charge(&mut self, bytes: usize) -> Result<(), Fault> {
+    fn count_bytes(&mut self, bytes: usize) -> Result<(), GuestError> {
         self.bytes += bytes;
-        if self.bytes > limits::LOG_BYTES { Err(self.flood()) } else { Ok(()) }
+        if self.bytes > limits::LOG_BYTES {
+            return Err(self.limit_exceeded());
+        }
+        Ok(())
     }
 
-    fn push(&mut self, level: Level, message: &str) -> Result<(), Fault> {
+    fn push(&mut self, level: Level, message: &str) -> Result<(), GuestError> {
         if self.lines.len() == limits::LOG_LINES {
-            return Err(self.flood());
+            return Err(self.limit_exceeded());
         }
         self.lines.push(LogLine { level, message: clip(message, limits::MESSAGE_BYTES) });
         Ok(())
     }
 
-    fn flood(&mut self) -> Fault {
-        self.lines.truncate(LINES_KEPT_OF_A_FLOOD);
-        Fault::LogFlood
+    fn limit_exceeded(&mut self) -> GuestError {
+        self.lines.truncate(LINES_KEPT_OVER_LIMIT);
+        GuestError::LogTooLarge
     }
 
-    fn finish_line(&mut self, stream: Stream) -> Result<(), Fault> {
-        let bytes = mem::take(&mut self.unfinished[stream as usize]);
+    fn finish_line(&mut self, stream: Stream) -> Result<(), GuestError> {
+        let bytes = mem::take(&mut self.partial_lines[stream as usize]);
         let level = match stream {
             Stream::Stdout => Level::Info,
             Stream::Stderr => Level::Warn,
@@ -105,10 +117,11 @@ impl State {
         }
     }
 
+    /// Adds each stream's last line, which may lack a line break.
     fn flush(&mut self) {
         for stream in [Stream::Stdout, Stream::Stderr] {
             if self.lines.len() < limits::LOG_LINES {
-                // There is room for the line.
+                // This cannot fail, as the line limit has not been reached.
                 let _ = self.finish_line(stream);
             }
         }
@@ -119,20 +132,22 @@ impl State {
 mod tests {
     use super::*;
 
-    fn last_words(stderr: &str) -> Option<String> {
+    fn crash_message(stderr: &str) -> Option<String> {
         let log = Log::default();
         log.print(Stream::Stdout, b"panic: only on stdout\n").unwrap();
-        stderr.as_bytes().chunks(3).for_each(|chunk| log.print(Stream::Stderr, chunk).unwrap());
-        log.last_words()
+        for chunk in stderr.as_bytes().chunks(3) {
+            log.print(Stream::Stderr, chunk).unwrap();
+        }
+        log.crash_message()
     }
 
     #[test]
-    fn last_words_are_the_panic_and_not_its_stack_trace() {
+    fn the_crash_message_is_the_panic_and_not_its_stack_trace() {
         let go = "starting\npanic: é is nil\n\ngoroutine 1 [running]:\nmain.main()\n";
-        assert_eq!(last_words(go).unwrap(), "panic: é is nil");
+        assert_eq!(crash_message(go).unwrap(), "panic: é is nil");
         let rust = "thread 'main' panicked at main.rs:2:5:\nno spec\nnote: run with a backtrace\n";
-        assert_eq!(last_words(rust).unwrap(), "thread 'main' panicked at main.rs:2:5: no spec");
-        assert_eq!(last_words("one\r\nunfinished").unwrap(), "unfinished");
-        assert_eq!(last_words(""), None);
+        assert_eq!(crash_message(rust).unwrap(), "thread 'main' panicked at main.rs:2:5: no spec");
+        assert_eq!(crash_message("one\r\nunfinished").unwrap(), "unfinished");
+        assert_eq!(crash_message(""), None);
     }
 }

@@ -1,12 +1,15 @@
-//! A guest's lookups. They are answered in the caller's task, so that the API client stays on its
-//! own runtime and its work is not charged to the guest.
+//! Passes a guest's lookups to the task that called the hook, and limits their number and size.
+//!
+//! The caller's task answers them, so that the Kubernetes client stays on its own runtime and its CPU time does not
+//! count towards the guest's deadline.
 
 use tokio::sync::{mpsc, oneshot};
 use wasmcontroller_core::hook::call::{Lookup, LookupError};
 
-use super::Fault;
+use super::GuestError;
 use crate::limits;
 
+/// The JSON of an object or of a list, or `None` if the object does not exist.
 type Answer = Result<Option<String>, LookupError>;
 
 pub enum Query {
@@ -14,59 +17,65 @@ pub enum Query {
     List { options: String },
 }
 
-pub struct Question {
+/// One lookup that a guest is waiting on.
+pub struct LookupRequest {
     api_version: String,
     kind: String,
     query: Query,
     reply: oneshot::Sender<Answer>,
 }
 
-impl Question {
+impl LookupRequest {
     pub async fn answer(self, lookup: &dyn Lookup) {
         let Self { api_version, kind, query, reply } = self;
         let answer = match query {
             Query::Get { name, namespace } => lookup.get(&api_version, &kind, &name, namespace.as_deref()).await,
             Query::List { options } => lookup.list(&api_version, &kind, &options).await.map(Some),
         };
-        // The guest may have been ended meanwhile.
+        // This fails if the guest was stopped in the meantime.
         let _ = reply.send(answer);
     }
 }
 
-/// The guest's end.
-pub struct Lookups {
-    questions: mpsc::Sender<Question>,
-    asked: usize,
+/// The guest's end of the channel. It counts the lookups of one call.
+pub struct LookupClient {
+    requests: mpsc::Sender<LookupRequest>,
+    lookups_made: usize,
     answer_bytes: usize,
 }
 
-impl Lookups {
-    pub fn channel() -> (Self, mpsc::Receiver<Question>) {
-        let (questions, receiver) = mpsc::channel(1);
-        (Self { questions, asked: 0, answer_bytes: 0 }, receiver)
+impl LookupClient {
+    pub fn channel() -> (Self, mpsc::Receiver<LookupRequest>) {
+        let (requests, receiver) = mpsc::channel(1);
+        (Self { requests, lookups_made: 0, answer_bytes: 0 }, receiver)
     }
 
-    pub async fn ask(&mut self, api_version: String, kind: String, query: Query) -> Result<Answer, Fault> {
-        self.asked += 1;
-        if self.asked > limits::LOOKUPS {
-            return Err(Fault::Lookups);
+    /// The outer error stops the guest.
+    pub async fn send(&mut self, api_version: String, kind: String, query: Query) -> Result<Answer, GuestError> {
+        self.lookups_made += 1;
+        if self.lookups_made > limits::LOOKUPS {
+            return Err(GuestError::TooManyLookups);
         }
         let query_bytes = match &query {
             Query::Get { name, namespace } => name.len() + namespace.as_ref().map_or(0, String::len),
             Query::List { options } => options.len(),
         };
-        if api_version.len() + kind.len() + query_bytes > limits::LOOKUP_QUESTION_BYTES {
-            let limit = limits::LOOKUP_QUESTION_BYTES >> 10;
+        if api_version.len() + kind.len() + query_bytes > limits::LOOKUP_ARGUMENT_BYTES {
+            let limit = limits::LOOKUP_ARGUMENT_BYTES >> 10;
             return Ok(Err(LookupError::Invalid(format!("a lookup's arguments are over the limit of {limit} KiB"))));
         }
 
         let (reply, answer) = oneshot::channel();
-        // If nobody is listening the question is dropped, which the answer shows.
-        let _ = self.questions.send(Question { api_version, kind, query, reply }).await;
-        let answer = answer.await.map_err(|_| Fault::Unavailable("the call was cancelled".into()))?;
+        // If the caller has gone, this drops `reply`, and the next line fails.
+        let _ = self.requests.send(LookupRequest { api_version, kind, query, reply }).await;
+        let answer = answer.await.map_err(|_| GuestError::LookupUnavailable("the call was cancelled".into()))?;
+
         if let Ok(Some(json)) = &answer {
             self.answer_bytes += json.len();
         }
-        if self.answer_bytes > limits::LOOKUP_ANSWER_BYTES { Err(Fault::Answers) } else { Ok(answer) }
+        if self.answer_bytes > limits::LOOKUP_ANSWER_BYTES {
+            return Err(GuestError::LookupAnswersTooLarge);
+        }
+        Ok(answer)
     }
 }

@@ -1,32 +1,48 @@
-//! One cap over all of an instance's memories, and one over its tables.
+//! Limits the total size of an instance's memories, and the total size of its tables.
+//!
+//! Exceeding a limit stops the guest. If the growth were only refused, the author would see whatever error the guest's
+//! allocator makes of that, and not the limit.
 
 use wasmcontroller_core::rule::ByteSize;
 use wasmtime::{ResourceLimiter, Result};
 
-use super::Fault;
+use super::GuestError;
 use crate::limits;
 
-pub struct Allowance {
-    limit: ByteSize,
-    bytes: usize,
-    elements: usize,
+pub struct MemoryLimiter {
+    memory_limit: ByteSize,
+    memory_bytes: usize,
+    table_elements: usize,
 }
 
-impl Allowance {
-    pub fn new(limit: ByteSize) -> Self {
-        Self { limit, bytes: 0, elements: 0 }
+impl MemoryLimiter {
+    pub fn new(memory_limit: ByteSize) -> Self {
+        Self { memory_limit, memory_bytes: 0, table_elements: 0 }
     }
 }
 
-// Going over traps. A mere refusal would surface as whatever the guest's allocator makes of it.
-impl ResourceLimiter for Allowance {
+impl ResourceLimiter for MemoryLimiter {
     fn memory_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> Result<bool> {
-        let limit = usize::try_from(self.limit.0).unwrap_or(usize::MAX);
-        grow(&mut self.bytes, limit, current, desired, maximum).ok_or_else(|| Fault::Memory(self.limit).into())
+        let limit = usize::try_from(self.memory_limit.0).unwrap_or(usize::MAX);
+        let Some(total) = total_after_growth(self.memory_bytes, current, desired, limit) else {
+            return Err(GuestError::OutOfMemory(self.memory_limit).into());
+        };
+        if exceeds_declared_maximum(desired, maximum) {
+            return Ok(false);
+        }
+        self.memory_bytes = total;
+        Ok(true)
     }
 
     fn table_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> Result<bool> {
-        grow(&mut self.elements, limits::TABLE_ELEMENTS, current, desired, maximum).ok_or_else(|| Fault::Tables.into())
+        let Some(total) = total_after_growth(self.table_elements, current, desired, limits::TABLE_ELEMENTS) else {
+            return Err(GuestError::TablesTooLarge.into());
+        };
+        if exceeds_declared_maximum(desired, maximum) {
+            return Ok(false);
+        }
+        self.table_elements = total;
+        Ok(true)
     }
 
     fn instances(&self) -> usize {
@@ -34,12 +50,13 @@ impl ResourceLimiter for Allowance {
     }
 }
 
-/// Whether the module's own maximum allows the growth, or `None` if it would pass the limit.
-fn grow(total: &mut usize, limit: usize, current: usize, desired: usize, maximum: Option<usize>) -> Option<bool> {
-    let grown = total.checked_add(desired.saturating_sub(current)).filter(|&grown| grown <= limit)?;
-    let allowed = maximum.is_none_or(|maximum| desired <= maximum);
-    if allowed {
-        *total = grown;
-    }
-    Some(allowed)
+/// The total once one memory or table has grown from `current` to `desired`, or `None` if that is over the limit.
+fn total_after_growth(total: usize, current: usize, desired: usize, limit: usize) -> Option<usize> {
+    let grown = total.checked_add(desired.saturating_sub(current))?;
+    (grown <= limit).then_some(grown)
+}
+
+/// A module may declare a maximum of its own. WebAssembly says that growing past it fails without a trap.
+fn exceeds_declared_maximum(desired: usize, maximum: Option<usize>) -> bool {
+    maximum.is_some_and(|maximum| desired > maximum)
 }

@@ -1,12 +1,12 @@
-//! One call's instance: everything that it can reach, and the limits on each.
+//! Builds the wasmtime store for one call: everything that the guest has access to, and the limits on each.
 
 mod clock;
-mod fault;
+mod deadline;
+mod error;
 mod imports;
 mod log;
 mod lookups;
 mod memory;
-mod meter;
 mod output;
 mod poll;
 
@@ -27,60 +27,64 @@ use wasmtime::{Engine, Store, component::ResourceTable};
 use wasmtime_wasi::{WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView, p1::WasiP1Ctx, p2::pipe::MemoryInputPipe};
 
 use self::{
-    clock::{Monotonic, Wall},
+    clock::{MonotonicClock, WallClock},
+    deadline::Deadline,
     log::Stream,
-    memory::Allowance,
-    meter::Meter,
+    memory::MemoryLimiter,
     output::Output,
 };
 pub use self::{
-    fault::{Fault, explain},
+    error::{GuestError, to_hook_error},
     imports::{ControllerPre, Failure, command_linker, component_linker, with_native_helpers},
     log::Log,
-    lookups::Lookups,
+    lookups::LookupClient,
 };
 use crate::limits;
 
-/// What a call starts from, whatever the form of its module.
-pub struct Setup {
+/// One call's time, seed, limits and log. These are the same for every kind of module.
+pub struct CallContext {
     pub log: Log,
-    pub meter: Meter,
+    pub deadline: Deadline,
+    /// Unix milliseconds.
     now: u64,
     seed: Seed,
     limits: Limits,
 }
 
-/// Each source of randomness has its own stream of the seed, so none reveals another.
+/// Each source of random numbers draws from its own ChaCha stream of the seed, so its output reveals no other's.
+/// The order is fixed: it decides the numbers that a recorded call gets when it is replayed.
 #[derive(Clone, Copy)]
-enum Randomness {
+enum RandomSource {
     Host,
     Wasi,
     WasiInsecure,
 }
 
-impl Setup {
-    pub fn new(now: u64, seed: Seed, limits: Limits, slow_lane: Arc<Semaphore>) -> Self {
-        Self { log: Log::default(), meter: Meter::new(limits.timeout, slow_lane), now, seed, limits }
+impl CallContext {
+    pub fn new(now: u64, seed: Seed, limits: Limits, long_call_permits: Arc<Semaphore>) -> Self {
+        Self { log: Log::default(), deadline: Deadline::new(limits.timeout, long_call_permits), now, seed, limits }
     }
 
-    pub fn component_store(&self, engine: &Engine, lookups: Lookups) -> Store<ComponentState> {
+    /// The store for a component or a script engine. What it writes to stdout is logged.
+    pub fn component_store(&self, engine: &Engine, lookups: LookupClient) -> Store<ComponentState> {
         let mut table = ResourceTable::new();
         table.set_max_capacity(limits::HANDLES);
         let state = ComponentState {
             wasi: self.wasi().stdout(Output::Log(self.log.clone(), Stream::Stdout)).build(),
             table,
-            allowance: Allowance::new(self.limits.memory),
+            limiter: MemoryLimiter::new(self.limits.memory),
             log: self.log.clone(),
-            meter: self.meter.clone(),
+            deadline: self.deadline.clone(),
             lookups,
             now: self.now,
-            random: self.random(Randomness::Host),
+            random: self.random(RandomSource::Host),
         };
         let mut store = self.store(engine, state);
-        store.limiter(|state| &mut state.allowance);
+        store.limiter(|state| &mut state.limiter);
         store
     }
 
+    /// The store for a WASI command: the hook's name is its argument, stdin the request and stdout the response.
     pub fn command_store(&self, engine: &Engine, hook: HookName, request: String) -> Store<CommandState> {
         let response = Arc::default();
         let mut wasi = self.wasi();
@@ -88,57 +92,60 @@ impl Setup {
         wasi.stdin(MemoryInputPipe::new(request)).stdout(Output::Response(Arc::clone(&response)));
         let state = CommandState {
             wasi: wasi.build_p1(),
-            allowance: Allowance::new(self.limits.memory),
-            clock: self.meter.clock().clone(),
+            limiter: MemoryLimiter::new(self.limits.memory),
+            clock: self.deadline.clock().clone(),
             now: self.now,
             response,
         };
         let mut store = self.store(engine, state);
-        store.limiter(|state| &mut state.allowance);
+        store.limiter(|state| &mut state.limiter);
         store
     }
 
     fn store<T>(&self, engine: &Engine, state: T) -> Store<T> {
         let mut store = Store::new(engine, state);
-        // Refuses anything larger before it is copied out of the guest.
+        // This makes wasmtime refuse a larger value before it copies that value out of the guest.
         store.set_hostcall_fuel(RESPONSE_BYTES + limits::MESSAGE_BYTES);
         store.set_max_component_handles(limits::HANDLES);
-        let meter = self.meter.clone();
+        let deadline = self.deadline.clone();
         store.set_epoch_deadline(1);
-        store.epoch_deadline_callback(move |_| Ok(meter.end_turn()));
+        store.epoch_deadline_callback(move |_| Ok(deadline.end_time_slice()));
         store
     }
 
+    /// WASI with no files, network or environment, and with virtual clocks and seeded random numbers.
     fn wasi(&self) -> WasiCtxBuilder {
-        let mut insecure = self.random(Randomness::WasiInsecure);
+        let mut insecure = self.random(RandomSource::WasiInsecure);
+        let insecure_seed = u128::from(insecure.next_u64()) << 64 | u128::from(insecure.next_u64());
         let mut wasi = WasiCtxBuilder::new();
         wasi.allow_tcp(false)
             .allow_udp(false)
             .allow_ip_name_lookup(false)
             .stderr(Output::Log(self.log.clone(), Stream::Stderr))
-            .wall_clock(Wall(self.now))
-            .monotonic_clock(self.meter.clock().clone())
+            .wall_clock(WallClock { unix_millis: self.now })
+            .monotonic_clock(self.deadline.clock().clone())
             .max_random_size(limits::RANDOM_BYTES as u64)
-            .secure_random(self.random(Randomness::Wasi))
-            .insecure_random_seed(u128::from(insecure.next_u64()) << 64 | u128::from(insecure.next_u64()))
+            .secure_random(self.random(RandomSource::Wasi))
+            .insecure_random_seed(insecure_seed)
             .insecure_random(insecure);
         wasi
     }
 
-    fn random(&self, source: Randomness) -> ChaCha20Rng {
+    fn random(&self, source: RandomSource) -> ChaCha20Rng {
         let mut random = ChaCha20Rng::from_seed(self.seed);
         random.set_stream(source as u64);
         random
     }
 }
 
+/// What the host's functions can use when a component calls them.
 pub struct ComponentState {
     wasi: WasiCtx,
     table: ResourceTable,
-    allowance: Allowance,
+    limiter: MemoryLimiter,
     log: Log,
-    meter: Meter,
-    lookups: Lookups,
+    deadline: Deadline,
+    lookups: LookupClient,
     now: u64,
     random: ChaCha20Rng,
 }
@@ -149,10 +156,11 @@ impl WasiView for ComponentState {
     }
 }
 
+/// What the host's functions can use when a WASI command calls them.
 pub struct CommandState {
     wasi: WasiP1Ctx,
-    allowance: Allowance,
-    clock: Monotonic,
+    limiter: MemoryLimiter,
+    clock: MonotonicClock,
     now: u64,
     response: Arc<Mutex<Vec<u8>>>,
 }

@@ -1,4 +1,4 @@
-//! A guest's stdout and stderr.
+//! A guest's stdout and stderr, as the stream types that wasmtime-wasi needs.
 
 use std::{
     io,
@@ -17,24 +17,27 @@ use wasmtime_wasi::{
     p2::{OutputStream, Pollable, StreamError, StreamResult},
 };
 
-use super::{Fault, Log, log::Stream};
+use super::{GuestError, Log, log::Stream};
 
+/// How much a guest is told that it may write at once.
 const WRITE_BYTES: usize = 64 << 10;
 
+/// Where a stream's bytes go.
 #[derive(Clone)]
 pub enum Output {
     Log(Log, Stream),
+    /// A WASI command's stdout is its response.
     Response(Arc<Mutex<Vec<u8>>>),
 }
 
 impl Output {
-    fn append(&self, bytes: &[u8]) -> Result<(), Fault> {
+    fn append(&self, bytes: &[u8]) -> Result<(), GuestError> {
         match self {
             Self::Log(log, stream) => log.print(*stream, bytes),
             Self::Response(response) => {
                 let mut response = response.lock();
                 if response.len() + bytes.len() > RESPONSE_BYTES {
-                    return Err(Fault::Response);
+                    return Err(GuestError::ResponseTooLarge);
                 }
                 response.extend_from_slice(bytes);
                 Ok(())
@@ -61,7 +64,7 @@ impl StdoutStream for Output {
 
 impl OutputStream for Output {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
-        self.append(&bytes).map_err(|fault| StreamError::Trap(fault.into()))
+        self.append(&bytes).map_err(|error| StreamError::Trap(error.into()))
     }
 
     fn flush(&mut self) -> StreamResult<()> {

@@ -1,12 +1,9 @@
-//! Scripts. An engine is a component of the private world in wit/engine.wit, shared by every rule
-//! in its language. It compiles a script once, and each call's fresh instance is handed the result.
+//! Runs a script in its language's engine.
+//!
+//! A script engine is an interpreter built as a component (see wit/engine.wit), and every rule in that language shares
+//! its code. The engine compiles a script once, and the host gives the result to each call's fresh instance.
 
-mod image;
 pub mod javascript;
-mod lines;
-mod lower;
-mod nesting;
-pub mod parser;
 pub mod python;
 
 use std::sync::OnceLock;
@@ -18,124 +15,130 @@ use wasmtime::{
     component::{Instance, InstancePre},
 };
 
-use self::{
-    image::{Image, Memory},
-    lines::LineMap,
-};
+use self::javascript::{LineMap, MemoryDiff};
 use crate::{
     LoadError, Module,
     code::{Code, Linked},
-    guest::{ComponentState, Lookups, Setup},
+    guest::{CallContext, ComponentState, LookupClient},
     limits::SCRIPT_BYTES,
-    program::{Form, Job, Program, Reply},
+    program::{CallFailure, Operation, Program, ProgramKind, Reply},
 };
 
 pub struct Script {
     engine: InstancePre<ComponentState>,
     language: Language,
     file: String,
+    /// What the engine compiles. For JavaScript, this is the parser's output and not the user's own text.
     text: String,
-    lines: LineMap,
+    /// Whether the script is a Metacontroller hook, which is written as an HTTP handler.
     is_webhook: bool,
-    /// Made by the first job, which lists the hooks, so that compiling has the rule's limits.
-    compiled: OnceLock<Compiled>,
+    /// Set by the first operation, which lists the hooks, so that compiling runs under the rule's limits.
+    compiled: OnceLock<CompiledScript>,
 }
 
-#[derive(Clone, Copy)]
 enum Language {
-    JavaScript,
+    JavaScript(LineMap),
     Python,
 }
 
-enum Compiled {
-    /// QuickJS offers no way to export its bytecode, so this is the engine's memory with that in it.
-    JavaScript(Image),
+enum CompiledScript {
+    /// QuickJS cannot export its bytecode, so the host keeps the changes that compiling made to the engine's memory.
+    JavaScript(MemoryDiff),
+    /// CPython's bytecode.
     Python(Vec<u8>),
 }
 
-/// How a call ended, the response or the message, and a stack trace.
-type Ending = ((String, String, String),);
+/// What an engine's `run` returns: `ok`, `retry` or `reject`; the response or the error message; and a stack trace.
+type RunOutput = (String, String, String);
 
 impl Script {
-    fn program(
-        code: Code,
-        language: Language,
-        module: &Module,
-        text: String,
-        lines: LineMap,
-    ) -> Result<Program, LoadError> {
-        let Linked::Component(engine) = code.linked.clone() else {
-            return Err(LoadError::new(&module.file_name, "its script engine is not a component"));
+    fn new_program(engine_code: Code, language: Language, module: &Module, text: String) -> Result<Program, LoadError> {
+        let Linked::Component(engine) = engine_code.linked.clone() else {
+            return Err(LoadError::invalid(&module.file_name, "its script engine is not a component"));
         };
-        let (file, is_webhook, compiled) = (module.file_name.clone(), module.metacontroller.is_some(), OnceLock::new());
-        Ok(Program { code, form: Form::Script(Self { engine, language, file, text, lines, is_webhook, compiled }) })
+        let script = Self {
+            engine,
+            language,
+            file: module.file_name.clone(),
+            text,
+            is_webhook: module.metacontroller.is_some(),
+            compiled: OnceLock::new(),
+        };
+        Ok(Program { code: engine_code, kind: ProgramKind::Script(script) })
     }
 
-    async fn instantiate(&self, setup: &Setup, lookups: Lookups) -> Result<(Store<ComponentState>, Instance)> {
-        let mut store = setup.component_store(self.engine.engine(), lookups);
+    pub async fn run(&self, operation: Operation, context: &CallContext, lookups: LookupClient) -> Result<Reply> {
+        let (hook, request) = match operation {
+            Operation::ListHooks => (None, String::new()),
+            Operation::Call { hook, request } => (Some(hook), request),
+        };
+        let options = json!({"file": self.file, "hook": hook, "webhook": self.is_webhook}).to_string();
+        let compiled = self.compile_once(context).await?;
+
+        let (mut store, instance) = self.instantiate(context, lookups).await?;
+        let (result, text, stack_trace) = match compiled {
+            CompiledScript::JavaScript(diff) => javascript::run(&mut store, instance, diff, &options, &request).await?,
+            CompiledScript::Python(bytecode) => python::run(&mut store, instance, bytecode, &options, &request).await?,
+        };
+        Ok(match result.as_str() {
+            "ok" => Ok(text),
+            "reject" => Err(HookError::Reject(text).into()),
+            _ => Err(self.retry_failure(text, &stack_trace, hook.is_none())),
+        })
+    }
+
+    /// Compiles in an instance of its own, in which none of the script runs. So no state passes from call to call.
+    async fn compile_once(&self, context: &CallContext) -> Result<&CompiledScript> {
+        if let Some(compiled) = self.compiled.get() {
+            return Ok(compiled);
+        }
+        let (unanswered_lookups, _) = LookupClient::channel();
+        let (mut store, instance) = self.instantiate(context, unanswered_lookups).await?;
+        let compiled = match self.language {
+            Language::JavaScript(_) => {
+                CompiledScript::JavaScript(javascript::compile(&mut store, instance, &self.text).await?)
+            }
+            Language::Python => {
+                CompiledScript::Python(python::compile(&mut store, instance, &self.text, &self.file).await?)
+            }
+        };
+        Ok(self.compiled.get_or_init(|| compiled))
+    }
+
+    async fn instantiate(
+        &self,
+        context: &CallContext,
+        lookups: LookupClient,
+    ) -> Result<(Store<ComponentState>, Instance)> {
+        let mut store = context.component_store(self.engine.engine(), lookups);
         let instance = self.engine.instantiate_async(&mut store).await?;
         Ok((store, instance))
     }
 
-    /// None of the script runs in this instance, so nothing that a call does can reach another.
-    async fn compile(&self, setup: &Setup) -> Result<Compiled> {
-        let (mut store, instance) = self.instantiate(setup, Lookups::channel().0).await?;
-        Ok(match self.language {
-            Language::JavaScript => {
-                let compile = instance.get_typed_func::<(&str,), ()>(&mut store, "compile")?;
-                let fresh = Memory::read(&mut store, instance).await?;
-                compile.call_async(&mut store, (&self.text,)).await?;
-                Compiled::JavaScript(Image::between(&fresh, &Memory::read(&mut store, instance).await?))
-            }
-            Language::Python => {
-                let compile = instance.get_typed_func::<(&str, &str), (Vec<u8>,)>(&mut store, "compile")?;
-                Compiled::Python(compile.call_async(&mut store, (&self.text, &self.file)).await?.0)
-            }
-        })
-    }
-
-    pub async fn run(&self, job: Job, setup: &Setup, lookups: Lookups) -> Result<Reply> {
-        let (hook, request) = match job {
-            Job::ListHooks => (None, String::new()),
-            Job::Call { hook, request } => (Some(hook), request),
-        };
-        let options = json!({"file": self.file, "hook": hook, "webhook": self.is_webhook}).to_string();
-        let compiled = match self.compiled.get() {
-            Some(compiled) => compiled,
-            None => {
-                let compiled = self.compile(setup).await?;
-                self.compiled.get_or_init(|| compiled)
-            }
-        };
-
-        let (mut store, instance) = self.instantiate(setup, lookups).await?;
-        let ((ending, text, stack),) = match compiled {
-            Compiled::JavaScript(image) => {
-                image.restore(&mut store, instance).await?;
-                let run = instance.get_typed_func::<(&str, &str), Ending>(&mut store, "run")?;
-                run.call_async(&mut store, (&options, &request)).await?
-            }
-            Compiled::Python(code) => {
-                let run = instance.get_typed_func::<(&[u8], &str, &str), Ending>(&mut store, "run")?;
-                run.call_async(&mut store, (code, &options, &request)).await?
-            }
-        };
-        Ok(match ending.as_str() {
-            "ok" => Ok(text),
-            "reject" => Err(HookError::Reject(text)),
-            _ => Err(HookError::Retry(self.lines.locate(&self.file, text, &stack))),
-        })
+    /// Builds the failure of a script that threw, with the file and the line where they are known.
+    fn retry_failure(&self, message: String, stack_trace: &str, is_loading: bool) -> CallFailure {
+        match &self.language {
+            Language::JavaScript(lines) => match lines.add_location(&self.file, &message, stack_trace) {
+                Some(located) => CallFailure { error: HookError::Retry(located), names_file: true },
+                None => HookError::Retry(message).into(),
+            },
+            // The Python engine adds the location itself, and always does for a script that fails to load.
+            Language::Python => CallFailure { error: HookError::Retry(message), names_file: is_loading },
+        }
     }
 }
 
 /// The script as UTF-8, with every line ending in a plain line feed.
-fn source(module: &Module) -> Result<String, LoadError> {
-    let too_large =
-        || LoadError::new(&module.file_name, format!("the script is over the limit of {} MiB", SCRIPT_BYTES >> 20));
-    // UTF-16 with CRLF can be four times the size of the clean text.
+fn decode_source(module: &Module) -> Result<String, LoadError> {
+    let file = &module.file_name;
+    let too_large = || LoadError::invalid(file, format!("the script is over the limit of {} MiB", SCRIPT_BYTES >> 20));
+    // The limit is on the decoded text. Saved as UTF-16 with CRLF, that can take four times as many bytes.
     if module.bytes.len() > 4 * SCRIPT_BYTES {
         return Err(too_large());
     }
-    let text = yaml::decode(&module.file_name, &module.bytes)?.replace("\r\n", "\n").replace('\r', "\n");
-    if text.len() > SCRIPT_BYTES { Err(too_large()) } else { Ok(text) }
+    let text = yaml::decode(file, &module.bytes)?.replace("\r\n", "\n").replace('\r', "\n");
+    if text.len() > SCRIPT_BYTES {
+        return Err(too_large());
+    }
+    Ok(text)
 }

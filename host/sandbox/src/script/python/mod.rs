@@ -1,64 +1,89 @@
-//! Python, on a CPython engine that is too large to embed and is built into the cache instead.
+//! Python, on a CPython engine. That engine is too large to embed in the binary, so users install it as a file.
 
 mod build;
 
-use std::{env, fs, path::PathBuf};
+use std::{env, path::PathBuf};
 
 use tokio::task;
-use wasmtime::error::Context;
+use wasmtime::{Result, Store, component::Instance};
 
-use super::{Language, Script, lines::LineMap};
-use crate::{InstallError, LoadError, Module, Sandbox, code::Code, program::Program};
+use super::{Language, RunOutput, Script};
+use crate::{InstallError, LoadError, Module, Sandbox, guest::ComponentState, program::Program};
 
-const INSTALL: &str = "run `wasmcontroller engine install python`";
+const ENGINE_NAME: &str = "the Python engine";
+const INSTALL_ADVICE: &str = "run `wasmcontroller engine install python`";
 
 impl Sandbox {
-    /// Builds the Python engine unless a working one is in the cache, compiles it, and says where it is.
+    /// Builds this binary's Python engine unless it is installed and loads. Also compiles it, and returns its path.
     pub async fn install_python_engine(&self) -> Result<PathBuf, InstallError> {
-        let path = engine_path(self);
-        let install = async {
-            let lock = task::spawn_blocking({
-                let path = path.clone();
-                move || build::lock(&path)
-            });
-            let lock = lock.await?;
-            if engine(self).await.is_err() {
-                let (path, _lock) = (path.clone(), lock?);
-                task::spawn_blocking(move || build::build(&path)).await??;
-                engine(self).await?;
-            }
-            wasmtime::error::Ok(())
-        };
-        install.await.map_err(InstallError::new)?;
+        let dir = self.engine_dir();
+        let path = dir.join(format!("python-{}.wasm", *build::FINGERPRINT));
+
+        let locking = task::spawn_blocking({
+            let dir = dir.clone();
+            move || build::lock(&dir)
+        });
+        let lock = locking.await.unwrap_or_else(|panic| Err(panic.into()));
+        // A failure to lock is reported only after this, because a read-only folder may have a working engine.
+        if self.code_cache.installed_engine(ENGINE_NAME, &path).await.is_ok() {
+            return Ok(path);
+        }
+        let _lock = lock.map_err(|cause| InstallError::LockFolder { dir, cause })?;
+
+        let building = task::spawn_blocking({
+            let path = path.clone();
+            move || build::build(&path)
+        });
+        building.await.unwrap_or_else(|panic| Err(panic.into())).map_err(InstallError::Build)?;
+        self.code_cache.installed_engine(ENGINE_NAME, &path).await.map_err(InstallError::Load)?;
         Ok(path)
+    }
+
+    /// The container image sets the variable, because its Pods mount a volume over the cache folder.
+    fn engine_dir(&self) -> PathBuf {
+        match env::var_os("WASMCONTROLLER_ENGINE_DIR") {
+            Some(dir) if !dir.is_empty() => dir.into(),
+            _ => self.cache_dir.join("engines"),
+        }
     }
 }
 
 pub async fn load(sandbox: &Sandbox, module: &Module) -> Result<Program, LoadError> {
-    let text = super::source(module)?;
-    let unusable = |error: wasmtime::Error| {
-        let cause = if engine_path(sandbox).exists() {
-            format!("the Python engine does not load, so {INSTALL} again: {error:#}")
+    let text = super::decode_source(module)?;
+    let dir = sandbox.engine_dir();
+    let path = dir.join(format!("python-{}.wasm", *build::FINGERPRINT));
+    let engine = sandbox.code_cache.installed_engine(ENGINE_NAME, &path).await.map_err(|error| {
+        let cause = if path.exists() {
+            format!("the Python engine does not load, so {INSTALL_ADVICE} again: {error:#}")
         } else {
-            format!("the Python engine is not installed in {}: {INSTALL}", engine_dir(sandbox).display())
+            format!("the Python engine is not installed in {}: {INSTALL_ADVICE}", dir.display())
         };
-        LoadError::new(&module.file_name, cause).transient()
-    };
-    Script::program(engine(sandbox).await.map_err(unusable)?, Language::Python, module, text, LineMap::default())
+        LoadError::unavailable(&module.file_name, cause)
+    })?;
+    Script::new_program(engine, Language::Python, module, text)
 }
 
-fn engine_path(sandbox: &Sandbox) -> PathBuf {
-    engine_dir(sandbox).join(format!("python-{}.wasm", *build::FINGERPRINT))
+/// Compiles the script to CPython's bytecode.
+pub(super) async fn compile(
+    store: &mut Store<ComponentState>,
+    instance: Instance,
+    text: &str,
+    file: &str,
+) -> Result<Vec<u8>> {
+    let compile = instance.get_typed_func::<(&str, &str), (Vec<u8>,)>(&mut *store, "compile")?;
+    let (bytecode,) = compile.call_async(store, (text, file)).await?;
+    Ok(bytecode)
 }
 
-/// An image keeps the engine outside the cache, which a volume hides.
-fn engine_dir(sandbox: &Sandbox) -> PathBuf {
-    let chosen = env::var_os("WASMCONTROLLER_ENGINE_DIR").filter(|dir| !dir.is_empty());
-    chosen.map_or_else(|| sandbox.cache_dir.join("engines"), PathBuf::from)
-}
-
-async fn engine(sandbox: &Sandbox) -> wasmtime::Result<Code> {
-    let path = engine_path(sandbox);
-    let read = move || Ok(fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?.into());
-    sandbox.library.script_engine("the Python engine", read).await
+/// Runs the compiled script in a fresh instance.
+pub(super) async fn run(
+    store: &mut Store<ComponentState>,
+    instance: Instance,
+    bytecode: &[u8],
+    options: &str,
+    request: &str,
+) -> Result<RunOutput> {
+    let run = instance.get_typed_func::<(&[u8], &str, &str), (RunOutput,)>(&mut *store, "run")?;
+    let (output,) = run.call_async(store, (bytecode, options, request)).await?;
+    Ok(output)
 }

@@ -12,14 +12,14 @@ use rustix::process::{Resource, Rlimit, Signal, getpid, kill_process, setrlimit}
 use super::{Request, Response};
 use crate::{
     limits::{PARSER_BYTES, PARSER_SECONDS},
-    script::lower::lower,
+    script::javascript::transform::transform,
 };
 
 /// Enough for a script within the nesting limit, in an unoptimised build.
 const STACK_BYTES: usize = 64 << 20;
 const WALL_CLOCK_LIMIT: Duration = Duration::from_secs(300);
 
-/// The whole of [`PARSER_SUBCOMMAND`](super::PARSER_SUBCOMMAND).
+/// Runs [`PARSER_SUBCOMMAND`](super::PARSER_SUBCOMMAND), and returns the process's exit status.
 ///
 /// Call this before starting any thread or async runtime: every thread's stack counts towards the limit on memory.
 pub fn run_parser() -> ExitCode {
@@ -52,7 +52,7 @@ fn answer_request() -> io::Result<()> {
     let mut input = Vec::new();
     io::stdin().read_to_end(&mut input)?;
     let request: Request = serde_json::from_slice(&input)?;
-    let response = match lower(&request.file, &request.source) {
+    let response = match transform(&request.file, &request.source) {
         Ok(script) => Response::Parsed(script),
         Err(error) => Response::Invalid { line: error.line, message: error.message },
     };

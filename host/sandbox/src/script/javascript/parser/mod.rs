@@ -20,7 +20,7 @@ use tokio::{sync::Semaphore, task};
 use wasmcontroller_core::yaml::SourceError;
 
 pub use self::subprocess::run_parser;
-use super::lower::Lowered;
+use super::transform::Transformed;
 use crate::{
     LoadError,
     limits::{PARSER_BYTES, PARSER_SECONDS},
@@ -51,7 +51,7 @@ struct Request {
 /// What the subprocess writes to stdout, as JSON.
 #[derive(Serialize, Deserialize)]
 enum Response {
-    Parsed(Lowered),
+    Parsed(Transformed),
     Invalid { line: Option<u64>, message: String },
 }
 
@@ -68,8 +68,9 @@ impl ParserBinary {
     }
 }
 
-pub async fn parse(binary: &ParserBinary, file: &str, source: String) -> Result<Lowered, LoadError> {
-    let cannot_run = |cause: String| LoadError::new(file, format!("cannot run the parser: {cause}")).transient();
+/// Checks a script, and turns it into the text that the engine evaluates.
+pub async fn parse(binary: &ParserBinary, file: &str, source: String) -> Result<Transformed, LoadError> {
+    let cannot_run = |cause: String| LoadError::unavailable(file, format!("cannot run the parser: {cause}"));
     let request = Request { file: file.to_owned(), source };
     let output = run_subprocess(binary.clone(), request).await.map_err(|error| cannot_run(error.to_string()))?;
 
@@ -79,7 +80,10 @@ pub async fn parse(binary: &ParserBinary, file: &str, source: String) -> Result<
         Err(_) if was_killed(output.status) => Err(cannot_run(output.status.to_string())),
         Err(_) => {
             let limits = format!("{} MiB and {PARSER_SECONDS} seconds", PARSER_BYTES >> 20);
-            Err(LoadError::new(file, format!("the script is nested too deeply to parse within the limits of {limits}")))
+            Err(LoadError::invalid(
+                file,
+                format!("the script is nested too deeply to parse within the limits of {limits}"),
+            ))
         }
     }
 }

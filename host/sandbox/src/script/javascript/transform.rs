@@ -1,5 +1,7 @@
-//! Turns a script into an expression that the engine can evaluate: types are stripped, and the
-//! module becomes a function that takes CommonJS's variables and resolves to its ES exports.
+//! Turns a script into one expression that the engine can evaluate.
+//!
+//! TypeScript's types are stripped. The module then becomes a function that takes the CommonJS variables (`module`,
+//! `exports` and `require`) and returns a promise of its ES exports, so that both styles of export work.
 
 use std::path::Path;
 
@@ -19,22 +21,25 @@ use serde_json::json;
 use wasmcontroller_core::yaml::SourceError;
 
 use super::{
-    lines::{LineMap, place_at},
+    lines::{LineMap, position_at},
     nesting,
 };
+use crate::limits::SCRIPT_NESTING;
 
-const ONE_FILE: &str = "a script is one file, so bundle it first, as with esbuild";
-/// Holds a default export that has no name of its own.
-const DEFAULT: &str = "$default$";
+const BUNDLE_ADVICE: &str = "a script is one file, so bundle it first, as with esbuild";
+/// The variable that a default export is assigned to, if it has no name of its own.
+const DEFAULT_EXPORT_VARIABLE: &str = "$default$";
 
 #[derive(Serialize, Deserialize)]
-pub struct Lowered {
+pub struct Transformed {
+    /// The expression for the engine to evaluate.
     pub text: String,
     pub lines: LineMap,
 }
 
-pub fn lower(file: &str, source: &str) -> Result<Lowered, SourceError> {
-    let source_type = match Path::new(file).extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+pub fn transform(file: &str, source: &str) -> Result<Transformed, SourceError> {
+    let extension = Path::new(file).extension().unwrap_or_default().to_ascii_lowercase();
+    let source_type = match extension.to_str() {
         Some("mjs") => SourceType::mjs(),
         Some("cjs") => SourceType::cjs(),
         extension => SourceType::unambiguous().with_typescript(extension == Some("ts")),
@@ -42,19 +47,22 @@ pub fn lower(file: &str, source: &str) -> Result<Lowered, SourceError> {
     let source = Source { file, text: source, lines: &LineMap::default() };
     if source_type.is_typescript() {
         let (javascript, lines) = source.strip_types(source_type)?;
-        let text = Source { file, text: &javascript, lines: &lines }.wrap(SourceType::unambiguous())?;
-        return Ok(Lowered { text, lines });
+        let text = Source { file, text: &javascript, lines: &lines }.wrap_in_function(SourceType::unambiguous())?;
+        return Ok(Transformed { text, lines });
     }
-    Ok(Lowered { text: source.wrap(source_type)?, lines: LineMap::default() })
+    Ok(Transformed { text: source.wrap_in_function(source_type)?, lines: LineMap::default() })
 }
 
+/// Text to be parsed: the user's own, or the JavaScript that was generated from their TypeScript.
 struct Source<'a> {
     file: &'a str,
     text: &'a str,
+    /// Maps positions in `text` to lines of `file`.
     lines: &'a LineMap,
 }
 
 impl<'a> Source<'a> {
+    /// Parses the text, and checks its depth and what only scope analysis finds, such as a name declared twice.
     fn parse(
         &self,
         allocator: &'a Allocator,
@@ -62,21 +70,23 @@ impl<'a> Source<'a> {
     ) -> Result<(ParserReturn<'a>, Scoping), SourceError> {
         let options = ParseOptions { parse_regular_expression: true, ..ParseOptions::default() };
         let parsed = Parser::new(allocator, self.text, source_type).with_options(options).parse();
-        self.check(&parsed.diagnostics)?;
-        if let Some(offset) = nesting::find_excess(&parsed.program) {
-            return Err(self.error(offset, &nesting::too_deep()));
+        self.fail_on_first_error(&parsed.diagnostics)?;
+        if let Some(offset) = nesting::first_node_too_deep(&parsed.program) {
+            let message = format!("the script is nested deeper than the limit of {SCRIPT_NESTING} levels");
+            return Err(self.error(offset, &message));
         }
         let analysed = SemanticBuilder::new().with_check_syntax_error(true).with_enum_eval(true).build(&parsed.program);
-        self.check(&analysed.diagnostics)?;
+        self.fail_on_first_error(&analysed.diagnostics)?;
         let scoping = analysed.semantic.into_scoping();
         Ok((parsed, scoping))
     }
 
+    /// Compiles TypeScript to JavaScript. Lines move, so this also returns a map back to the original ones.
     fn strip_types(&self, source_type: SourceType) -> Result<(String, LineMap), SourceError> {
         let allocator = Allocator::default();
         let (ParserReturn { mut program, .. }, scoping) = self.parse(&allocator, source_type)?;
         let transformer = Transformer::new(&allocator, Path::new(self.file), &TransformOptions::default());
-        self.check(&transformer.build_with_scoping(scoping, &mut program).diagnostics)?;
+        self.fail_on_first_error(&transformer.build_with_scoping(scoping, &mut program).diagnostics)?;
 
         let options = CodegenOptions {
             source_map_path: Some(self.file.into()),
@@ -85,13 +95,17 @@ impl<'a> Source<'a> {
             ..CodegenOptions::default()
         };
         let printed = Codegen::new().with_options(options).build(&program);
-        let tokens = printed.map.iter().flat_map(|map| map.get_tokens());
-        let starts = tokens.map(|at| ((at.get_dst_line() + 1, at.get_dst_col() + 1), at.get_src_line() + 1)).collect();
-        Ok((printed.code, LineMap::new(starts)))
+        let mut entries = Vec::new();
+        for token in printed.map.iter().flat_map(|map| map.get_tokens()) {
+            // A source map counts from 0.
+            let generated = (token.get_dst_line() + 1, token.get_dst_col() + 1);
+            entries.push((generated, token.get_src_line() + 1));
+        }
+        Ok((printed.code, LineMap::new(entries)))
     }
 
-    /// Edits the text in place, so that no line moves.
-    fn wrap(&self, source_type: SourceType) -> Result<String, SourceError> {
+    /// Removes the `export` keywords and wraps the text in a function. Every statement stays on its line.
+    fn wrap_in_function(&self, source_type: SourceType) -> Result<String, SourceError> {
         let allocator = Allocator::default();
         let (ParserReturn { program, module_record, .. }, _) = self.parse(&allocator, source_type)?;
         self.refuse_imports(&module_record)?;
@@ -101,36 +115,40 @@ impl<'a> Source<'a> {
         for (span, replacement) in export_edits(&program) {
             body.push_str(&self.text[copied..span.start as usize]);
             body.push_str(&replacement);
+            // Keep the line breaks of the text that was replaced.
             body.extend(span.source_text(self.text).matches('\n'));
             copied = span.end as usize;
         }
         body.push_str(&self.text[copied..]);
 
         let strict = if program.source_type.is_module() { "'use strict';" } else { "" };
-        let exports = exports(&module_record);
+        let exports = export_properties(&module_record);
         // The inner function lets a script declare a `module` or `exports` of its own.
         Ok(format!("(module,exports,require)=>async function(){{{strict}{body}\n;return{{{exports}}}}}.call(exports)"))
     }
 
     fn refuse_imports(&self, module: &ModuleRecord<'_>) -> Result<(), SourceError> {
-        let requests = module.requested_modules.iter();
-        let imports = requests.flat_map(|(name, uses)| uses.iter().map(move |used| (used.span.start, name.as_str())));
-        if let Some((offset, name)) = imports.min() {
-            return Err(self.error(offset, &format!("cannot import {name:?}: {ONE_FILE}")));
+        let mut imports = Vec::new();
+        for (name, requests) in &module.requested_modules {
+            imports.extend(requests.iter().map(|request| (request.span.start, name.as_str())));
+        }
+        // Report the one that comes first in the file.
+        if let Some((offset, name)) = imports.into_iter().min() {
+            return Err(self.error(offset, &format!("cannot import {name:?}: {BUNDLE_ADVICE}")));
         }
         if let Some(import) = module.dynamic_imports.first() {
-            return Err(self.error(import.span.start, &format!("cannot use import(): {ONE_FILE}")));
+            return Err(self.error(import.span.start, &format!("cannot use import(): {BUNDLE_ADVICE}")));
         }
-        match module.import_metas.first() {
-            Some(meta) => Err(self.error(meta.start, "a script has no import.meta")),
-            None => Ok(()),
+        if let Some(meta) = module.import_metas.first() {
+            return Err(self.error(meta.start, "a script has no import.meta"));
         }
+        Ok(())
     }
 
-    fn check(&self, diagnostics: &Diagnostics) -> Result<(), SourceError> {
+    fn fail_on_first_error(&self, diagnostics: &Diagnostics) -> Result<(), SourceError> {
         let Some(error) = diagnostics.errors().next() else { return Ok(()) };
         let message = format!("SyntaxError: {}", error.message);
-        // Other labels point back at an earlier declaration or an opening bracket.
+        // The last label is the mistake. Any others point back to an earlier declaration or an opening bracket.
         match error.labels.iter().map(|label| label.offset()).max() {
             Some(offset) => Err(self.error(offset, &message)),
             None => Err(SourceError::new(self.file, None, message)),
@@ -138,29 +156,31 @@ impl<'a> Source<'a> {
     }
 
     fn error(&self, offset: u32, message: &str) -> SourceError {
-        let line = self.lines.source_line(place_at(self.text, offset as usize));
+        let line = self.lines.source_line(position_at(self.text, offset as usize));
         SourceError::new(self.file, Some(line.into()), message)
     }
 }
 
-/// The replacements that leave plain statements in place of exports, in order.
+/// The replacements that turn each export into a plain statement and remove any `#!` line, in order of position.
 fn export_edits(program: &Program<'_>) -> Vec<(Span, String)> {
     let mut edits: Vec<_> = program.hashbang.iter().map(|hashbang| (hashbang.span, String::new())).collect();
     for statement in &program.body {
         let whole = statement.span();
-        // The semicolon ends a statement before it that relied on `export` to do so.
-        let keyword = |rest: Span, replacement: &str| (Span::new(whole.start, rest.start), format!(";{replacement}"));
+        // The previous statement may lack a semicolon, so one takes the place of the `export` that ended it.
+        let replace_keywords = |declaration: Span, replacement: &str| {
+            (Span::new(whole.start, declaration.start), format!(";{replacement}"))
+        };
         match statement {
             Statement::ExportNamedDeclaration(_) => edits.push((whole, ";".into())),
-            Statement::ExportDeclaration(export) => edits.push(keyword(export.declaration.span(), "")),
+            Statement::ExportDeclaration(export) => edits.push(replace_keywords(export.declaration.span(), "")),
             Statement::ExportDefaultDeclaration(export) => {
                 let is_named = match &export.declaration {
                     DefaultExport::FunctionDeclaration(function) => function.id.is_some(),
                     DefaultExport::ClassDeclaration(class) => class.id.is_some(),
                     _ => false,
                 };
-                let binding = if is_named { String::new() } else { format!("const {DEFAULT}=") };
-                edits.push(keyword(export.declaration.span(), &binding));
+                let binding = if is_named { String::new() } else { format!("const {DEFAULT_EXPORT_VARIABLE}=") };
+                edits.push(replace_keywords(export.declaration.span(), &binding));
                 edits.push((Span::empty(whole.end), ";".into()));
             }
             _ => {}
@@ -169,18 +189,19 @@ fn export_edits(program: &Program<'_>) -> Vec<(Span, String)> {
     edits
 }
 
-/// The members of an object literal.
-fn exports(module: &ModuleRecord<'_>) -> String {
-    let members = module.local_export_entries.iter().map(|export| {
+/// The module's exports as the properties of an object literal, such as `"sync":run,`.
+fn export_properties(module: &ModuleRecord<'_>) -> String {
+    let mut properties = String::new();
+    for export in &module.local_export_entries {
         let name = match &export.export_name {
             ExportExportName::Name(name) => name.name.as_str(),
             _ => "default",
         };
         let local = match &export.local_name {
             ExportLocalName::Name(local) | ExportLocalName::Default(local) => local.name.as_str(),
-            ExportLocalName::Null => DEFAULT,
+            ExportLocalName::Null => DEFAULT_EXPORT_VARIABLE,
         };
-        format!("{}:{local},", json!(name))
-    });
-    members.collect()
+        properties += &format!("{}:{local},", json!(name));
+    }
+    properties
 }

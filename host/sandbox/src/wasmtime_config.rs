@@ -1,21 +1,23 @@
-//! How wasmtime is set up.
+//! Configures wasmtime and its instance pool, which reserves address space once so that each call starts quickly.
 
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, WasmBacktraceDetails};
 
 use crate::limits;
 
-/// Room in the pool. A call takes one slot for each memory.
-pub const SLOTS: u32 = 256;
+/// The size of the instance pool. A running call takes one slot for each of its memories, or more for many tables.
+pub const POOL_SLOTS: u32 = 256;
 pub const TABLES_PER_SLOT: u32 = 2;
-/// Stack for the host functions that a guest calls at its deepest.
+/// Extra stack, so that a guest that has used all of its own can still call a host function.
 const HOST_STACK_BYTES: usize = 1 << 20;
 
-pub fn engine() -> wasmtime::Result<Engine> {
-    Engine::new(config().allocation_strategy(pool())).or_else(|error| {
-        tracing::warn!("calls will be slower, because the instance pool cannot be reserved: {error:#}");
-        // Address space is short, so check bounds in code in place of 4 GiB guard regions.
-        Engine::new(config().memory_reservation(0).memory_reservation_for_growth(64 << 20).memory_guard_size(64 << 10))
-    })
+/// Uses the instance pool unless the process may not reserve that much address space, as under `ulimit -v`.
+pub fn new_engine() -> wasmtime::Result<Engine> {
+    match Engine::new(config().allocation_strategy(pool())) {
+        Ok(engine) => return Ok(engine),
+        Err(error) => tracing::warn!("calls will be slower, because the instance pool cannot be reserved: {error:#}"),
+    }
+    // By default each memory reserves 4 GiB so that it needs no bounds checks. Compile the checks in instead.
+    Engine::new(config().memory_reservation(0).memory_reservation_for_growth(64 << 20).memory_guard_size(64 << 10))
 }
 
 fn config() -> Config {
@@ -33,11 +35,11 @@ fn config() -> Config {
 
 fn pool() -> PoolingAllocationConfig {
     let mut pool = PoolingAllocationConfig::new();
-    pool.total_component_instances(SLOTS)
-        .total_core_instances(SLOTS * limits::INSTANCES)
-        .total_memories(SLOTS)
-        .total_tables(SLOTS * TABLES_PER_SLOT)
-        .total_stacks(SLOTS * 4)
+    pool.total_component_instances(POOL_SLOTS)
+        .total_core_instances(POOL_SLOTS * limits::INSTANCES)
+        .total_memories(POOL_SLOTS)
+        .total_tables(POOL_SLOTS * TABLES_PER_SLOT)
+        .total_stacks(POOL_SLOTS * 4)
         .max_core_instances_per_component(limits::INSTANCES)
         .max_memories_per_module(limits::MEMORIES)
         .max_tables_per_module(limits::TABLES)

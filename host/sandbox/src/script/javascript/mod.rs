@@ -1,0 +1,48 @@
+//! JavaScript and TypeScript, on the QuickJS engine that build.rs makes and this binary embeds.
+
+mod lines;
+mod nesting;
+pub mod parser;
+mod snapshot;
+mod transform;
+
+use bytes::Bytes;
+use wasmtime::{Result, Store, component::Instance};
+
+pub use self::{lines::LineMap, snapshot::MemoryDiff};
+use self::{snapshot::MemorySnapshot, transform::Transformed};
+use super::{Language, RunOutput, Script};
+use crate::{LoadError, Module, Sandbox, guest::ComponentState, program::Program};
+
+static ENGINE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/javascript.wasm"));
+
+pub async fn load(sandbox: &Sandbox, module: &Module) -> Result<Program, LoadError> {
+    let source = super::decode_source(module)?;
+    let Transformed { text, lines } = parser::parse(&sandbox.parser, &module.file_name, source).await?;
+    let engine = sandbox.code_cache.embedded_engine("the JavaScript engine", Bytes::from_static(ENGINE)).await;
+    let engine = engine.map_err(|error| LoadError::invalid(&module.file_name, error))?;
+    Script::new_program(engine, Language::JavaScript(lines), module, text)
+}
+
+/// Compiles the script in a fresh instance, and returns what that changed in the instance's memory.
+pub(super) async fn compile(store: &mut Store<ComponentState>, instance: Instance, text: &str) -> Result<MemoryDiff> {
+    let compile = instance.get_typed_func::<(&str,), ()>(&mut *store, "compile")?;
+    let before = MemorySnapshot::take(store, instance).await?;
+    compile.call_async(&mut *store, (text,)).await?;
+    let after = MemorySnapshot::take(store, instance).await?;
+    Ok(MemoryDiff::between(&before, &after))
+}
+
+/// Runs the compiled script in a fresh instance.
+pub(super) async fn run(
+    store: &mut Store<ComponentState>,
+    instance: Instance,
+    compiled: &MemoryDiff,
+    options: &str,
+    request: &str,
+) -> Result<RunOutput> {
+    compiled.apply(store, instance).await?;
+    let run = instance.get_typed_func::<(&str, &str), (RunOutput,)>(&mut *store, "run")?;
+    let (output,) = run.call_async(store, (options, request)).await?;
+    Ok(output)
+}
