@@ -1,4 +1,4 @@
-//! The `wasmcontroller` binary.
+//! The entry point of the `wasmcontroller` binary: parses the arguments, runs the command and reports its error.
 
 mod commands;
 mod connection;
@@ -25,6 +25,7 @@ struct Cli {
     command: commands::Command,
 }
 
+/// The exit status when a command cannot do its work. clap uses the same one for bad arguments.
 const BAD_USAGE_OR_INPUT: u8 = 2;
 
 fn main() -> ExitCode {
@@ -43,10 +44,13 @@ async fn run_command() -> ExitCode {
     if !matches!(cli.command, commands::Command::Dev(_)) {
         logging::init(cli.command.log_format());
     }
-    cli.command.run().await.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
-        ExitCode::from(BAD_USAGE_OR_INPUT)
-    })
+    match cli.command.run().await {
+        Ok(status) => status,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::from(BAD_USAGE_OR_INPUT)
+        }
+    }
 }
 
 /// Where compiled code, pulled modules and the Python engine are kept.

@@ -1,4 +1,4 @@
-//! `wasmcontroller engine`
+//! `wasmcontroller engine`: installs a script engine that is too large to be part of the binary.
 
 use std::process::ExitCode;
 

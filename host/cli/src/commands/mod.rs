@@ -1,4 +1,4 @@
-//! One thin file a command.
+//! The subcommands. Each has a file with its arguments and a `run` function, and leaves the real work to other modules.
 
 mod build;
 mod completions;

@@ -1,6 +1,8 @@
-//! The subprocess that parses scripts. javascript.rs tests what it makes of them.
+//! The subprocess that parses scripts. javascript.rs tests the results of parsing.
 
-use wasmcontroller_sandbox::PARSER_SUBCOMMAND;
+use std::{path::PathBuf, process::Command};
+
+use wasmcontroller_sandbox::{LoadError, PARSER_SUBCOMMAND};
 use wasmcontroller_tests::Offline;
 
 use super::*;
@@ -18,21 +20,52 @@ fn the_subcommand_is_in_no_help_and_no_completion_script() {
     }
 }
 
+async fn load_with_parser(parser: &Path) -> LoadError {
+    let sandbox = Sandbox::new(&shared_cache(), ParserBinary::At(parser.to_owned())).unwrap();
+    sandbox.load(module("hook.js", "")).await.err().unwrap()
+}
+
 #[tokio::test]
 async fn a_parser_that_cannot_start_is_not_blamed_on_the_script() {
-    let sandbox = Sandbox::new(&shared_cache(), ParserBinary::At(shared_cache().join("no-such-binary"))).unwrap();
-    let error = sandbox.load(module("hook.js", "")).await.err().unwrap();
+    let error = load_with_parser(&shared_cache().join("no-such-binary")).await;
     assert!(error.is_transient());
     assert_contains(&error.to_string(), "hook.js: cannot run the parser: ");
 }
 
+#[tokio::test]
+async fn the_script_is_blamed_only_if_the_parser_ends_as_it_does_over_a_limit() {
+    let offline = Offline::new();
+    for (last_command, is_blamed) in [
+        ("exit 0", false),
+        ("exit 1", false),
+        ("kill -KILL $$", false),
+        ("kill -TERM $$", false),
+        ("exit 3", true),
+        ("kill -ABRT $$", true),
+        ("kill -XCPU $$", true),
+    ] {
+        let script = format!("#!/bin/sh\nulimit -c 0\ncat > /dev/null\n{last_command}\n");
+        let parser = write_executable(&offline, &script);
+
+        let error = load_with_parser(&parser).await;
+
+        assert_eq!(error.is_transient(), !is_blamed, "{last_command}: {error}");
+        let cause = if is_blamed { "the script is nested too deeply" } else { "cannot run the parser" };
+        assert_contains(&error.to_string(), cause);
+    }
+}
+
+/// `install` writes the file, because a process that another test forks could inherit a descriptor that this one had
+/// open for writing. Running the file would then fail with ETXTBSY.
+fn write_executable(offline: &Offline, script: &str) -> PathBuf {
+    let (source, executable) = (offline.write("parser.sh", script), offline.dir().join("parser"));
+    assert!(Command::new("install").arg(source).arg(&executable).status().unwrap().success());
+    executable
+}
+
 #[cfg(target_os = "linux")]
 mod linux {
-    use std::{
-        fs,
-        io::Write,
-        process::{Command, Stdio},
-    };
+    use std::{fs, io::Write, process::Stdio};
 
     use wasmcontroller_tests::eventually;
 

@@ -29,6 +29,9 @@ use crate::{
 /// The hidden subcommand that makes the binary call [`run_parser`].
 pub const PARSER_SUBCOMMAND: &str = "__parse-script";
 
+/// The subprocess's exit status after oxc panics, which is how its allocator reports that memory ran out.
+const PARSER_PANICKED: u8 = 3;
+
 /// Limits how many subprocesses run at once, because each may take [`PARSER_BYTES`] of memory.
 static SUBPROCESSES: Semaphore = Semaphore::const_new(4);
 
@@ -77,20 +80,23 @@ pub async fn parse(binary: &ParserBinary, file: &str, source: String) -> Result<
     match serde_json::from_slice(&output.stdout) {
         Ok(Response::Parsed(script)) => Ok(script),
         Ok(Response::Invalid { line, message }) => Err(SourceError { file: file.to_owned(), line, message }.into()),
-        Err(_) if was_killed(output.status) => Err(cannot_run(output.status.to_string())),
-        Err(_) => {
+        Err(_) if exceeded_a_limit(output.status) => {
             let limits = format!("{} MiB and {PARSER_SECONDS} seconds", PARSER_BYTES >> 20);
-            Err(LoadError::invalid(
-                file,
-                format!("the script is nested too deeply to parse within the limits of {limits}"),
-            ))
+            let cause = format!("the script is nested too deeply to parse within the limits of {limits}");
+            Err(LoadError::invalid(file, cause))
         }
+        Err(_) => Err(cannot_run(output.status.to_string())),
     }
 }
 
-/// Whether the subprocess was told to stop, as by the OOM killer or a shutdown. Its own limits raise other signals.
-fn was_killed(status: ExitStatus) -> bool {
-    [Signal::KILL, Signal::TERM, Signal::INT].iter().any(|signal| status.signal() == Some(signal.as_raw()))
+/// Whether the script is to blame for a subprocess that ended without a response.
+fn exceeded_a_limit(status: ExitStatus) -> bool {
+    // These come from outside, as from the OOM killer or a shutdown. The subprocess's own limits raise other signals.
+    const FROM_OUTSIDE: [Signal; 3] = [Signal::KILL, Signal::TERM, Signal::INT];
+    match status.signal() {
+        Some(signal) => !FROM_OUTSIDE.iter().any(|outside| outside.as_raw() == signal),
+        None => status.code() == Some(PARSER_PANICKED.into()),
+    }
 }
 
 async fn run_subprocess(binary: ParserBinary, request: Request) -> io::Result<Output> {

@@ -9,7 +9,7 @@ use std::{
 
 use rustix::process::{Resource, Rlimit, Signal, getpid, kill_process, setrlimit};
 
-use super::{Request, Response};
+use super::{PARSER_PANICKED, Request, Response};
 use crate::{
     limits::{PARSER_BYTES, PARSER_SECONDS},
     script::javascript::transform::transform,
@@ -37,7 +37,8 @@ pub fn run_parser() -> ExitCode {
     };
     match parser.join() {
         Ok(Ok(())) => ExitCode::SUCCESS,
-        _ => ExitCode::FAILURE,
+        Ok(Err(_)) => ExitCode::FAILURE,
+        Err(_) => ExitCode::from(PARSER_PANICKED),
     }
 }
 
