@@ -1,6 +1,6 @@
 //! Python scripts, and the engine that runs them.
 
-use std::fs;
+use std::{fs, os::unix::fs::symlink};
 
 use tokio::sync::OnceCell;
 use wasmcontroller_core::hook::call::Level;
@@ -49,6 +49,47 @@ async fn installing_needs_python_only_while_the_engine_is_missing_or_damaged() {
     elsewhere.run(INSTALL).fails(2, "it needs python3 on PATH");
     let error = new_sandbox(cache.path()).load(module("hook.py", "")).await.err().unwrap();
     assert_contains(&error.to_string(), "the Python engine does not load, so run `wasmcontroller engine install");
+}
+
+/// A Python controller, and a cache of its own in which the only engine has this file name.
+async fn machine_with_engine(file_name: &str) -> Offline {
+    let engine = SANDBOX.install_python_engine().await.unwrap();
+    let offline = Offline::new();
+    let cache = offline.dir().join("cache");
+    fs::create_dir_all(cache.join("engines")).unwrap();
+    symlink(engine, cache.join("engines").join(file_name)).unwrap();
+    // This only saves compiling the engine again.
+    symlink(shared_cache().join("compiled"), cache.join("compiled")).unwrap();
+    offline.run(["new", "--lang=python", "site"]).succeeds();
+    offline.env("WASMCONTROLLER_CACHE_DIR", cache).env("PATH", "")
+}
+
+const RENDER: [&str; 4] = ["render", "site", "-f", "site/sample.yaml"];
+/// What `engine install python` of wasmcontroller 0.1.0 names its engine.
+const RELEASED_ENGINE: &str = "python-dbe0c31f114b8abd.wasm";
+
+#[tokio::test]
+async fn an_engine_that_another_version_installed_is_used_if_its_interface_is_the_same() {
+    for file_name in [RELEASED_ENGINE, "python-v1-0123456789abcdef.wasm"] {
+        let machine = machine_with_engine(file_name).await;
+        assert_contains(&machine.run(RENDER).succeeds(), "kind: Deployment");
+
+        // The container image keeps its engine outside the cache.
+        let image_dir = machine.dir().join("image");
+        fs::rename(machine.dir().join("cache/engines"), &image_dir).unwrap();
+        machine.run(RENDER).fails(2, "the Python engine is not installed");
+        let pod = machine.env("WASMCONTROLLER_ENGINE_DIR", image_dir);
+        assert_contains(&pod.run(RENDER).succeeds(), "kind: Deployment");
+    }
+    let machine = machine_with_engine("python-v2-0123456789abcdef.wasm").await;
+    machine.run(RENDER).fails(2, "the Python engine is not installed");
+}
+
+#[tokio::test]
+async fn installing_builds_the_current_engine_even_while_an_earlier_one_is_in_use() {
+    let machine = machine_with_engine(RELEASED_ENGINE).await;
+    machine.run(["engine", "install", "python"]).fails(2, "it needs python3 on PATH");
+    assert_contains(&machine.run(RENDER).succeeds(), "kind: Deployment");
 }
 
 #[tokio::test]

@@ -40,7 +40,7 @@ const CONTROLLER_WIT: &[(&str, &str)] = sources!["controller.wit" from "wit",];
 const FOLDERS: [(&str, &[(&str, &str)]); 3] =
     [("python", PYTHON_SOURCES), ("wit", ENGINE_WIT), ("wit/deps", CONTROLLER_WIT)];
 
-/// Part of the engine's file name, so that no binary uses an engine that was built from anything else.
+/// Identifies everything that the engine is built from. It is part of the engine's file name: see installed.rs.
 pub static FINGERPRINT: LazyLock<String> = LazyLock::new(|| {
     let inputs = serde_json::json!([COMPONENTIZE_PY_VERSION, PYYAML_VERSION, FOLDERS]);
     digest::of_json(inputs)[..16].to_owned()

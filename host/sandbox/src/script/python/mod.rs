@@ -1,6 +1,7 @@
 //! Python, on a CPython engine. That engine is too large to embed in the binary, so users install it as a file.
 
 mod build;
+mod installed;
 
 use std::{env, path::PathBuf};
 
@@ -15,9 +16,11 @@ const INSTALL_ADVICE: &str = "run `wasmcontroller engine install python`";
 
 impl Sandbox {
     /// Builds this binary's Python engine unless it is installed and loads. Also compiles it, and returns its path.
+    ///
+    /// Engines that other versions installed are left in place, because those versions may still be running.
     pub async fn install_python_engine(&self) -> Result<PathBuf, InstallError> {
         let dir = self.engine_dir();
-        let path = dir.join(format!("python-{}.wasm", *build::FINGERPRINT));
+        let path = installed::current_path(&dir);
 
         let locking = task::spawn_blocking({
             let dir = dir.clone();
@@ -51,7 +54,8 @@ impl Sandbox {
 pub async fn load(sandbox: &Sandbox, module: &Module) -> Result<Program, LoadError> {
     let text = super::decode_source(module)?;
     let dir = sandbox.engine_dir();
-    let path = dir.join(format!("python-{}.wasm", *build::FINGERPRINT));
+    // With no file, try the usual path anyway: its code may still be in memory from before the cache was cleared.
+    let path = installed::find(&dir).unwrap_or_else(|| installed::current_path(&dir));
     let engine = sandbox.code_cache.installed_engine(ENGINE_NAME, &path).await.map_err(|error| {
         let cause = if path.exists() {
             format!("the Python engine does not load, so {INSTALL_ADVICE} again: {error:#}")
