@@ -117,8 +117,7 @@ fn revision(definition: &Definition, module: &Module) -> String {
 
     let extension = module.file_name.rsplit('.').next().unwrap_or_default();
     let language = if sections::is_wasm(&module.bytes) { "wasm" } else { extension };
-    let mut whole =
+    let content =
         json!({"crds": definition.crds, "language": language, "module": digest::sha256(&module.bytes), "rule": rule});
-    whole.sort_all_objects();
-    format!("sha256:{}", digest::sha256(whole.to_string()))
+    format!("sha256:{}", digest::of_json(content))
 }

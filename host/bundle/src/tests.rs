@@ -105,6 +105,22 @@ async fn the_revisions_recipe_is_fixed() {
     assert_eq!(bundle.revision, format!("sha256:{}", wasmcontroller_core::digest::sha256(hashed)));
 }
 
+/// The digest is what wasmcontroller 0.1.0 reports for these files. Their keys are in no sorted order on purpose.
+#[tokio::test]
+async fn the_revision_is_the_same_in_every_version() {
+    let rule = "\
+parent: {kind: ConfigMap, apiVersion: v1, labelSelector: {matchLabels: {z: '1', a: '2'}}}
+module: hook.js
+deleteGuard: {percent: 50, count: 3}
+config: {z: [{'y': 1.5, b: null}], a: é}
+";
+    let crd = "{kind: CustomResourceDefinition, apiVersion: apiextensions.k8s.io/v1, metadata: {name: as.x.io}}";
+    let files = json!({"rule.yaml": rule, "crd.yaml": crd, "hook.js": "export const sync = () => ({});\n"});
+    let definition = config_map(files).define().unwrap();
+    let bundle = Loader::new(Options::default()).load(&definition, Credentials::Docker).await.unwrap();
+    assert_eq!(bundle.revision, "sha256:fa5ebea1605f81472946d884418b8b90d9360f51a6b877eace7ec98aa1306d1a");
+}
+
 #[test]
 fn embedding_replaces_earlier_sections_in_components_and_core_modules() {
     for module in [component("a"), wat::parse_str("(module (func))").unwrap()] {

@@ -1,7 +1,7 @@
 //! The manifest and config of a Wasm artifact.
 
 use serde_json::{Value, json};
-use wasmcontroller_core::limits::MODULE_BYTES;
+use wasmcontroller_core::{json::to_sorted_string, limits::MODULE_BYTES};
 use wasmparser::{Parser, Payload};
 
 use super::{digest_of, hex_of};
@@ -53,10 +53,7 @@ pub fn module_layer(manifest: &[u8]) -> Result<Layer, String> {
 
 /// The config and the manifest for a module. The same module and name give the same bytes, so the same digest.
 pub fn describe(file_name: &str, module: &[u8]) -> wasmparser::Result<(Vec<u8>, Vec<u8>)> {
-    let encode = |mut value: Value| {
-        value.sort_all_objects();
-        value.to_string().into_bytes()
-    };
+    let encode = |value: Value| to_sorted_string(value).into_bytes();
     let digest = digest_of(module);
     let mut config =
         json!({"created": "1970-01-01T00:00:00Z", "architecture": "wasm", "os": "wasip1", "layerDigests": [digest]});
@@ -107,6 +104,14 @@ mod tests {
         assert_eq!(config["os"], "wasip2");
         assert_eq!(config["component"], json!({"imports": ["a:b/host"], "exports": ["a:b/reconcile"]}));
         assert_eq!(module_layer(&manifest), Ok(Layer { digest: digest_of(&module), size: module.len() }));
+    }
+
+    /// Rules name modules by this digest, so pushing the same module with a later version must give the same one.
+    #[test]
+    fn the_manifests_digest_is_the_same_in_every_version() {
+        let empty_component = b"\0asm\x0d\0\x01\0";
+        let (_, manifest) = describe("a.wasm", empty_component).unwrap();
+        assert_eq!(digest_of(&manifest), "sha256:0aa4ef012d6a935e1a5a33b0767927b56678fd6892965f59c4d7e6b28a653558");
     }
 
     #[test]
