@@ -1,14 +1,16 @@
+//! The error of every function in this crate.
+
 use std::{fmt::Display, io, path::Path};
 
 use wasmcontroller_core::{text, yaml::SourceError};
 
-/// Why a controller could not be read or fetched. The text is one line that names the place and the cause.
+/// Why a controller could not be read or fetched. The text is one line: the file or reference, then why.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
-    /// Only an edit can help.
+    /// The controller must be edited. Trying again with the same files gives the same error.
     #[error(transparent)]
     Invalid(#[from] SourceError),
-    /// Something that the controller needs is out of reach for now.
+    /// Something that the controller needs cannot be read now, such as a file or a registry.
     #[error(transparent)]
     Unavailable(SourceError),
 }
@@ -19,12 +21,12 @@ impl Error {
         matches!(self, Self::Unavailable(_))
     }
 
-    pub(crate) fn invalid(place: impl Display, cause: impl Display) -> Self {
-        Self::Invalid(fault(place, cause))
+    pub(crate) fn invalid(origin: impl Display, cause: impl Display) -> Self {
+        Self::Invalid(source_error(origin, cause))
     }
 
-    pub(crate) fn unavailable(place: impl Display, cause: impl Display) -> Self {
-        Self::Unavailable(fault(place, cause))
+    pub(crate) fn unavailable(origin: impl Display, cause: impl Display) -> Self {
+        Self::Unavailable(source_error(origin, cause))
     }
 
     pub(crate) fn io(path: &Path, error: &io::Error) -> Self {
@@ -35,6 +37,6 @@ impl Error {
     }
 }
 
-fn fault(place: impl Display, cause: impl Display) -> SourceError {
-    SourceError::new(&text::one_line(&place.to_string()), None, cause.to_string())
+fn source_error(origin: impl Display, cause: impl Display) -> SourceError {
+    SourceError::new(&text::one_line(&origin.to_string()), None, cause.to_string())
 }

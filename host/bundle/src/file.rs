@@ -1,4 +1,4 @@
-//! Reading and decompressing one file, within the size limit.
+//! Reads and decompresses one file within a size limit, and has the rules for modules' file names.
 
 use std::{
     fmt::{self, Display},
@@ -13,7 +13,7 @@ use wasmcontroller_core::{digest, limits::MODULE_BYTES};
 
 use crate::Error;
 
-/// A file's content, compared by digest.
+/// A file's content. Blobs are compared by their digests, which is cheap however large they are.
 #[derive(Clone)]
 pub struct Blob {
     pub bytes: Bytes,
@@ -52,7 +52,7 @@ pub fn read(path: &Path, limit: usize) -> Result<Bytes, Error> {
     read_stream(path, limit)
 }
 
-/// Reads anything that can be opened, such as the pipe of a shell's `<(command)`.
+/// Reads at most `limit` bytes from anything that can be opened, such as the pipe of a shell's `<(command)`.
 pub fn read_stream(path: &Path, limit: usize) -> Result<Bytes, Error> {
     let mut bytes = Vec::new();
     fs::File::open(path)
@@ -64,41 +64,41 @@ pub fn read_stream(path: &Path, limit: usize) -> Result<Bytes, Error> {
     Ok(bytes.into())
 }
 
-pub fn too_large(place: impl Display, limit: usize) -> Error {
-    Error::invalid(place, format!("the file is over the limit of {} MiB", limit >> 20))
+fn too_large(origin: impl Display, limit: usize) -> Error {
+    Error::invalid(origin, format!("the file is over the limit of {} MiB", limit >> 20))
 }
 
 pub fn is_gzip(bytes: &[u8]) -> bool {
     bytes.starts_with(&[0x1f, 0x8b])
 }
 
-/// The bytes themselves, unless they are gzip.
-pub fn gunzip(place: impl Display, bytes: Bytes) -> Result<Bytes, Error> {
+/// Decompresses gzip data, up to the limit for a module. Any other data is returned as it is.
+pub fn gunzip(origin: impl Display, bytes: Bytes) -> Result<Bytes, Error> {
     if !is_gzip(&bytes) {
         return Ok(bytes);
     }
-    let mut plain = Vec::new();
-    if let Err(error) = MultiGzDecoder::new(&*bytes).take(MODULE_BYTES as u64 + 1).read_to_end(&mut plain) {
-        return Err(Error::invalid(place, format!("the gzip data is damaged or cut short: {error}")));
+    let mut decompressed = Vec::new();
+    if let Err(error) = MultiGzDecoder::new(&*bytes).take(MODULE_BYTES as u64 + 1).read_to_end(&mut decompressed) {
+        return Err(Error::invalid(origin, format!("the gzip data is damaged or cut short: {error}")));
     }
-    if plain.len() > MODULE_BYTES {
+    if decompressed.len() > MODULE_BYTES {
         let limit = MODULE_BYTES >> 20;
-        return Err(Error::invalid(place, format!("decompressed, the module is over the limit of {limit} MiB")));
+        return Err(Error::invalid(origin, format!("decompressed, the module is over the limit of {limit} MiB")));
     }
-    plain.shrink_to_fit();
-    Ok(plain.into())
+    decompressed.shrink_to_fit();
+    Ok(decompressed.into())
 }
 
 pub fn without_gz(name: &str) -> &str {
     name.strip_suffix(".gz").unwrap_or(name)
 }
 
-/// `NAME` of `NAME.wasm` or `NAME.wasm.gz`.
+/// The `NAME` in `NAME.wasm` or `NAME.wasm.gz`. `None` for any other file name.
 pub fn wasm_stem(name: &str) -> Option<&str> {
     without_gz(name).strip_suffix(".wasm")
 }
 
-/// The names under which a rule's module may be stored. `pack` compresses a module without editing its rule.
+/// The file names to try for a rule's `module`. `pack` may compress a module, and does not edit the rule when it does.
 pub fn module_names(module: &str) -> [String; 2] {
     [module.to_owned(), format!("{module}.gz")]
 }

@@ -1,4 +1,4 @@
-//! A controller as a folder.
+//! Reads a controller from a folder.
 
 use std::{collections::BTreeMap, fs, path::Path, sync::Arc};
 
@@ -13,51 +13,85 @@ use crate::{
 /// Reads the rule, the CRDs and the module that the rule names, and nothing else.
 pub fn read(folder: &Path) -> Result<Source, Error> {
     let names = file_names(folder)?;
-    let mut by_name = BTreeMap::new();
-    let mut take = |name: &str, limit| {
-        let path = folder.join(name);
-        // A dangling link is a file that cannot be read, not one that is absent.
-        path.symlink_metadata().ok()?;
-        let blob = file::read(&path, limit).map(Blob::new);
-        by_name.insert(name.to_owned(), blob.clone());
-        Some(blob)
+    let Some(rule) = read_if_present(folder, RULE_FILE, limits::FILE_BYTES) else {
+        let cause = format!("there is no {RULE_FILE}; {}", source::describe_files(names));
+        return Err(Error::invalid(folder.display(), cause));
     };
-    let Some(rule) = take(RULE_FILE, limits::FILE_BYTES) else {
-        return Err(Error::invalid(folder.display(), format!("there is no {RULE_FILE}; {}", source::listing(names))));
-    };
-    take(CRD_FILE, limits::FILE_BYTES);
-    let missing = module_beside(&rule?.bytes).is_some_and(|module| {
-        file::module_names(&module).iter().all(|name| take(name, limits::MODULE_BYTES).is_none())
-    });
-    // The other files matter only to messages, so they must not make a sound source look changed.
-    for name in names.into_iter().filter(|name| missing || name == "crd.yml") {
-        let unread = Error::unavailable(folder.join(&name).display(), "the file changed while it was read");
-        by_name.entry(name).or_insert(Err(unread));
+    let rule = rule?;
+    let module = module_file_name(&rule.bytes);
+    let mut by_name = BTreeMap::from([(RULE_FILE.to_owned(), Ok(rule))]);
+    if let Some(crd) = read_if_present(folder, CRD_FILE, limits::FILE_BYTES) {
+        by_name.insert(CRD_FILE.to_owned(), crd);
+    }
+    let mut module_is_missing = false;
+    if let Some(module) = module {
+        match read_module(folder, &module) {
+            Some((name, content)) => _ = by_name.insert(name, content),
+            None => module_is_missing = true,
+        }
     }
 
-    let named = if folder.file_name().is_some() { None } else { folder.canonicalize().ok() };
+    // Other files are listed, without their content, only when an error message will name them. Otherwise adding a
+    // README would make the source differ, and reload the rule.
+    for name in names {
+        if module_is_missing || name == "crd.yml" {
+            // The rule can need this file only if it appeared or vanished during this function.
+            let not_read = Error::unavailable(folder.join(&name).display(), "the file changed while it was read");
+            by_name.entry(name).or_insert(Err(not_read));
+        }
+    }
+
     Ok(Source(Arc::new(Files {
-        origin: source::shown(folder),
-        prefix: source::shown(&folder.join("")),
-        default_name: source::name_of(named.as_deref().unwrap_or(folder)),
+        origin: source::display_path(folder),
+        prefix: source::display_path(&folder.join("")),
+        default_name: folder_name(folder),
         by_name,
-        own_module: None,
+        embedded_module: None,
     })))
 }
 
-/// The rule's `module`, if that is a file beside it.
-pub fn module_beside(rule_yaml: &[u8]) -> Option<String> {
-    Some(source::peek(rule_yaml)?["module"].as_str()?.to_owned()).filter(|name| file::is_bare_name(name))
+/// `None` if there is no such file. A dangling link is not `None`: it is a file that cannot be read.
+fn read_if_present(folder: &Path, name: &str, limit: usize) -> Option<Result<Blob, Error>> {
+    let path = folder.join(name);
+    path.symlink_metadata().ok()?;
+    Some(file::read(&path, limit).map(Blob::new))
 }
 
-/// The files of a folder, sorted, without those that are ignored.
+/// Reads the module, or else its compressed form. Also returns the name of the file that it found.
+fn read_module(folder: &Path, module: &str) -> Option<(String, Result<Blob, Error>)> {
+    for name in file::module_names(module) {
+        if let Some(content) = read_if_present(folder, &name, limits::MODULE_BYTES) {
+            return Some((name, content));
+        }
+    }
+    None
+}
+
+fn folder_name(folder: &Path) -> String {
+    // A path such as `.` does not end in a name until it is resolved.
+    if folder.file_name().is_none()
+        && let Ok(resolved) = folder.canonicalize()
+    {
+        return source::file_name(&resolved);
+    }
+    source::file_name(folder)
+}
+
+/// The rule's `module`, if that is the name of a file in the rule's own folder.
+pub fn module_file_name(rule_yaml: &[u8]) -> Option<String> {
+    let rule = source::parse_unchecked(rule_yaml)?;
+    let module = rule["module"].as_str()?;
+    file::is_bare_name(module).then(|| module.to_owned())
+}
+
+/// The sorted names of a folder's files, except those that are ignored.
 pub fn file_names(folder: &Path) -> Result<Vec<String>, Error> {
     let mut names = entry_names(folder)?;
     names.retain(|name| folder.join(name).is_file());
     Ok(names)
 }
 
-/// Everything in a folder, sorted, without what is ignored.
+/// The sorted names of a folder's files and subfolders, except those that are ignored.
 pub fn entry_names(folder: &Path) -> Result<Vec<String>, Error> {
     let entries = fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
     let entries = entries.map_err(|error| Error::io(folder, &error))?;
@@ -67,7 +101,7 @@ pub fn entry_names(folder: &Path) -> Result<Vec<String>, Error> {
     Ok(names)
 }
 
-/// Hidden files, what editors and copy tools leave about, and build output.
+/// Hidden files, the temporary files of editors and copy tools, and build output are ignored.
 fn is_ignored(name: &str) -> bool {
     name.starts_with(['.', '#'])
         || ["~", ".swp", ".tmp", ".bak", ".orig", ".part"].iter().any(|suffix| name.ends_with(suffix))

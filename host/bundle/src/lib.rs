@@ -1,7 +1,12 @@
-//! A controller's files, however they arrive: a folder, a ConfigMap, a self-contained module or a registry.
+//! Reads a controller from a folder, a ConfigMap or a self-contained module, and fetches its module.
 //!
-//! A [`Source`] is the files as found. It defines a [`Definition`], whose module a [`Loader`] fetches to make a
-//! [`Bundle`].
+//! Loading has three steps:
+//!
+//! 1. A [`Source`] is the controller's files, not yet parsed.
+//! 2. [`Source::define`] parses and checks the rule and the CRDs, and gives a [`Definition`].
+//! 3. [`Loader::load`] fetches the module, from a registry if need be, and gives a [`Bundle`].
+//!
+//! The crate also does the reverse, for [`pack`], [`embed`] and [`push`], and watches a folder of controllers.
 
 mod config_map;
 mod definition;

@@ -1,4 +1,4 @@
-//! Fetching a definition's module.
+//! Fetches a definition's module, and computes the controller's revision.
 
 use std::{fmt, path::PathBuf, sync::Arc};
 
@@ -6,7 +6,9 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 use wasmcontroller_core::{digest, limits};
 
-use crate::{Credentials, Definition, Error, RULE_FILE, definition::Location, file, folder, oci, sections, source};
+use crate::{
+    Credentials, Definition, Error, RULE_FILE, definition::ModuleLocation, file, folder, oci, sections, source,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -14,18 +16,18 @@ pub struct Options {
     pub cache_dir: PathBuf,
     /// Where `file:` modules are.
     pub controllers_dir: Option<PathBuf>,
-    /// The registries that modules may come from. Empty allows all.
+    /// The registries that modules may come from. If it is empty, all are allowed.
     pub registries: Vec<String>,
-    /// The registries that are reached without TLS.
+    /// The registries to connect to without TLS.
     pub plain_http: Vec<String>,
 }
 
-/// A controller, complete.
+/// A controller with its module: everything that is needed to run it.
 #[derive(Clone, Debug)]
 pub struct Bundle {
     pub definition: Definition,
     pub module: Module,
-    /// `sha256:...` over the rule, the CRDs and the module. It is the same however they arrived.
+    /// `sha256:...` over the rule, the CRDs and the module. It does not depend on where they were read from.
     pub revision: String,
     /// The manifest's digest, if the module came from a registry.
     pub oci_digest: Option<String>,
@@ -33,9 +35,9 @@ pub struct Bundle {
 
 #[derive(Clone)]
 pub struct Module {
-    /// Its extension tells a script's language. It never ends in `.gz`.
+    /// For a script, the extension gives the language. It never ends in `.gz`.
     pub file_name: String,
-    /// Decompressed. In a [`Bundle`], it lacks the sections that hold a rule and CRDs.
+    /// Decompressed. In a [`Bundle`], any embedded rule and CRDs have been removed.
     pub bytes: Bytes,
 }
 
@@ -55,65 +57,83 @@ impl Loader {
         Self { options: Arc::new(options) }
     }
 
+    /// `credentials` are used only if the module is in a registry.
     pub async fn load(&self, definition: &Definition, credentials: Credentials) -> Result<Bundle, Error> {
         let (definition, options) = (definition.clone(), self.options.clone());
-        let pulled = match &definition.location {
-            Location::Registry(reference) => Some(oci::pull(&options, reference, credentials).await?),
-            _ => None,
-        };
-        blocking(move || {
-            let oci_digest = pulled.as_ref().map(|pulled| pulled.digest.clone());
-            let module = match &definition.location {
-                Location::Here { name, blob } => {
-                    unwrap_module(&definition.source.0.place(name), name, blob.bytes.clone())
-                }
-                Location::ControllersDir(name) => load_file(&options, &definition, name),
-                Location::Registry(_) => {
-                    let stored = pulled.map(|pulled| pulled.module).unwrap_or_default();
-                    unwrap_module(&definition.rule.module, &format!("{}.wasm", definition.name), stored)
-                }
-            }?;
-            Ok(Bundle { revision: revision(&definition, &module), definition, module, oci_digest })
-        })
-        .await?
+        match definition.module_location.clone() {
+            ModuleLocation::InSource { name, blob } => {
+                blocking(move || {
+                    let module = decode_module(&definition.source.0.display_name(&name), &name, blob.bytes)?;
+                    Ok(Bundle::new(definition, module, None))
+                })
+                .await?
+            }
+            ModuleLocation::ControllersDir(name) => {
+                blocking(move || {
+                    let module = read_from_controllers_dir(&options, &definition, &name)?;
+                    Ok(Bundle::new(definition, module, None))
+                })
+                .await?
+            }
+            ModuleLocation::Registry(reference) => {
+                let pulled = oci::pull(&options, &reference, credentials).await?;
+                blocking(move || {
+                    let name = format!("{}.wasm", definition.name);
+                    let module = decode_module(&definition.rule.module, &name, pulled.module)?;
+                    Ok(Bundle::new(definition, module, Some(pulled.digest)))
+                })
+                .await?
+            }
+        }
     }
 }
 
+impl Bundle {
+    fn new(definition: Definition, module: Module, oci_digest: Option<String>) -> Self {
+        Self { revision: revision(&definition, &module), definition, module, oci_digest }
+    }
+}
+
+/// Runs file I/O, decompression or hashing off the async runtime's threads.
 pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Error> {
     tokio::task::spawn_blocking(work).await.map_err(|error| Error::unavailable("loading the controller", error))
 }
 
-fn load_file(options: &Options, definition: &Definition, name: &str) -> Result<Module, Error> {
+fn read_from_controllers_dir(options: &Options, definition: &Definition, name: &str) -> Result<Module, Error> {
     let Some(dir) = &options.controllers_dir else {
         let cause = format!("file:{name} is in the controllers folder, and none is given: pass --controllers DIR");
-        return Err(Error::invalid(definition.source.0.place(RULE_FILE), cause));
+        return Err(Error::invalid(definition.source.0.display_name(RULE_FILE), cause));
     };
     let Some(path) = file::module_names(name).iter().map(|name| dir.join(name)).find(|path| path.exists()) else {
-        let listing = source::listing(folder::file_names(dir)?);
-        return Err(Error::unavailable(dir.display(), format!("there is no {name}; {listing}")));
+        let files = source::describe_files(folder::file_names(dir)?);
+        return Err(Error::unavailable(dir.display(), format!("there is no {name}; {files}")));
     };
     let bytes = file::read(&path, limits::MODULE_BYTES)?;
-    unwrap_module(&source::shown(&path), name, bytes)
+    decode_module(&source::display_path(&path), name, bytes)
 }
 
-pub(crate) fn unwrap_module(place: &str, name: &str, stored: Bytes) -> Result<Module, Error> {
-    let mut bytes = file::gunzip(place, stored)?;
+/// Decompresses a module, and removes any rule and CRDs that are embedded in it. `origin` names it in errors.
+pub(crate) fn decode_module(origin: &str, name: &str, stored: Bytes) -> Result<Module, Error> {
+    let mut bytes = file::gunzip(origin, stored)?;
     if sections::is_wasm(&bytes) || file::wasm_stem(name).is_some() {
-        bytes = sections::split(place, bytes)?.code;
+        bytes = sections::split(origin, bytes)?.code;
     }
     Ok(Module { file_name: file::without_gz(name).to_owned(), bytes })
 }
 
-/// Users commit this digest, in `deleteGuard.approve`, so its recipe must never change.
+/// Users commit this digest, in `deleteGuard.approve`, so the same files must give the same digest in every version.
 fn revision(definition: &Definition, module: &Module) -> String {
-    let mut rule = definition.written.as_object().cloned().unwrap_or_default();
-    // These say how the module arrives, not what it is.
+    let mut rule = definition.rule_as_written.as_object().cloned().unwrap_or_default();
+    // These say only where the module comes from. Its content is hashed below.
     rule.remove("module");
     rule.remove("pullSecret");
-    if let Some(Value::Object(guard)) = rule.get_mut("deleteGuard") {
+    // Approving a revision must not change it, even if `deleteGuard` is added only for the approval.
+    if let Some(Value::Object(mut guard)) = rule.remove("deleteGuard") {
         guard.remove("approve");
+        if !guard.is_empty() {
+            rule.insert("deleteGuard".into(), guard.into());
+        }
     }
-    rule.retain(|key, value| key != "deleteGuard" || value.as_object().is_some_and(|guard| !guard.is_empty()));
 
     let extension = module.file_name.rsplit('.').next().unwrap_or_default();
     let language = if sections::is_wasm(&module.bytes) { "wasm" } else { extension };

@@ -1,4 +1,4 @@
-//! A controller as a ConfigMap's manifest.
+//! Writes a controller as the manifest of a ConfigMap.
 
 use std::{collections::BTreeMap, io::Write};
 
@@ -8,83 +8,111 @@ use flate2::{Compression, write::GzEncoder};
 use serde_json::{Value, json};
 use wasmcontroller_core::yaml;
 
-use crate::{CRD_FILE, Definition, Error, RULE_FILE, RULE_LABEL, definition::Location, file, loader, sections};
+use crate::{CRD_FILE, Definition, Error, RULE_FILE, RULE_LABEL, definition::ModuleLocation, file, loader, sections};
 
-/// What the API server allows a ConfigMap's values in all.
+/// The API server's limit on the total size of a ConfigMap's values.
 const CONFIG_MAP_BYTES: usize = 1 << 20;
-/// What it allows an object's annotations, less room for the key and the namespace that kubectl adds.
+/// The API server's limit on an object's annotations, minus room for the key and the namespace that kubectl adds.
 const ANNOTATION_BYTES: usize = (256 << 10) - 256;
 
 #[derive(Clone, Debug)]
 pub struct Packed {
     pub config_map: Value,
-    /// Plain `kubectl apply` keeps a copy in an annotation, and this one is too large for that.
+    /// Whether the ConfigMap is too large for client-side `kubectl apply`, which stores a copy of it in an annotation.
     pub needs_server_side: bool,
 }
 
 type Files = BTreeMap<String, Bytes>;
 
-/// Files go in byte for byte. The module is compressed only if that makes the ConfigMap easier to apply.
-pub fn pack(definition: &Definition) -> Result<Packed, Error> {
-    let source = &definition.source.0;
-    let mut files = Files::new();
-    for name in [RULE_FILE, CRD_FILE] {
-        files.extend(source.get(name)?.map(|blob| (name.to_owned(), blob.bytes.clone())));
-    }
-    let mut packed = config_map(&definition.name, &files);
-    let mut advice = "apply its CRDs on their own";
-
-    if let (Location::Here { name, blob }, Ok(_)) = (&definition.location, &packed) {
-        let code = loader::unwrap_module(&source.place(name), name, blob.bytes.clone())?;
-        advice = if sections::is_wasm(&code.bytes) {
-            "publish its module with `wasmcontroller push`, and name that in the rule"
-        } else {
-            "make its script smaller, or apply its CRDs on their own"
-        };
-        let key = module_key(definition, name, &mut files);
-        let with = |key: &str, bytes: Bytes| {
-            config_map(&definition.name, &files.clone().into_iter().chain([(key.to_owned(), bytes)]).collect())
-        };
-        packed = with(&key, blob.bytes.clone());
-        if !file::is_gzip(&blob.bytes) && difficulty(&packed) > 0 {
-            let compressed = with(&format!("{key}.gz"), gzip(&blob.bytes));
-            if packed.is_err() || difficulty(&compressed) < difficulty(&packed) {
-                packed = compressed;
-            }
-        }
-    }
-    packed.map_err(|size| {
-        let cause = format!("it packs to {} KiB, and a ConfigMap holds 1024 KiB; {advice}", size.div_ceil(1024));
-        Error::invalid(&source.origin, cause)
-    })
+/// The files do not fit in a ConfigMap.
+struct TooLarge {
+    bytes: usize,
 }
 
-/// The rule is rewritten only if no key can match its `module`.
-fn module_key(definition: &Definition, stored_as: &str, files: &mut Files) -> String {
-    let named = definition.rule.module.as_str();
-    let key = match definition.source.0.own_module {
-        Some(_) if named.ends_with(".wasm") => named,
-        Some(_) => "",
-        None => stored_as,
+/// Copies the files byte for byte. The module is compressed only if the ConfigMap would otherwise be too large, either
+/// for the API server or for client-side apply.
+pub fn pack(definition: &Definition) -> Result<Packed, Error> {
+    let source = &definition.source.0;
+    let too_large = |TooLarge { bytes }, advice: &str| {
+        let cause = format!("it packs to {} KiB, and a ConfigMap holds 1024 KiB; {advice}", bytes.div_ceil(1024));
+        Error::invalid(&source.origin, cause)
     };
-    let allowed = |character: char| character.is_ascii_alphanumeric() || "-._".contains(character);
-    if (1..=250).contains(&key.len()) && key.chars().all(allowed) && !key.starts_with("..") {
-        return key.to_owned();
+
+    let mut files = Files::new();
+    for name in [RULE_FILE, CRD_FILE] {
+        if let Some(blob) = source.get(name)? {
+            files.insert(name.to_owned(), blob.bytes.clone());
+        }
     }
-    let extension: String =
-        file::without_gz(stored_as).rsplit('.').next().unwrap_or_default().chars().filter(|c| allowed(*c)).collect();
-    let mut rule = definition.written.clone();
+    let without_module =
+        to_config_map(&definition.name, &files).map_err(|size| too_large(size, "apply its CRDs on their own"))?;
+    let ModuleLocation::InSource { name: file_name, blob } = &definition.module_location else {
+        return Ok(without_module);
+    };
+
+    let module = loader::decode_module(&source.display_name(file_name), file_name, blob.bytes.clone())?;
+    let key = match matching_module_key(definition, file_name) {
+        Some(key) => key.to_owned(),
+        None => rename_module(definition, file_name, &mut files),
+    };
+    let advice = if sections::is_wasm(&module.bytes) {
+        "publish its module with `wasmcontroller push`, and name that in the rule"
+    } else {
+        "make its script smaller, or apply its CRDs on their own"
+    };
+    with_module(&definition.name, &files, &key, &blob.bytes).map_err(|size| too_large(size, advice))
+}
+
+/// The key under which the unedited rule will find its module, if that is a valid key for a ConfigMap.
+fn matching_module_key<'a>(definition: &'a Definition, file_name: &'a str) -> Option<&'a str> {
+    let key = if definition.source.0.embedded_module.is_some() {
+        // An embedded rule's `module` is ignored until now, so it may name anything, such as a source file.
+        Some(definition.rule.module.as_str()).filter(|module| module.ends_with(".wasm"))?
+    } else {
+        file_name
+    };
+    // A key may have 253 characters, and `.gz` may be added to this one.
+    let is_valid = (1..=250).contains(&key.len()) && key.chars().all(is_allowed_in_key) && !key.starts_with("..");
+    is_valid.then_some(key)
+}
+
+/// Names the module after the rule, rewrites the rule in `files` to match, and returns the new name.
+fn rename_module(definition: &Definition, file_name: &str, files: &mut Files) -> String {
+    let mut extension = file::without_gz(file_name).rsplit('.').next().unwrap_or_default().to_owned();
+    extension.retain(is_allowed_in_key);
     let key = format!("{}.{extension}", definition.name);
+
+    let mut rule = definition.rule_as_written.clone();
     rule["module"] = key.as_str().into();
     files.insert(RULE_FILE.into(), yaml::write(&rule).into());
     key
 }
 
-/// An error is the size of files that do not fit.
-fn config_map(name: &str, files: &Files) -> Result<Packed, usize> {
-    let size = files.values().map(Bytes::len).sum();
-    if size > CONFIG_MAP_BYTES {
-        return Err(size);
+fn is_allowed_in_key(character: char) -> bool {
+    character.is_ascii_alphanumeric() || "-._".contains(character)
+}
+
+/// The ConfigMap of `files` and the module, with the module compressed if that helps.
+fn with_module(name: &str, files: &Files, key: &str, module: &Bytes) -> Result<Packed, TooLarge> {
+    let with_file = |key: String, bytes: Bytes| {
+        let mut files = files.clone();
+        files.insert(key, bytes);
+        to_config_map(name, &files)
+    };
+    let allows_client_side = |packed: &Result<Packed, TooLarge>| packed.as_ref().is_ok_and(|it| !it.needs_server_side);
+
+    let as_it_is = with_file(key.to_owned(), module.clone());
+    if allows_client_side(&as_it_is) || file::is_gzip(module) {
+        return as_it_is;
+    }
+    let compressed = with_file(format!("{key}.gz"), gzip(module));
+    if as_it_is.is_err() || allows_client_side(&compressed) { compressed } else { as_it_is }
+}
+
+fn to_config_map(name: &str, files: &Files) -> Result<Packed, TooLarge> {
+    let bytes = files.values().map(Bytes::len).sum();
+    if bytes > CONFIG_MAP_BYTES {
+        return Err(TooLarge { bytes });
     }
     let mut config_map =
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "labels": {RULE_LABEL: "true"}}});
@@ -94,14 +122,16 @@ fn config_map(name: &str, files: &Files) -> Result<Packed, usize> {
             _ => config_map["binaryData"][name] = BASE64_STANDARD.encode(bytes).into(),
         }
     }
-    let copy = config_map.to_string();
-    // Go writes each of these as \uXXXX.
-    let escapes = copy.matches(['<', '>', '&', '\u{2028}', '\u{2029}']).count();
-    Ok(Packed { needs_server_side: copy.len() + 5 * escapes > ANNOTATION_BYTES, config_map })
+    let needs_server_side = last_applied_bytes(&config_map) > ANNOTATION_BYTES;
+    Ok(Packed { config_map, needs_server_side })
 }
 
-fn difficulty(packed: &Result<Packed, usize>) -> u8 {
-    packed.as_ref().map_or(2, |packed| packed.needs_server_side.into())
+/// The size of the object in kubectl's `last-applied-configuration` annotation.
+fn last_applied_bytes(object: &Value) -> usize {
+    let json = object.to_string();
+    // Go's JSON encoder writes each of these as \uXXXX, which is up to five bytes longer.
+    let escapes = json.matches(['<', '>', '&', '\u{2028}', '\u{2029}']).count();
+    json.len() + 5 * escapes
 }
 
 pub(crate) fn gzip(bytes: &[u8]) -> Bytes {

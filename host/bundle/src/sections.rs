@@ -1,4 +1,6 @@
-//! The custom sections that make a module self-contained.
+//! Embeds a rule and its CRDs in a Wasm module as custom sections, and takes them out again.
+//!
+//! A module with an embedded rule is *self-contained*: that one file is a whole controller.
 
 use std::{fmt::Display, ops::Range};
 
@@ -14,9 +16,9 @@ const MAGIC: &[u8] = b"\0asm";
 const HEADER_BYTES: usize = 8;
 const CUSTOM_SECTION_ID: u8 = 0;
 
-/// A component or core module, taken apart.
-pub struct Parts {
-    /// The module without our sections, so that editing its rule compiles nothing.
+/// A component or core module, and the files that were embedded in it.
+pub struct SplitModule {
+    /// The module without those files. Editing only the rule leaves this the same, so it is not compiled again.
     pub code: Bytes,
     pub rule: Option<Bytes>,
     pub crd: Option<Bytes>,
@@ -29,7 +31,7 @@ pub fn is_wasm(bytes: &[u8]) -> bool {
 /// Makes a component or core module self-contained, replacing any rule and CRDs that it had.
 pub fn embed(module: &[u8], rule_yaml: &[u8], crd_yaml: Option<&[u8]>) -> Result<Vec<u8>, Error> {
     let mut module = Vec::from(split("the module", Bytes::copy_from_slice(module))?.code);
-    // The rule goes last: a copy that has it has everything.
+    // The rule goes last, so that a partly copied module never has its rule without its CRDs.
     for (name, data) in [(CRD_SECTION, crd_yaml), (RULE_SECTION, Some(rule_yaml))] {
         if let Some(data) = data {
             CustomSection { name: name.into(), data: data.into() }.append_to(&mut module);
@@ -38,45 +40,47 @@ pub fn embed(module: &[u8], rule_yaml: &[u8], crd_yaml: Option<&[u8]>) -> Result
     Ok(module)
 }
 
-/// Only the outermost sections count: a rule in a nested module belongs to a part that was composed in.
-pub fn split(place: impl Display, module: Bytes) -> Result<Parts, Error> {
+/// Only top-level sections count. A rule in a nested module belongs to some other module that this one was built from.
+pub fn split(origin: impl Display, module: Bytes) -> Result<SplitModule, Error> {
     if module.is_empty() {
-        return Err(Error::invalid(place, "the file is empty"));
+        return Err(Error::invalid(origin, "the file is empty"));
     }
     if !is_wasm(&module) {
-        return Err(Error::invalid(place, "this is not a WebAssembly module"));
+        return Err(Error::invalid(origin, "this is not a WebAssembly module"));
     }
-    let sections = our_sections(&module).map_err(|error| {
-        Error::invalid(&place, format!("the module is damaged or cut short, at byte {}", error.offset()))
+    let sections = find_embedded_files(&module).map_err(|error| {
+        Error::invalid(&origin, format!("the module is damaged or cut short, at byte {}", error.offset()))
     })?;
-    let mut parts = Parts { code: module.clone(), rule: None, crd: None };
+    let mut parts = SplitModule { code: module.clone(), rule: None, crd: None };
     if sections.is_empty() {
         return Ok(parts);
     }
-    let (mut code, mut kept_from) = (Vec::with_capacity(module.len()), 0);
-    for Found { name, whole, data } in sections {
-        let slot = if name == RULE_SECTION { &mut parts.rule } else { &mut parts.crd };
-        if slot.replace(Bytes::copy_from_slice(data)).is_some() {
-            return Err(Error::invalid(place, format!("the module has two sections named {name}")));
+    let mut code = Vec::with_capacity(module.len());
+    let mut kept_from = 0;
+    for EmbeddedFile { name, section, data } in sections {
+        let file = if name == RULE_SECTION { &mut parts.rule } else { &mut parts.crd };
+        if file.replace(Bytes::copy_from_slice(data)).is_some() {
+            return Err(Error::invalid(origin, format!("the module has two sections named {name}")));
         }
-        code.extend_from_slice(&module[kept_from..whole.start]);
-        kept_from = whole.end;
+        code.extend_from_slice(&module[kept_from..section.start]);
+        kept_from = section.end;
     }
     code.extend_from_slice(&module[kept_from..]);
-    Ok(Parts { code: code.into(), ..parts })
+    Ok(SplitModule { code: code.into(), ..parts })
 }
 
-struct Found<'a> {
+struct EmbeddedFile<'a> {
     name: &'a str,
-    whole: Range<usize>,
+    /// Where the whole custom section is in the module, with its header.
+    section: Range<usize>,
     data: &'a [u8],
 }
 
-fn our_sections(module: &[u8]) -> wasmparser::Result<Vec<Found<'_>>> {
+fn find_embedded_files(module: &[u8]) -> wasmparser::Result<Vec<EmbeddedFile<'_>>> {
     let mut reader = BinaryReader::new(module, 0);
     reader.read_bytes(HEADER_BYTES)?;
     let mut found = Vec::new();
-    // A third is enough to show that one is there twice.
+    // There are only two names, so three sections already prove a duplicate. Stopping there bounds the list.
     while !reader.eof() && found.len() < 3 {
         let start = reader.current_position();
         let id = reader.read_u8()?;
@@ -85,7 +89,7 @@ fn our_sections(module: &[u8]) -> wasmparser::Result<Vec<Found<'_>>> {
             let name = content.read_unlimited_string()?;
             if [RULE_SECTION, CRD_SECTION].contains(&name) {
                 let data = content.read_bytes(content.bytes_remaining())?;
-                found.push(Found { name, whole: start..reader.current_position(), data });
+                found.push(EmbeddedFile { name, section: start..reader.current_position(), data });
             }
         }
     }

@@ -1,4 +1,4 @@
-//! A controller's files before they are understood.
+//! A controller's files, read into memory but not yet parsed.
 
 use std::{collections::BTreeMap, fs, path::Path, sync::Arc};
 
@@ -12,20 +12,22 @@ use crate::{
     folder, sections,
 };
 
-/// A controller's files. Cloning and comparing are cheap, and equal sources define the same thing.
+/// A controller's files. Cloning and comparing are cheap, and equal sources give the same definition.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Source(pub(crate) Arc<Files>);
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Files {
+    /// What error messages call the source as a whole.
     pub origin: String,
-    /// What comes before a file's name in a message.
+    /// What error messages put before the name of one of its files.
     pub prefix: String,
+    /// The rule's name, unless rule.yaml sets one.
     pub default_name: String,
     /// A file that cannot be read is an error only if the rule needs it.
     pub by_name: BTreeMap<String, Result<Blob, Error>>,
-    /// The name and code of a self-contained module.
-    pub own_module: Option<(String, Blob)>,
+    /// If the source is a self-contained module: its file name, and its code without the embedded files.
+    pub embedded_module: Option<(String, Blob)>,
 }
 
 impl Source {
@@ -35,13 +37,16 @@ impl Source {
         if metadata.is_dir() {
             return folder::read(path);
         }
-        let name = name_of(path);
+        let name = file_name(path);
         if name == RULE_FILE {
             let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
             return folder::read(parent.unwrap_or(Path::new(".")));
         }
-        let read = if metadata.is_file() { file::read } else { file::read_stream };
-        let bytes = read(path, limits::MODULE_BYTES)?;
+        let bytes = if metadata.is_file() {
+            file::read(path, limits::MODULE_BYTES)?
+        } else {
+            file::read_stream(path, limits::MODULE_BYTES)?
+        };
         if file::wasm_stem(&name).is_some() || sections::is_wasm(&bytes) || file::is_gzip(&bytes) {
             let cause = "this module has no rule inside; give the controller's folder, or the module that \
                          `wasmcontroller build` writes";
@@ -50,7 +55,7 @@ impl Source {
         if [".js", ".mjs", ".cjs", ".ts", ".py"].iter().any(|extension| name.ends_with(extension)) {
             return Err(Error::invalid(path.display(), "this is a script; give the folder that has its rule.yaml"));
         }
-        config_map::read_manifest(&shown(path), &bytes)
+        config_map::read_manifest(&display_path(path), &bytes)
     }
 
     /// Takes a ConfigMap as the API server returns it.
@@ -59,42 +64,46 @@ impl Source {
         config_map::read(format!("ConfigMap {}", text::one_line(name)), config_map)
     }
 
-    /// None if the module is sound but has no rule inside.
+    /// Reads a self-contained module. Returns `None` for a valid module with no embedded rule.
     pub(crate) fn from_module(path: &Path, bytes: Bytes) -> Result<Option<Self>, Error> {
-        let origin = shown(path);
+        let origin = display_path(path);
         let parts = sections::split(&origin, file::gunzip(&origin, bytes)?)?;
         let rule = match (parts.rule, &parts.crd) {
             (Some(rule), _) => rule,
             (None, Some(_)) => return Err(Error::invalid(origin, "the module is cut short: it has CRDs but no rule")),
             (None, None) => return Ok(None),
         };
-        let name = name_of(path);
+        let name = file_name(path);
         let stem = file::wasm_stem(&name).unwrap_or(file::without_gz(&name));
-        let files = [(RULE_FILE, Some(rule)), (CRD_FILE, parts.crd)];
+        let mut by_name = BTreeMap::from([(RULE_FILE.to_owned(), Ok(Blob::new(rule)))]);
+        if let Some(crd) = parts.crd {
+            by_name.insert(CRD_FILE.to_owned(), Ok(Blob::new(crd)));
+        }
         Ok(Some(Self(Arc::new(Files {
             prefix: format!("{origin}, "),
             origin,
             default_name: stem.to_owned(),
-            by_name: files.into_iter().filter_map(|(name, bytes)| Some((name.into(), Ok(Blob::new(bytes?))))).collect(),
-            own_module: Some((format!("{stem}.wasm"), Blob::new(parts.code))),
+            by_name,
+            embedded_module: Some((format!("{stem}.wasm"), Blob::new(parts.code))),
         }))))
     }
 
-    /// "ConfigMap NAME", or the path.
+    /// What error messages call this source: "ConfigMap NAME", or its path.
     pub fn origin(&self) -> &str {
         &self.0.origin
     }
 
-    /// The name of the ConfigMap, folder or module. It may be no DNS label.
+    /// The name of the ConfigMap, folder or module. It is not always a DNS label.
     pub fn default_name(&self) -> &str {
         &self.0.default_name
     }
 
-    /// The rule that these files mean, even if they do not load: `name` in rule.yaml, else the default name.
+    /// The name of the rule, even if the files do not load: `name` in rule.yaml, or else the default name.
     ///
-    /// None when rule.yaml is too broken to tell, or the name is no DNS label.
+    /// Returns `None` if rule.yaml is missing or is not a YAML map, or if the name is not a DNS label.
     pub fn rule_name(&self) -> Option<String> {
-        let rule = peek(&self.0.get(RULE_FILE).ok()??.bytes)?;
+        let Ok(Some(rule_yaml)) = self.0.get(RULE_FILE) else { return None };
+        let rule = parse_unchecked(&rule_yaml.bytes)?;
         let name = match &rule["name"] {
             Value::Null => self.default_name(),
             name => name.as_str()?,
@@ -109,36 +118,44 @@ impl Source {
 }
 
 impl Files {
+    /// `None` if there is no such file, and an error if there is one that could not be read.
     pub fn get(&self, name: &str) -> Result<Option<&Blob>, Error> {
-        self.by_name.get(name).map(|file| file.as_ref().map_err(Error::clone)).transpose()
+        match self.by_name.get(name) {
+            None => Ok(None),
+            Some(Ok(blob)) => Ok(Some(blob)),
+            Some(Err(error)) => Err(error.clone()),
+        }
     }
 
-    pub fn place(&self, name: &str) -> String {
+    /// What error messages call one of the files.
+    pub fn display_name(&self, name: &str) -> String {
         format!("{}{}", self.prefix, text::one_line(name))
     }
 
-    /// For a message about a file that is missing.
-    pub fn listing(&self) -> String {
-        listing(self.by_name.keys().cloned().collect())
+    /// Lists the files, for a message about one that is missing.
+    pub fn describe_files(&self) -> String {
+        describe_files(self.by_name.keys().cloned().collect())
     }
 }
 
-pub(crate) fn listing(names: Vec<String>) -> String {
+pub(crate) fn describe_files(names: Vec<String>) -> String {
     if names.is_empty() {
         return "there are no files".into();
     }
     format!("the files are: {}", text::clip(&names.join(", "), 400))
 }
 
-/// A rule as a map, unchecked.
-pub(crate) fn peek(rule_yaml: &[u8]) -> Option<Value> {
-    Some(yaml::read_one(RULE_FILE, rule_yaml).ok()?.value).filter(Value::is_object)
+/// Parses rule.yaml without checking its keys. `None` if it is not a YAML map.
+pub(crate) fn parse_unchecked(rule_yaml: &[u8]) -> Option<Value> {
+    let rule = yaml::read_one(RULE_FILE, rule_yaml).ok()?.value;
+    rule.is_object().then_some(rule)
 }
 
-pub(crate) fn name_of(path: &Path) -> String {
+pub(crate) fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-pub(crate) fn shown(path: &Path) -> String {
+/// A path as one line of text, for a message.
+pub(crate) fn display_path(path: &Path) -> String {
     text::one_line(&path.to_string_lossy())
 }

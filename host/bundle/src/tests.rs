@@ -1,3 +1,5 @@
+//! Tests of reading, loading and packing controllers.
+
 use std::{fs, path::Path};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -22,10 +24,12 @@ pub fn write(root: &Path, name: &str, content: impl AsRef<[u8]>) {
     fs::write(root.join(name), content).unwrap();
 }
 
-/// A temporary folder with these files in `site`.
+/// A temporary folder whose subfolder `site` has these files.
 fn site(files: &[(&str, &[u8])]) -> TempDir {
     let root = tempdir().unwrap();
-    files.iter().for_each(|(name, content)| write(root.path(), &format!("site/{name}"), content));
+    for (name, content) in files {
+        write(root.path(), &format!("site/{name}"), content);
+    }
     root
 }
 
@@ -38,10 +42,12 @@ async fn load(root: &TempDir, name: &str) -> Result<Bundle, Error> {
     loader.load(&Source::from_path(&root.path().join(name))?.define()?, Credentials::Docker).await
 }
 
+/// The message with which loading fails, with `DIR` in place of the temporary folder.
 async fn error(root: &TempDir, name: &str) -> String {
     load(root, name).await.unwrap_err().to_string().replace(root.path().to_str().unwrap(), "DIR")
 }
 
+/// Packs the controller, and also writes the manifest to packed.yaml.
 fn packed(root: &TempDir, name: &str) -> Result<Packed, Error> {
     let packed = pack(&Source::from_path(&root.path().join(name))?.define()?)?;
     write(root.path(), "packed.yaml", yaml::write(&packed.config_map));
@@ -49,7 +55,7 @@ fn packed(root: &TempDir, name: &str) -> Result<Packed, Error> {
 }
 
 /// A module whose `size` bytes of padding do not compress.
-fn noisy_module(size: usize) -> Vec<u8> {
+fn incompressible_module(size: usize) -> Vec<u8> {
     let noise = (0..size.div_ceil(32)).flat_map(|index| {
         let hex = wasmcontroller_core::digest::sha256(index.to_string());
         (0..32).map(move |byte| u8::from_str_radix(&hex[2 * byte..][..2], 16).unwrap())
@@ -68,9 +74,9 @@ fn padded_module(padding: Vec<u8>) -> Vec<u8> {
 async fn a_controller_has_one_revision_however_it_arrives() {
     let module = component("a");
     let root = site(&[("rule.yaml", rule("a.wasm").as_bytes()), ("crd.yaml", CRD.as_bytes()), ("a.wasm", &module)]);
-    let whole = embed(&module, rule("src/ignored.rs").as_bytes(), Some(CRD.as_bytes())).unwrap();
-    write(root.path(), "site.wasm", &whole);
-    write(root.path(), "zipped/site.wasm.gz", gzip(&whole));
+    let self_contained = embed(&module, rule("src/ignored.rs").as_bytes(), Some(CRD.as_bytes())).unwrap();
+    write(root.path(), "site.wasm", &self_contained);
+    write(root.path(), "zipped/site.wasm.gz", gzip(&self_contained));
     write(root.path(), "plain.wasm.gz", gzip(&module));
     write(root.path(), "shared/site/rule.yaml", format!("\u{feff}# Windows\r\n{}", rule("file:plain.wasm")));
     write(root.path(), "shared/site/crd.yaml", CRD.replace('\n', "\r\n"));
@@ -95,7 +101,7 @@ async fn a_controller_has_one_revision_however_it_arrives() {
 }
 
 #[tokio::test]
-async fn the_revisions_recipe_is_fixed() {
+async fn the_revision_is_the_hash_of_one_json_document_with_sorted_keys() {
     let definition = config_map(json!({"rule.yaml": rule("hook.js"), "hook.js": ""})).define().unwrap();
     let hashed = concat!(
         r#"{"crds":[],"language":"js","module":"e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855","#,
@@ -132,10 +138,10 @@ fn embedding_replaces_earlier_sections_in_components_and_core_modules() {
 }
 
 #[test]
-fn no_cut_of_a_self_contained_module_is_a_controller() {
-    let whole = embed(&component("a"), rule("a.wasm").as_bytes(), Some(CRD.as_bytes())).unwrap();
-    for length in 0..whole.len() {
-        let source = Source::from_module(Path::new("a.wasm"), whole[..length].to_vec().into());
+fn a_truncated_self_contained_module_is_never_a_controller() {
+    let self_contained = embed(&component("a"), rule("a.wasm").as_bytes(), Some(CRD.as_bytes())).unwrap();
+    for length in 0..self_contained.len() {
+        let source = Source::from_module(Path::new("a.wasm"), self_contained[..length].to_vec().into());
         assert!(!matches!(source, Ok(Some(_))), "{length}");
     }
 }
@@ -151,7 +157,7 @@ fn a_broken_rule_keeps_its_name_if_that_can_be_read() {
 }
 
 #[test]
-fn a_source_changes_only_with_the_files_that_count() {
+fn a_source_changes_only_with_the_files_that_the_rule_uses() {
     let root = site(&[("rule.yaml", rule("hook.js").as_bytes()), ("hook.js", b"1")]);
     let read = || Source::from_path(&root.path().join("site")).unwrap();
     let before = read();
@@ -162,7 +168,7 @@ fn a_source_changes_only_with_the_files_that_count() {
 }
 
 #[test]
-fn a_faulty_config_map_is_refused_with_the_place_and_the_cause() {
+fn an_invalid_config_map_is_refused_with_the_file_and_the_cause() {
     let with_crd = |crd: String| json!({"rule.yaml": rule("hook.js"), "hook.js": "", "crd.yaml": crd});
     for (data, expected) in [
         (json!({"rule.yml": ""}), ": there is no rule.yaml; the files are: rule.yml"),
@@ -188,7 +194,7 @@ fn a_faulty_config_map_is_refused_with_the_place_and_the_cause() {
 }
 
 #[tokio::test]
-async fn a_faulty_path_is_refused_with_the_place_and_the_cause() {
+async fn an_invalid_path_is_refused_with_the_file_and_the_cause() {
     let root = site(&[("rule.yaml", rule("a.wasm").as_bytes()), ("b.js", b""), (".hidden", b"")]);
     let unlabelled = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"rule.yaml": ""}});
     write(root.path(), "unlabelled.json", unlabelled.to_string());
@@ -214,7 +220,7 @@ async fn a_faulty_path_is_refused_with_the_place_and_the_cause() {
 }
 
 #[tokio::test]
-async fn a_file_module_may_come_later() {
+async fn a_missing_file_module_is_a_transient_error() {
     let root = site(&[("rule.yaml", rule("file:a.wasm").as_bytes())]);
     assert!(load(&root, "site").await.unwrap_err().is_transient());
     write(root.path(), "a.wasm", component("a"));
@@ -246,7 +252,7 @@ async fn pack_compresses_only_when_that_helps() {
     for (module, key, needs_server_side) in [
         (padded_module(vec![0; 100 << 10]), "a.wasm", false),
         (padded_module(vec![0; 2 << 20]), "a.wasm.gz", false),
-        (noisy_module(300 << 10), "a.wasm", true),
+        (incompressible_module(300 << 10), "a.wasm", true),
     ] {
         let root = site(&[("rule.yaml", rule("a.wasm").as_bytes()), ("a.wasm", &module)]);
         let packed = packed(&root, "site").unwrap();
@@ -255,12 +261,12 @@ async fn pack_compresses_only_when_that_helps() {
         assert_eq!(packed.needs_server_side, needs_server_side);
         assert_eq!(load(&root, "packed.yaml").await.unwrap().module.bytes, module);
     }
-    let root = site(&[("rule.yaml", rule("a.wasm").as_bytes()), ("a.wasm", &noisy_module(1 << 20))]);
+    let root = site(&[("rule.yaml", rule("a.wasm").as_bytes()), ("a.wasm", &incompressible_module(1 << 20))]);
     assert!(packed(&root, "site").unwrap_err().to_string().contains("`wasmcontroller push`"));
 }
 
 #[tokio::test]
-async fn pack_renames_a_module_whose_name_is_no_key() {
+async fn pack_renames_a_module_whose_name_is_not_a_valid_key() {
     let root = site(&[("rule.yaml", rule("my hook.ts").as_bytes()), ("my hook.ts", b"1")]);
     assert_eq!(packed(&root, "site").unwrap().config_map["data"]["site.ts"], "1");
     assert_eq!(load(&root, "packed.yaml").await.unwrap().revision, load(&root, "site").await.unwrap().revision);

@@ -1,7 +1,8 @@
-//! Pulled manifests and modules on disk.
+//! Caches pulled manifests and modules on disk, so that a host can restart while a registry is down.
 //!
-//! `blobs/HEX` holds content by its SHA-256, which is checked on every read. `references/HEX`, by the SHA-256 of a
-//! reference, holds the manifest's digest that it last had.
+//! - `blobs/HEX` is a manifest or a module. `HEX` is its SHA-256, which is checked on every read.
+//! - `references/HEX` contains the digest of the manifest that a reference last resolved to. `HEX` is the SHA-256 of
+//!   the reference.
 
 use std::{
     fs::DirBuilder,
@@ -28,27 +29,33 @@ impl Cache {
         Self { root: cache_dir.join("oci") }
     }
 
-    /// None if it is absent or damaged.
+    /// `None` if the blob is missing or damaged.
     pub fn blob(&self, digest: &str) -> Option<Bytes> {
         let bytes = file::read(&self.root.join("blobs").join(hex_of(digest)?), limits::MODULE_BYTES).ok()?;
         (digest_of(&bytes) == digest).then_some(bytes)
     }
 
-    /// What this very reference last gave. Knowing a digest is not enough to get another repository's module.
+    /// The result of the last pull of this exact reference.
+    ///
+    /// Even a reference with a digest is looked up by its whole text. Otherwise anyone who knew the digest of a private
+    /// module could get it from the cache without credentials.
     pub fn last_pull(&self, reference: &Reference) -> Option<Pulled> {
-        let digest = file::read(&self.root.join("references").join(key(reference)), 100).ok()?;
+        let digest = file::read(&self.root.join("references").join(reference_file_name(reference)), 100).ok()?;
         let digest = String::from_utf8(digest.into()).ok()?;
         if reference.digest().is_some_and(|wanted| wanted != digest) {
             return None;
         }
-        let layer = layout::module_layer(&self.blob(&digest)?).ok()?;
+        let manifest = self.blob(&digest)?;
+        let layer = layout::module_layer(&manifest).ok()?;
         Some(Pulled { module: self.blob(&layer.digest)?, digest })
     }
 
-    /// The reference goes last, so that it never leads to what is not there.
-    pub fn remember(&self, reference: &Reference, blobs: &[Bytes], digest: &str) -> io::Result<()> {
-        blobs.iter().try_for_each(|blob| self.write("blobs", &digest::sha256(blob), blob))?;
-        self.write("references", &key(reference), digest.as_bytes())
+    /// Writes the reference after the blobs, so that it never points to a blob that is missing.
+    pub fn store(&self, reference: &Reference, blobs: &[Bytes], digest: &str) -> io::Result<()> {
+        for blob in blobs {
+            self.write("blobs", &digest::sha256(blob), blob)?;
+        }
+        self.write("references", &reference_file_name(reference), digest.as_bytes())
     }
 
     fn write(&self, folder: &str, name: &str, bytes: &[u8]) -> io::Result<()> {
@@ -62,6 +69,6 @@ impl Cache {
     }
 }
 
-fn key(reference: &Reference) -> String {
+fn reference_file_name(reference: &Reference) -> String {
     digest::sha256(reference.whole())
 }

@@ -1,4 +1,6 @@
-//! Finding a registry's password. No message here quotes a Secret, a config file or a helper's output.
+//! Finds the password for a registry.
+//!
+//! No message here quotes a Secret, a config file or a credential helper's output, since those may contain passwords.
 
 use std::{env, fs, io, path::PathBuf};
 
@@ -13,94 +15,122 @@ use wasmcontroller_core::yaml;
 pub enum Credentials {
     /// The Docker config of the user who runs this process.
     Docker,
-    /// This Secret, as the API server returns it, and then the Docker config.
+    /// This Secret, as the API server returns it. If it has no password for the registry, the Docker config is tried.
     PullSecret(Value),
 }
 
 pub struct Login {
     pub auth: RegistryAuth,
-    /// What was sent, or why nothing was. A public module needs nothing, so this is told only after a refusal.
-    pub account: String,
+    /// Says where the credentials came from, or why there are none. It is shown only if the registry denies access,
+    /// because a public module needs no credentials.
+    pub explanation: String,
+}
+
+/// Why a Secret or the Docker config gave no password. Each message follows the name of the one that was tried.
+#[derive(Debug, thiserror::Error)]
+enum NoPassword {
+    #[error("has no JSON under .dockerconfigjson")]
+    NotAPullSecret,
+    #[error("does not exist")]
+    NoConfigFile,
+    #[error("cannot be read: {0}")]
+    ReadConfig(io::Error),
+    #[error("is not text")]
+    NotText,
+    #[error("is malformed")]
+    Malformed,
+    #[error("has no entry for {server}")]
+    NoEntry { server: String },
+    #[error("has an identity token, and only passwords are supported")]
+    IdentityToken,
+    #[error("names {helper}, which has nothing for {server}")]
+    NoEntryInHelper { helper: String, server: String },
+    #[error("names a credential helper that is missing or broken")]
+    RunHelper,
 }
 
 impl Credentials {
-    /// Blocks, because the Docker config may name a helper program.
+    /// This blocks, because the Docker config may name a credential helper to run.
     pub(super) fn login(&self, reference: &Reference) -> Login {
+        // Docker stores Docker Hub's credentials under this URL.
         let server = match reference.registry() {
             "docker.io" => "https://index.docker.io/v1/",
             registry => registry,
         };
-        let mut lacks = Vec::new();
-        let secret = match self {
-            Self::Docker => None,
-            Self::PullSecret(secret) => Some(secret),
-        };
-        for secret in secret.map(Some).into_iter().chain([None]) {
-            let (holder, config) = match secret {
-                Some(secret) => {
-                    (format!("Secret {}", secret["metadata"]["name"].as_str().unwrap_or_default()), from_secret(secret))
-                }
-                None => ("the Docker config".into(), docker_config()),
-            };
-            match config.and_then(|config| look_up(&config, server)) {
-                Ok(auth) => return Login { auth, account: format!("the credentials are from {holder}") },
-                Err(lack) => lacks.push(format!("{holder} {lack}")),
+        let mut reasons = Vec::new();
+        if let Self::PullSecret(secret) = self {
+            let name = secret["metadata"]["name"].as_str().unwrap_or_default();
+            match config_from_secret(secret).and_then(|config| find_password(&config, server)) {
+                Ok(auth) => return Login { auth, explanation: format!("the credentials are from Secret {name}") },
+                Err(reason) => reasons.push(format!("Secret {name} {reason}")),
             }
         }
-        Login { auth: RegistryAuth::Anonymous, account: format!("no credentials were sent: {}", lacks.join(", and ")) }
+        match read_docker_config().and_then(|config| find_password(&config, server)) {
+            Ok(auth) => return Login { auth, explanation: "the credentials are from the Docker config".into() },
+            Err(reason) => reasons.push(format!("the Docker config {reason}")),
+        }
+        let explanation = format!("no credentials were sent: {}", reasons.join(", and "));
+        Login { auth: RegistryAuth::Anonymous, explanation }
     }
 }
 
-fn from_secret(secret: &Value) -> Result<String, String> {
-    let read = |key: &str| {
+/// Makes a Docker config from a Secret of the type `kubernetes.io/dockerconfigjson` or `kubernetes.io/dockercfg`.
+fn config_from_secret(secret: &Value) -> Result<String, NoPassword> {
+    let read_json = |key: &str| {
         let bytes = BASE64_STANDARD.decode(secret["data"][key].as_str()?).ok()?;
         serde_json::from_str::<Value>(&yaml::decode(key, &bytes).ok()?).ok()
     };
-    let auths = read(".dockerconfigjson").map(|config| config["auths"].clone()).or_else(|| read(".dockercfg"));
-    // Only `auths`: the rest of a Docker config names programs to run.
-    Ok(json!({"auths": auths.ok_or("has no JSON under .dockerconfigjson")?}).to_string())
+    let auths = match read_json(".dockerconfigjson") {
+        Some(config) => config["auths"].clone(),
+        None => read_json(".dockercfg").ok_or(NoPassword::NotAPullSecret)?,
+    };
+    // Keep only `auths`. Other keys name credential helpers, and a Secret must not make the host run a program.
+    Ok(json!({"auths": auths}).to_string())
 }
 
-fn docker_config() -> Result<String, String> {
-    let folder = env::var_os("DOCKER_CONFIG").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-    let folder = folder.or_else(|| Some(env::home_dir()?.join(".docker"))).ok_or("does not exist")?;
+fn read_docker_config() -> Result<String, NoPassword> {
+    let folder = match env::var_os("DOCKER_CONFIG") {
+        Some(folder) if !folder.is_empty() => PathBuf::from(folder),
+        _ => env::home_dir().ok_or(NoPassword::NoConfigFile)?.join(".docker"),
+    };
     let bytes = fs::read(folder.join("config.json")).map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound => "does not exist".to_owned(),
-        _ => format!("cannot be read: {error}"),
+        io::ErrorKind::NotFound => NoPassword::NoConfigFile,
+        _ => NoPassword::ReadConfig(error),
     })?;
-    Ok(yaml::decode("", &bytes).map_err(|_| "is not text")?.into_owned())
+    Ok(yaml::decode("", &bytes).map_err(|_| NoPassword::NotText)?.into_owned())
 }
 
-fn look_up(config: &str, server: &str) -> Result<RegistryAuth, String> {
-    use CredentialRetrievalError as Fault;
-    Err(match get_credential_from_reader(config.as_bytes(), server) {
-        Ok(DockerCredential::UsernamePassword(user, password)) => return Ok(RegistryAuth::Basic(user, password)),
-        Ok(DockerCredential::IdentityToken(_)) => "has an identity token, and only passwords are supported".into(),
-        Err(Fault::NoCredentialConfigured) => format!("has no entry for {server}"),
-        Err(Fault::HelperFailure { helper, .. }) => format!("names {helper}, which has nothing for {server}"),
-        Err(Fault::HelperCommunicationError | Fault::MalformedHelperResponse) => {
-            "names a credential helper that is missing or broken".into()
-        }
-        Err(_) => "is malformed".into(),
-    })
+fn find_password(config: &str, server: &str) -> Result<RegistryAuth, NoPassword> {
+    use CredentialRetrievalError::{
+        HelperCommunicationError, HelperFailure, MalformedHelperResponse, NoCredentialConfigured,
+    };
+    match get_credential_from_reader(config.as_bytes(), server) {
+        Ok(DockerCredential::UsernamePassword(user, password)) => Ok(RegistryAuth::Basic(user, password)),
+        Ok(DockerCredential::IdentityToken(_)) => Err(NoPassword::IdentityToken),
+        Err(NoCredentialConfigured) => Err(NoPassword::NoEntry { server: server.into() }),
+        Err(HelperFailure { helper, .. }) => Err(NoPassword::NoEntryInHelper { helper, server: server.into() }),
+        Err(HelperCommunicationError | MalformedHelperResponse) => Err(NoPassword::RunHelper),
+        Err(_) => Err(NoPassword::Malformed),
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn look_in(key: &str, config: Value) -> Result<RegistryAuth, String> {
+    fn password_in_secret(key: &str, config: Value) -> Result<RegistryAuth, String> {
         let secret = json!({"data": {key: BASE64_STANDARD.encode(config.to_string())}});
-        look_up(&from_secret(&secret)?, "r.example")
+        let password = config_from_secret(&secret).and_then(|config| find_password(&config, "r.example"));
+        password.map_err(|reason| reason.to_string())
     }
 
     #[test]
     fn both_kinds_of_pull_secret_are_read() {
         let expected = Ok(RegistryAuth::Basic("me".into(), "a:b".into()));
         let auths = json!({"https://r.example/v2/": {"auth": BASE64_STANDARD.encode("me:a:b")}});
-        assert_eq!(look_in(".dockerconfigjson", json!({"auths": auths})), expected);
-        assert_eq!(look_in(".dockercfg", auths), expected);
-        assert_eq!(look_in("password", json!("x")), Err("has no JSON under .dockerconfigjson".into()));
+        assert_eq!(password_in_secret(".dockerconfigjson", json!({"auths": auths})), expected);
+        assert_eq!(password_in_secret(".dockercfg", auths), expected);
+        assert_eq!(password_in_secret("password", json!("x")), Err("has no JSON under .dockerconfigjson".into()));
     }
 
     #[test]
@@ -110,6 +140,6 @@ mod tests {
             "credHelpers": {"r.example": "absent"},
             "auths": {"other.example": {"username": "me", "password": "x"}},
         });
-        assert_eq!(look_in(".dockerconfigjson", config), Err("has no entry for r.example".into()));
+        assert_eq!(password_in_secret(".dockerconfigjson", config), Err("has no entry for r.example".into()));
     }
 }

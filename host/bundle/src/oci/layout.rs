@@ -1,4 +1,4 @@
-//! The manifest and config of a Wasm artifact.
+//! Reads and writes the manifest and the config of a Wasm OCI artifact.
 
 use serde_json::{Value, json};
 use wasmcontroller_core::{json::to_sorted_string, limits::MODULE_BYTES};
@@ -8,7 +8,7 @@ use super::{digest_of, hex_of};
 use crate::file;
 
 pub const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
-/// An index is asked for only so that the error can say what the reference is.
+/// The `Accept` header for a manifest. Indexes are included only so that the error can say that a reference is one.
 pub const ACCEPTED_TYPES: &str = "application/vnd.oci.image.manifest.v1+json, \
     application/vnd.docker.distribution.manifest.v2+json, application/vnd.oci.image.index.v1+json, \
     application/vnd.docker.distribution.manifest.list.v2+json";
@@ -25,64 +25,95 @@ pub struct Layer {
     pub size: usize,
 }
 
-/// The one layer of a manifest that is a module.
-pub fn module_layer(manifest: &[u8]) -> Result<Layer, String> {
-    let manifest: Value = serde_json::from_slice(manifest).map_err(|_| "the manifest is not JSON")?;
-    let Some(layers) = manifest["layers"].as_array() else {
-        return Err("this is an index of images, not a Wasm artifact".into());
-    };
-    let mut modules = layers.iter().filter(|layer| {
-        // Unless it is told a type, oras gives only the file's name.
-        let title = layer["annotations"][TITLE].as_str().unwrap_or_default();
-        layer["mediaType"] == LAYER_TYPE || layer["mediaType"] == OLDER_LAYER_TYPE || file::wasm_stem(title).is_some()
-    });
-    let layer = match (modules.next(), modules.next()) {
-        (Some(layer), None) => layer,
-        (None, _) => return Err(format!("this is not a Wasm artifact: it has no layer of type {LAYER_TYPE}")),
-        _ => return Err("the artifact has more than one Wasm layer".into()),
-    };
-    let digest = layer["digest"].as_str().filter(|digest| hex_of(digest).is_some());
-    match (digest, layer["size"].as_u64()) {
-        (_, Some(size)) if size > MODULE_BYTES as u64 => {
-            Err(format!("the module is over the limit of {} MiB", MODULE_BYTES >> 20))
-        }
-        (Some(digest), Some(size)) => Ok(Layer { digest: digest.to_owned(), size: size as usize }),
-        _ => Err("the module's layer lacks a size or a SHA-256 digest".into()),
+/// Why a manifest does not lead to a module.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum ManifestError {
+    #[error("the manifest is not JSON")]
+    NotJson,
+    #[error("this is an index of images, not a Wasm artifact")]
+    Index,
+    #[error("this is not a Wasm artifact: it has no layer of type {}", LAYER_TYPE)]
+    NoWasmLayer,
+    #[error("the artifact has more than one Wasm layer")]
+    SeveralWasmLayers,
+    #[error("the module is over the limit of {} MiB", MODULE_BYTES >> 20)]
+    ModuleTooLarge,
+    #[error("the module's layer lacks a size or a SHA-256 digest")]
+    IncompleteLayer,
+}
+
+/// Finds the one layer of a manifest that is a Wasm module.
+pub fn module_layer(manifest: &[u8]) -> Result<Layer, ManifestError> {
+    let manifest: Value = serde_json::from_slice(manifest).map_err(|_| ManifestError::NotJson)?;
+    let layers = manifest["layers"].as_array().ok_or(ManifestError::Index)?;
+    let mut wasm_layers = layers.iter().filter(|layer| is_wasm_layer(layer));
+    let layer = wasm_layers.next().ok_or(ManifestError::NoWasmLayer)?;
+    if wasm_layers.next().is_some() {
+        return Err(ManifestError::SeveralWasmLayers);
+    }
+
+    let size = layer["size"].as_u64().ok_or(ManifestError::IncompleteLayer)?;
+    if size > MODULE_BYTES as u64 {
+        return Err(ManifestError::ModuleTooLarge);
+    }
+    match layer["digest"].as_str() {
+        Some(digest) if hex_of(digest).is_some() => Ok(Layer { digest: digest.to_owned(), size: size as usize }),
+        _ => Err(ManifestError::IncompleteLayer),
     }
 }
 
-/// The config and the manifest for a module. The same module and name give the same bytes, so the same digest.
-pub fn describe(file_name: &str, module: &[u8]) -> wasmparser::Result<(Vec<u8>, Vec<u8>)> {
-    let encode = |value: Value| to_sorted_string(value).into_bytes();
+fn is_wasm_layer(layer: &Value) -> bool {
+    // Unless it is given a media type, `oras push` records only the file's name.
+    let title = layer["annotations"][TITLE].as_str().unwrap_or_default();
+    layer["mediaType"] == LAYER_TYPE || layer["mediaType"] == OLDER_LAYER_TYPE || file::wasm_stem(title).is_some()
+}
+
+/// Returns the config and the manifest for a module. Keys are sorted and the date is fixed, so the same module and
+/// name always give the same digest.
+pub fn config_and_manifest(file_name: &str, module: &[u8]) -> wasmparser::Result<(Vec<u8>, Vec<u8>)> {
     let digest = digest_of(module);
     let mut config =
         json!({"created": "1970-01-01T00:00:00Z", "architecture": "wasm", "os": "wasip1", "layerDigests": [digest]});
+    // A core module is parsed too, so that a damaged one is refused.
     let component = imports_and_exports(module)?;
     if Parser::is_component(module) {
         config["os"] = "wasip2".into();
         config["component"] = component;
     }
-    let config = encode(config);
-    let manifest = encode(json!({
+    let config = to_sorted_string(config).into_bytes();
+
+    let layer = json!({
+        "mediaType": LAYER_TYPE,
+        "digest": digest,
+        "size": module.len(),
+        "annotations": {TITLE: file_name},
+    });
+    let manifest = json!({
         "schemaVersion": 2,
         "mediaType": MANIFEST_TYPE,
         "config": {"mediaType": CONFIG_TYPE, "digest": digest_of(&config), "size": config.len()},
-        "layers": [{"mediaType": LAYER_TYPE, "digest": digest, "size": module.len(), "annotations": {TITLE: file_name}}],
-    }));
-    Ok((config, manifest))
+        "layers": [layer],
+    });
+    Ok((config, to_sorted_string(manifest).into_bytes()))
 }
 
+/// The names of the component's own imports and exports, without those of anything nested in it.
 fn imports_and_exports(component: &[u8]) -> wasmparser::Result<Value> {
-    let (mut imports, mut exports, mut depth) = (Vec::new(), Vec::new(), 0);
+    let (mut imports, mut exports) = (Vec::new(), Vec::new());
+    let mut depth = 0;
     for payload in Parser::new(0).parse_all(component) {
         match payload? {
             Payload::Version { .. } => depth += 1,
             Payload::End(_) => depth -= 1,
             Payload::ComponentImportSection(section) if depth == 1 => {
-                section.into_iter().try_for_each(|import| import.map(|import| imports.push(import.name.name)))?;
+                for import in section {
+                    imports.push(import?.name.name);
+                }
             }
             Payload::ComponentExportSection(section) if depth == 1 => {
-                section.into_iter().try_for_each(|export| export.map(|export| exports.push(export.name.name)))?;
+                for export in section {
+                    exports.push(export?.name.name);
+                }
             }
             _ => {}
         }
@@ -99,7 +130,7 @@ mod tests {
         let text = r#"(component (import "a:b/host" (instance $h)) (component (import "inner" (func)))
             (export "a:b/reconcile" (instance $h)))"#;
         let module = wat::parse_str(text).unwrap();
-        let (config, manifest) = describe("a.wasm", &module).unwrap();
+        let (config, manifest) = config_and_manifest("a.wasm", &module).unwrap();
         let config: Value = serde_json::from_slice(&config).unwrap();
         assert_eq!(config["os"], "wasip2");
         assert_eq!(config["component"], json!({"imports": ["a:b/host"], "exports": ["a:b/reconcile"]}));
@@ -110,7 +141,7 @@ mod tests {
     #[test]
     fn the_manifests_digest_is_the_same_in_every_version() {
         let empty_component = b"\0asm\x0d\0\x01\0";
-        let (_, manifest) = describe("a.wasm", empty_component).unwrap();
+        let (_, manifest) = config_and_manifest("a.wasm", empty_component).unwrap();
         assert_eq!(digest_of(&manifest), "sha256:0aa4ef012d6a935e1a5a33b0767927b56678fd6892965f59c4d7e6b28a653558");
     }
 
@@ -126,7 +157,7 @@ mod tests {
             (json!({"layers": [layer("sha256:../x", 1)]}), "lacks a size or a SHA-256 digest"),
         ] {
             let error = module_layer(manifest.to_string().as_bytes()).unwrap_err();
-            assert!(error.contains(cause), "{error}");
+            assert!(error.to_string().contains(cause), "{error}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Modules in registries, in the CNCF Wasm OCI artifact layout.
+//! Pulls modules from OCI registries and pushes them there, in the CNCF Wasm OCI artifact layout.
 
 mod cache;
 mod credentials;
@@ -19,8 +19,9 @@ fn digest_of(bytes: &[u8]) -> String {
     format!("sha256:{}", wasmcontroller_core::digest::sha256(bytes))
 }
 
-/// The hex of a SHA-256 digest, which is safe in a path or a URL.
+/// The `HEX` of `sha256:HEX`, which is safe to put in a path or a URL. `None` if the digest has any other form.
 fn hex_of(digest: &str) -> Option<&str> {
-    let is_hex = |hex: &&str| hex.len() == 64 && hex.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
-    digest.strip_prefix("sha256:").filter(is_hex)
+    let hex = digest.strip_prefix("sha256:")?;
+    let is_valid = hex.len() == 64 && hex.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+    is_valid.then_some(hex)
 }

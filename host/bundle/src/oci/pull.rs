@@ -1,4 +1,4 @@
-//! Getting a module from its registry, or from the cache.
+//! Gets a module from its registry, or from the cache.
 
 use bytes::Bytes;
 use oci_client::{Reference, RegistryOperation};
@@ -7,21 +7,22 @@ use super::{
     Credentials,
     cache::Cache,
     digest_of, layout, reference,
-    registry::{Fault, Registry},
+    registry::{Registry, RegistryError},
 };
 use crate::{Error, Options, loader::blocking};
 
 pub struct Pulled {
     pub module: Bytes,
-    /// The manifest's.
+    /// The digest of the manifest, not of the module.
     pub digest: String,
 }
 
-/// A digest is served from the cache if possible. A tag is asked for each time, unless the registry is down.
+/// A reference with a digest is served from the cache if possible. A tag is resolved by the registry each time, and
+/// served from the cache only while the registry is down.
 pub async fn pull(options: &Options, reference: &Reference, credentials: Credentials) -> Result<Pulled, Error> {
     if !options.registries.is_empty() && !reference::is_listed(&options.registries, reference) {
         let cause = format!("this host allows modules only from {}", options.registries.join(", "));
-        return Err(Fault::Unusable(cause).at(reference));
+        return Err(Error::invalid(reference::to_url(reference), cause));
     }
     let cache = Cache::new(&options.cache_dir);
     let last_pull = || {
@@ -33,44 +34,49 @@ pub async fn pull(options: &Options, reference: &Reference, credentials: Credent
     {
         return Ok(pulled);
     }
-    match fetch(options, reference, credentials, cache.clone()).await {
-        Err(Fault::Down(cause)) => {
-            let error = Fault::Down(cause).at(reference);
-            let pulled = last_pull().await?.ok_or_else(|| error.clone())?;
-            tracing::warn!(%error, digest = pulled.digest, "using the module that this tag last had");
-            Ok(pulled)
-        }
-        result => result.map_err(|fault| fault.at(reference)),
+
+    let error = match download(options, reference, credentials, cache.clone()).await {
+        Ok(pulled) => return Ok(pulled),
+        Err(error) => error,
+    };
+    let registry_is_down = matches!(error, RegistryError::Down(_));
+    let error = error.for_reference(reference);
+    if registry_is_down && let Some(pulled) = last_pull().await? {
+        tracing::warn!(%error, digest = pulled.digest, "using the module that this tag last had");
+        return Ok(pulled);
     }
+    Err(error)
 }
 
-async fn fetch(
+/// Downloads the manifest, and the module unless it is cached. Then caches both.
+async fn download(
     options: &Options,
     reference: &Reference,
     credentials: Credentials,
     cache: Cache,
-) -> Result<Pulled, Fault> {
+) -> Result<Pulled, RegistryError> {
     let registry = Registry::connect(reference, credentials, &options.plain_http, RegistryOperation::Pull).await?;
     let manifest = registry.manifest().await?;
-    let layer = layout::module_layer(&manifest).map_err(Fault::Unusable)?;
+    let layer = layout::module_layer(&manifest).map_err(RegistryError::InvalidManifest)?;
     let digest = digest_of(&manifest);
 
-    let cached = {
+    let cached_module = {
         let (cache, digest) = (cache.clone(), layer.digest.clone());
         blocking(move || cache.blob(&digest)).await.ok().flatten()
     };
-    let (module, new_blobs) = match cached {
+    let (module, new_blobs) = match cached_module {
         Some(module) => (module, vec![manifest]),
         None => {
             let module = registry.layer(&layer).await?;
             (module.clone(), vec![module, manifest])
         }
     };
-    let remembered = {
+
+    let stored = {
         let (reference, digest) = (reference.clone(), digest.clone());
-        blocking(move || cache.remember(&reference, &new_blobs, &digest)).await
+        blocking(move || cache.store(&reference, &new_blobs, &digest)).await
     };
-    if let Ok(Err(error)) = remembered {
+    if let Ok(Err(error)) = stored {
         tracing::warn!(%reference, %error, "cannot cache the module, so a restart will need its registry");
     }
     Ok(Pulled { module, digest })
@@ -86,7 +92,7 @@ mod tests {
     use super::*;
 
     /// Pulls from a server that never answers. Returns the error, and whether the server was contacted.
-    async fn pull_from_silence(registries: &[&str]) -> (Error, bool) {
+    async fn pull_from_silent_registry(registries: &[&str]) -> (Error, bool) {
         let (listener, cache) = (TcpListener::bind("127.0.0.1:0").unwrap(), tempfile::tempdir().unwrap());
         let host = listener.local_addr().unwrap().to_string();
         let options = Options {
@@ -103,14 +109,14 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_silent_registry_is_given_up_on_for_now() {
-        let (error, contacted) = pull_from_silence(&[]).await;
+    async fn a_registry_that_never_answers_is_a_transient_error() {
+        let (error, contacted) = pull_from_silent_registry(&[]).await;
         assert!(error.is_transient() && contacted, "{error}");
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_registry_that_is_not_allowed_is_not_contacted() {
-        let (error, contacted) = pull_from_silence(&["127.0.0.1"]).await;
+        let (error, contacted) = pull_from_silent_registry(&["127.0.0.1"]).await;
         assert!(!error.is_transient() && !contacted, "{error}");
     }
 }

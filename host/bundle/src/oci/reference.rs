@@ -1,38 +1,65 @@
-//! References, and the lists of registries that flags give.
+//! Parses OCI references, and matches them against the lists in `--allow-registry` and `--plain-http`.
 
 use oci_client::Reference;
 
 use super::hex_of;
 
-/// Reads `REGISTRY/REPOSITORY[:TAG][@DIGEST]`.
-pub fn parse(text: &str) -> Result<Reference, String> {
-    let fault = |cause: &str| format!("{text:?} is not a reference such as registry.example.com/team/name:v1: {cause}");
-    // Docker would fill in its own hub, which is no place to send a module, or to take one from, by accident.
-    if !text.split_once('/').is_some_and(|(host, _)| host.contains(['.', ':']) || host == "localhost") {
-        return Err(fault("it names no registry"));
+#[derive(Debug, thiserror::Error)]
+#[error("{text:?} is not a reference such as registry.example.com/team/name:v1: {cause}")]
+pub struct InvalidReference {
+    text: String,
+    cause: Cause,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Cause {
+    #[error("it names no registry")]
+    NoRegistry,
+    #[error("it is not ASCII")]
+    NotAscii,
+    #[error(transparent)]
+    Syntax(oci_client::ParseError),
+    #[error("a digest must be sha256: and 64 lower-case hex digits")]
+    UnsupportedDigest,
+}
+
+/// Parses `REGISTRY/REPOSITORY[:TAG][@DIGEST]`.
+pub fn parse(text: &str) -> Result<Reference, InvalidReference> {
+    let invalid = |cause| InvalidReference { text: text.to_owned(), cause };
+    // Docker would default to Docker Hub. A typo must not publish a module there, or run one from there.
+    let names_registry = text.split_once('/').is_some_and(|(host, _)| host.contains(['.', ':']) || host == "localhost");
+    if !names_registry {
+        return Err(invalid(Cause::NoRegistry));
     }
     if !text.is_ascii() {
-        return Err(fault("it is not ASCII"));
+        return Err(invalid(Cause::NotAscii));
     }
-    let reference: Reference = text.parse().map_err(|error: oci_client::ParseError| fault(&error.to_string()))?;
+    let reference: Reference = text.parse().map_err(|error| invalid(Cause::Syntax(error)))?;
     if reference.digest().is_some_and(|digest| hex_of(digest).is_none()) {
-        return Err(fault("a digest must be sha256: and 64 lower-case hex digits"));
+        return Err(invalid(Cause::UnsupportedDigest));
     }
     Ok(reference)
 }
 
-pub fn shown(reference: &Reference) -> String {
+/// The reference as a rule's `module` writes it.
+pub fn to_url(reference: &Reference) -> String {
     format!("oci://{reference}")
 }
 
-/// Whether the list has the reference's registry, or that and a leading part of its repository.
+/// Whether any entry matches. An entry is `REGISTRY`, or `REGISTRY/PATH` for the repositories at or under that path.
 pub fn is_listed(list: &[String], reference: &Reference) -> bool {
-    list.iter().any(|entry| {
-        let (registry, path) = entry.split_once('/').unwrap_or((entry, ""));
-        let path = path.trim_end_matches('/');
-        [reference.registry(), reference.resolve_registry()].iter().any(|name| name.eq_ignore_ascii_case(registry))
-            && (path.is_empty() || format!("{}/", reference.repository()).starts_with(&format!("{path}/")))
-    })
+    list.iter().any(|entry| matches_entry(entry, reference))
+}
+
+fn matches_entry(entry: &str, reference: &Reference) -> bool {
+    let (registry, path) = entry.split_once('/').unwrap_or((entry, ""));
+    // These two differ only for Docker Hub, which has two names.
+    let registry_names = [reference.registry(), reference.resolve_registry()];
+    if !registry_names.iter().any(|name| name.eq_ignore_ascii_case(registry)) {
+        return false;
+    }
+    let path = path.trim_end_matches('/');
+    path.is_empty() || format!("{}/", reference.repository()).starts_with(&format!("{path}/"))
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
-//! Talking to one repository.
+//! An HTTP client for one repository of an OCI registry.
 
-use std::{error::Error as _, time::Duration};
+use std::{error::Error as StdError, io, iter, time::Duration};
 
 use bytes::Bytes;
 use oci_client::{
@@ -16,24 +16,25 @@ use crate::{Error, loader::blocking};
 
 const USER_AGENT: &str = concat!("wasmcontroller/", env!("CARGO_PKG_VERSION"));
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// For logging in, for a manifest, and for each silence in a download.
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
+/// The limit for logging in, for downloading a manifest, and for any pause in a longer download.
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(20);
+/// The limit for downloading or uploading a module.
 const TRANSFER_TIMEOUT: Duration = Duration::from_secs(600);
 
-pub enum Fault {
-    /// The registry gave no answer, or says that it is in trouble.
+pub enum RegistryError {
+    /// The registry did not answer, or answered that it is failing or overloaded. A cached module may be used instead.
     Down(String),
-    /// It answered, but not with what was asked for.
+    /// The registry answered, but not with what was asked for. It may have denied access, or lack the tag.
     Refused(String),
-    /// What it holds is no use.
-    Unusable(String),
+    /// The reference exists, but is not a module that the host can use.
+    InvalidManifest(layout::ManifestError),
 }
 
-impl Fault {
-    pub fn at(self, reference: &Reference) -> Error {
+impl RegistryError {
+    pub fn for_reference(self, reference: &Reference) -> Error {
         match self {
-            Self::Down(cause) | Self::Refused(cause) => Error::unavailable(reference::shown(reference), cause),
-            Self::Unusable(cause) => Error::invalid(reference::shown(reference), cause),
+            Self::Down(cause) | Self::Refused(cause) => Error::unavailable(reference::to_url(reference), cause),
+            Self::InvalidManifest(cause) => Error::invalid(reference::to_url(reference), cause),
         }
     }
 }
@@ -43,9 +44,9 @@ pub struct Registry {
     plain_http: bool,
     login: Login,
     token: Option<String>,
-    /// Logs in and uploads.
+    /// Used for logging in and for uploads.
     client: Client,
-    /// Downloads, because `client` would read a manifest of any size and follow a redirect out of TLS.
+    /// Used for downloads, because `client` would read a manifest of any size, and follow a redirect to plain HTTP.
     http: reqwest::Client,
 }
 
@@ -55,30 +56,30 @@ impl Registry {
         credentials: Credentials,
         plain_http: &[String],
         operation: RegistryOperation,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, RegistryError> {
         let (reference, plain_http) = (reference.clone(), reference::is_listed(plain_http, reference));
-        within(ANSWER_TIMEOUT, async {
+        with_timeout(RESPONSE_TIMEOUT, async {
             let registry = blocking(move || Self::new(reference, &credentials, plain_http)).await;
-            let mut registry = registry.map_err(|error| Fault::Down(error.to_string()))??;
+            let mut registry = registry.map_err(|error| RegistryError::Down(error.to_string()))??;
             let token = registry.client.auth(&registry.reference, &registry.login.auth, operation).await;
-            registry.token = token.map_err(|error| registry.explain(error))?;
+            registry.token = token.map_err(|error| registry.client_error(error))?;
             Ok(registry)
         })
         .await
     }
 
     /// Blocks while it reads the system's certificates and runs any credential helper.
-    fn new(reference: Reference, credentials: &Credentials, plain_http: bool) -> Result<Self, Fault> {
-        // It fails only if a provider is installed already.
+    fn new(reference: Reference, credentials: &Credentials, plain_http: bool) -> Result<Self, RegistryError> {
+        // This fails only if a provider is installed already, which is fine.
         #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but it is the provider that kube uses")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let http = reqwest::Client::builder()
             .user_agent(USER_AGENT)
             .https_only(!plain_http)
             .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(ANSWER_TIMEOUT)
+            .read_timeout(RESPONSE_TIMEOUT)
             .build()
-            .map_err(|error| Fault::Down(root_cause(&error)))?;
+            .map_err(|error| RegistryError::Down(root_cause(&error)))?;
         let client = Client::try_from(ClientConfig {
             protocol: if plain_http { ClientProtocol::Http } else { ClientProtocol::Https },
             connect_timeout: Some(CONNECT_TIMEOUT),
@@ -86,47 +87,50 @@ impl Registry {
             use_monolithic_push: true,
             ..ClientConfig::default()
         });
-        let client = client.map_err(|error| Fault::Down(error.to_string()))?;
+        let client = client.map_err(|error| RegistryError::Down(error.to_string()))?;
         Ok(Self { login: credentials.login(&reference), reference, plain_http, token: None, client, http })
     }
 
     /// The manifest, checked against the reference's digest if it has one.
-    pub async fn manifest(&self) -> Result<Bytes, Fault> {
+    pub async fn manifest(&self) -> Result<Bytes, RegistryError> {
         let name = self.reference.digest().or(self.reference.tag()).unwrap_or("latest");
-        let manifest = within(ANSWER_TIMEOUT, self.get("manifest", name, layout::MANIFEST_BYTES)).await?;
+        let manifest = with_timeout(RESPONSE_TIMEOUT, self.get("manifest", name, layout::MANIFEST_BYTES)).await?;
         match self.reference.digest() {
-            Some(digest) => verify("manifest", manifest, digest).await,
+            Some(digest) => verify_digest("manifest", manifest, digest).await,
             None => Ok(manifest),
         }
     }
 
-    pub async fn layer(&self, layer: &layout::Layer) -> Result<Bytes, Fault> {
-        let module = within(TRANSFER_TIMEOUT, self.get("blob", &layer.digest, layer.size)).await?;
-        verify("module", module, &layer.digest).await
+    pub async fn layer(&self, layer: &layout::Layer) -> Result<Bytes, RegistryError> {
+        let module = with_timeout(TRANSFER_TIMEOUT, self.get("blob", &layer.digest, layer.size)).await?;
+        verify_digest("module", module, &layer.digest).await
     }
 
-    async fn get(&self, noun: &str, name: &str, limit: usize) -> Result<Bytes, Fault> {
+    /// Downloads a `manifest` or a `blob` of at most `limit` bytes.
+    async fn get(&self, resource: &str, name: &str, limit: usize) -> Result<Bytes, RegistryError> {
         let scheme = if self.plain_http { "http" } else { "https" };
         let (host, repository) = (self.reference.resolve_registry(), self.reference.repository());
-        let request = self.http.get(format!("{scheme}://{host}/v2/{repository}/{noun}s/{name}"));
+        let request = self.http.get(format!("{scheme}://{host}/v2/{repository}/{resource}s/{name}"));
         let request = match (&self.token, &self.login.auth) {
             (Some(token), _) => request.bearer_auth(token),
             (None, RegistryAuth::Basic(user, password)) => request.basic_auth(user, Some(password)),
             (None, _) => request,
         };
         let response = request.header(ACCEPT, layout::ACCEPTED_TYPES).send().await;
-        let mut response = response.map_err(|error| self.unreachable(&error))?;
+        let mut response = response.map_err(|error| self.connection_error(&error))?;
         match response.status().as_u16() {
             200 => {}
-            404 if noun == "manifest" => return Err(Fault::Refused("the registry has no such tag or digest".into())),
-            status => return Err(self.bad_status(status)),
+            404 if resource == "manifest" => {
+                return Err(RegistryError::Refused("the registry has no such tag or digest".into()));
+            }
+            status => return Err(self.status_error(status)),
         }
-        let too_long = || Fault::Refused(format!("the registry's {noun} is longer than {limit} bytes"));
+        let too_long = || RegistryError::Refused(format!("the registry's {resource} is longer than {limit} bytes"));
         if response.content_length().is_some_and(|length| length > limit as u64) {
             return Err(too_long());
         }
         let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(|error| self.unreachable(&error))? {
+        while let Some(chunk) = response.chunk().await.map_err(|error| self.connection_error(&error))? {
             if body.len() + chunk.len() > limit {
                 return Err(too_long());
             }
@@ -137,7 +141,7 @@ impl Registry {
     }
 
     /// Uploads the blobs, then the manifest that lists them.
-    pub async fn put(&self, blobs: [Bytes; 2], manifest: Vec<u8>) -> Result<(), Fault> {
+    pub async fn upload(&self, blobs: [Bytes; 2], manifest: Vec<u8>) -> Result<(), RegistryError> {
         let upload = async {
             for blob in blobs {
                 self.client.push_blob(&self.reference, blob.clone(), &digest_of(&blob)).await?;
@@ -145,61 +149,82 @@ impl Registry {
             let media_type = HeaderValue::from_static(layout::MANIFEST_TYPE);
             self.client.push_manifest_raw(&self.reference, manifest, media_type).await.map(drop)
         };
-        within(TRANSFER_TIMEOUT, async { upload.await.map_err(|error| self.explain(error)) }).await
+        with_timeout(TRANSFER_TIMEOUT, async { upload.await.map_err(|error| self.client_error(error)) }).await
     }
 
-    fn explain(&self, error: OciDistributionError) -> Fault {
+    fn client_error(&self, error: OciDistributionError) -> RegistryError {
         match error {
-            OciDistributionError::RequestError(error) => self.unreachable(&error),
-            OciDistributionError::ServerError { code: code @ (401 | 403), .. } => self.bad_status(code),
+            OciDistributionError::RequestError(error) => self.connection_error(&error),
+            OciDistributionError::ServerError { code: code @ (401 | 403), .. } => self.status_error(code),
             OciDistributionError::ServerError { code, message, .. } => {
-                Fault::Refused(format!("the registry answered with HTTP status {code}: {}", message.trim()))
+                RegistryError::Refused(format!("the registry answered with HTTP status {code}: {}", message.trim()))
             }
-            // The token service's status is lost, but a refusal is JSON, and an outage's page is not.
+            // oci-client drops the token service's HTTP status, so go by the body. A service that denies access sends
+            // JSON, and the error page of an outage is not JSON.
             OciDistributionError::AuthenticationFailure(body) if body.trim_start().starts_with('{') => {
-                self.bad_status(401)
+                self.status_error(401)
             }
             OciDistributionError::AuthenticationFailure(_) | OciDistributionError::RegistryTokenDecodeError(_) => {
-                Fault::Down(format!("the registry's token service gave no token; {}", self.login.account))
+                RegistryError::Down(format!("the registry's token service gave no token; {}", self.login.explanation))
             }
-            other => Fault::Refused(other.to_string()),
+            other => RegistryError::Refused(other.to_string()),
         }
     }
 
-    fn bad_status(&self, status: u16) -> Fault {
+    fn status_error(&self, status: u16) -> RegistryError {
         let cause = format!("the registry answered with HTTP status {status}");
         match status {
-            401 | 403 => Fault::Refused(format!("the registry denied access; {}", self.login.account)),
-            408 | 429 | 500.. => Fault::Down(cause),
-            _ => Fault::Refused(cause),
+            401 | 403 => RegistryError::Refused(format!("the registry denied access; {}", self.login.explanation)),
+            408 | 429 | 500.. => RegistryError::Down(cause),
+            _ => RegistryError::Refused(cause),
         }
     }
 
-    fn unreachable(&self, error: &reqwest::Error) -> Fault {
-        let cause = root_cause(error);
-        Fault::Down(if cause.contains("corrupt message") {
-            format!("the registry does not speak TLS; to allow that, pass --plain-http {}", self.reference.registry())
-        } else {
-            format!("cannot reach the registry: {cause}")
-        })
+    fn connection_error(&self, error: &reqwest::Error) -> RegistryError {
+        if is_not_tls(error) {
+            let registry = self.reference.registry();
+            let cause = format!("the registry does not speak TLS; to allow that, pass --plain-http {registry}");
+            return RegistryError::Down(cause);
+        }
+        RegistryError::Down(format!("cannot reach the registry: {}", root_cause(error)))
     }
 }
 
-async fn verify(noun: &str, bytes: Bytes, wanted: &str) -> Result<Bytes, Fault> {
+async fn verify_digest(resource: &str, bytes: Bytes, wanted: &str) -> Result<Bytes, RegistryError> {
     let hashed = blocking(move || (digest_of(&bytes), bytes)).await;
-    match hashed.map_err(|error| Fault::Down(error.to_string()))? {
-        (found, bytes) if found == wanted => Ok(bytes),
-        (found, _) => Err(Fault::Refused(format!("the registry sent a {noun} with digest {found}, not {wanted}"))),
+    let (found, bytes) = hashed.map_err(|error| RegistryError::Down(error.to_string()))?;
+    if found != wanted {
+        return Err(RegistryError::Refused(format!(
+            "the registry sent a {resource} with digest {found}, not {wanted}"
+        )));
     }
+    Ok(bytes)
 }
 
-async fn within<T>(limit: Duration, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
-    let late = |_| Fault::Down(format!("the registry took more than {} s", limit.as_secs()));
-    tokio::time::timeout(limit, work).await.map_err(late)?
+async fn with_timeout<T>(
+    limit: Duration,
+    work: impl Future<Output = Result<T, RegistryError>>,
+) -> Result<T, RegistryError> {
+    let timed_out = |_| RegistryError::Down(format!("the registry took more than {} s", limit.as_secs()));
+    tokio::time::timeout(limit, work).await.map_err(timed_out)?
 }
 
-/// The outer errors only repeat the URL, which after a redirect may be signed.
+/// The innermost error's message. The outer ones only repeat the URL, which after a redirect may contain a signature.
 fn root_cause(error: &reqwest::Error) -> String {
-    let causes = std::iter::successors(error.source(), |cause| (*cause).source());
-    causes.last().map_or_else(|| "the request failed".into(), ToString::to_string)
+    causes(error).last().map_or_else(|| "the request failed".into(), ToString::to_string)
+}
+
+/// Whether the server answered the TLS handshake with something else, as one that speaks plain HTTP does.
+fn is_not_tls(error: &reqwest::Error) -> bool {
+    causes(error).any(|mut cause| {
+        // `source` skips the error that an `io::Error` wraps, so unwrap those here.
+        while let Some(wrapped) = cause.downcast_ref::<io::Error>().and_then(io::Error::get_ref) {
+            cause = wrapped;
+        }
+        matches!(cause.downcast_ref(), Some(rustls::Error::InvalidMessage(_)))
+    })
+}
+
+fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn StdError + 'static)> {
+    iter::successors(error.source(), |cause| (*cause).source())
 }

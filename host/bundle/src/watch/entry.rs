@@ -1,4 +1,4 @@
-//! One subfolder or module of the controllers folder.
+//! Reads one entry of the controllers folder, which is a subfolder or a module, and tells when it has changed.
 
 use std::{
     collections::BTreeMap,
@@ -11,16 +11,16 @@ use wasmcontroller_core::limits;
 
 use crate::{CRD_FILE, Error, RULE_FILE, Source, file, folder, source};
 
-/// The metadata of the files that an entry is read from. It is empty for what is neither controller nor module.
+/// The metadata of the files that an entry is read from. It is empty if the entry is no controller or module.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Stamps(BTreeMap<PathBuf, Result<Stamp, io::ErrorKind>>);
+pub struct EntryMetadata(BTreeMap<PathBuf, Result<FileMetadata, io::ErrorKind>>);
 
 #[derive(Clone, Debug, PartialEq)]
-struct Stamp {
+struct FileMetadata {
     inode: (u64, u64),
     length: u64,
     modified: (i64, i64),
-    /// No copy tool can preserve this one.
+    /// The ctime. Unlike the modification time, `cp -p` and rsync cannot preserve it.
     changed: (i64, i64),
 }
 
@@ -32,7 +32,8 @@ pub enum Content {
 }
 
 impl Content {
-    pub fn may_read_later(&self) -> bool {
+    /// Whether reading the entry again may work, even if its files do not change.
+    pub fn has_transient_error(&self) -> bool {
         match self {
             Self::Controller(Ok(source)) => source.define().is_err_and(|error| error.is_transient()),
             Self::Controller(Err(error)) => error.is_transient(),
@@ -41,36 +42,50 @@ impl Content {
     }
 }
 
-impl Stamps {
+impl EntryMetadata {
     pub fn of(entry: &Path) -> Self {
-        let mut stamps = Self::default();
-        let name = source::name_of(entry);
+        let mut metadata = Self::default();
         if entry.is_dir() {
-            if stamps.add(entry.join(RULE_FILE)) || stamps.add(entry.join("rule.yml")) {
-                let rule = file::read(&entry.join(RULE_FILE), limits::FILE_BYTES).ok();
-                let module = rule.and_then(|rule| folder::module_beside(&rule));
-                let others = module.iter().flat_map(|module| file::module_names(module));
-                for name in others.chain([CRD_FILE.into(), "crd.yml".into()]) {
-                    stamps.add(entry.join(name));
-                }
-            }
-        } else if file::wasm_stem(&name).is_some() || name == RULE_FILE || (entry.is_symlink() && !entry.exists()) {
-            stamps.add(entry.to_owned());
+            metadata.add_controller_folder(entry);
+            return metadata;
         }
-        stamps
+        let name = source::file_name(entry);
+        let is_dangling_link = entry.is_symlink() && !entry.exists();
+        // A misplaced rule.yaml and a dangling link are included so that they are reported as errors.
+        if file::wasm_stem(&name).is_some() || name == RULE_FILE || is_dangling_link {
+            metadata.add(entry.to_owned());
+        }
+        metadata
     }
 
-    /// Returns whether there may be anything at `path`.
+    /// The misnamed rule.yml and crd.yml are included so that they are reported as errors.
+    fn add_controller_folder(&mut self, folder: &Path) {
+        let has_rule = self.add(folder.join(RULE_FILE)) || self.add(folder.join("rule.yml"));
+        if !has_rule {
+            return;
+        }
+        if let Ok(rule_yaml) = file::read(&folder.join(RULE_FILE), limits::FILE_BYTES)
+            && let Some(module) = folder::module_file_name(&rule_yaml)
+        {
+            for name in file::module_names(&module) {
+                self.add(folder.join(name));
+            }
+        }
+        self.add(folder.join(CRD_FILE));
+        self.add(folder.join("crd.yml"));
+    }
+
+    /// Records the file unless it is known not to exist. Returns whether it was recorded.
     fn add(&mut self, path: PathBuf) -> bool {
-        let stamp = path.metadata().map_err(|error| error.kind()).map(|metadata| Stamp {
+        let file = path.metadata().map_err(|error| error.kind()).map(|metadata| FileMetadata {
             inode: (metadata.dev(), metadata.ino()),
             length: metadata.len(),
             modified: (metadata.mtime(), metadata.mtime_nsec()),
             changed: (metadata.ctime(), metadata.ctime_nsec()),
         });
-        let present = stamp != Err(io::ErrorKind::NotFound) || path.is_symlink();
+        let present = file != Err(io::ErrorKind::NotFound) || path.is_symlink();
         if present {
-            self.0.insert(path, stamp);
+            self.0.insert(path, file);
         }
         present
     }
@@ -80,15 +95,15 @@ impl Stamps {
     }
 
     /// Whether a file has gone or been emptied, as happens for a moment when it is saved or replaced.
-    pub fn lost_a_file_of(&self, earlier: &Self) -> bool {
-        self.filled() < earlier.filled() || self.is_empty()
+    pub fn has_lost_a_file_since(&self, earlier: &Self) -> bool {
+        self.non_empty_files() < earlier.non_empty_files() || self.is_empty()
     }
 
-    fn filled(&self) -> usize {
-        self.0.values().flatten().filter(|stamp| stamp.length > 0).count()
+    fn non_empty_files(&self) -> usize {
+        self.0.values().flatten().filter(|file| file.length > 0).count()
     }
 
-    /// Where the files really are, links followed.
+    /// The files' paths, with links resolved.
     pub fn real_paths(&self) -> impl Iterator<Item = PathBuf> {
         self.0.keys().filter_map(|path| path.canonicalize().ok())
     }
@@ -103,5 +118,9 @@ pub fn read(entry: &Path) -> Content {
         return Content::Controller(Err(Error::invalid(entry.display(), cause)));
     }
     let source = file::read(entry, limits::MODULE_BYTES).and_then(|bytes| Source::from_module(entry, bytes));
-    source.transpose().map_or(Content::PlainModule, Content::Controller)
+    match source {
+        Ok(Some(source)) => Content::Controller(Ok(source)),
+        Ok(None) => Content::PlainModule,
+        Err(error) => Content::Controller(Err(error)),
+    }
 }

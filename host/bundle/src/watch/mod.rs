@@ -1,10 +1,11 @@
-//! Following the controllers in a folder.
+//! Watches the controllers folder (`--controllers DIR`), and publishes a snapshot of it after each change.
 //!
-//! Notifications only say when to look. What is published comes from scans, which compare files' metadata and read an
-//! entry once it has stopped changing.
+//! Every snapshot comes from a scan, which compares the files' metadata and reads a subfolder or module once it has
+//! stopped changing. File system notifications only decide when to scan, so a missed one delays a change and never
+//! loses it.
 
-mod alarm;
 mod entry;
+mod notifier;
 mod scanner;
 #[cfg(test)]
 mod tests;
@@ -19,61 +20,62 @@ use std::{
 
 use tokio::sync::watch;
 
-use self::{alarm::Alarm, entry::Stamps, scanner::Scanner};
+use self::{entry::EntryMetadata, notifier::Notifier, scanner::Scanner};
 use crate::{Error, Source};
 
 /// The time between scans while something is changing.
-const TICK: Duration = Duration::from_millis(100);
+const SCAN_INTERVAL_WHILE_CHANGING: Duration = Duration::from_millis(100);
 /// The time between scans when there is no notification, as on a network file system.
-const RESCAN: Duration = Duration::from_secs(10);
+const SCAN_INTERVAL_WHILE_IDLE: Duration = Duration::from_secs(10);
 
-/// What a controllers folder holds.
+/// The contents of the controllers folder at one time.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Snapshot {
     /// Each subfolder with a rule, and each self-contained module, by its name in the folder.
     ///
-    /// An error means that the entry is there but cannot be used, so what it last defined should keep running.
+    /// An error means that the entry exists but cannot be used, so its last good revision should keep running.
     pub entries: BTreeMap<String, Result<Source, Error>>,
-    /// Any write to a module makes a new snapshot, even of the same bytes: a `file:` rule may have read it half-way.
-    modules: Vec<Stamps>,
+    /// The metadata of every module, so that any write to one makes the snapshot differ, even a write of the same
+    /// bytes. A rule with a `file:` module may have read it while it was half written, and must then load again.
+    modules: Vec<EntryMetadata>,
 }
 
-/// Gives a first snapshot at once, then one after each settled change, until every receiver is dropped.
+/// Publishes a first snapshot at once, and another after each finished change, until every receiver is dropped.
 ///
 /// It blocks while it first reads the folder.
 pub fn watch_folder(dir: impl AsRef<Path>) -> Result<watch::Receiver<Arc<Snapshot>>, Error> {
     let dir = path::absolute(&dir).map_err(|error| Error::io(dir.as_ref(), &error))?;
     let scanner = Scanner::new(dir.clone())?;
-    let mut alarm = Alarm::new();
-    alarm.watch(&dir, scanner.folders());
+    let mut notifier = Notifier::new();
+    notifier.watch(&dir, scanner.folders());
     let (sender, receiver) = watch::channel(Arc::new(scanner.snapshot()));
     thread::Builder::new()
         .name("watch-folder".into())
-        .spawn(move || follow(scanner, alarm, &sender))
+        .spawn(move || scan_until_closed(scanner, notifier, &sender))
         .map_err(|error| Error::io(&dir, &error))?;
     Ok(receiver)
 }
 
-fn follow(mut scanner: Scanner, mut alarm: Alarm, sender: &watch::Sender<Arc<Snapshot>>) {
-    let mut unreadable = false;
+fn scan_until_closed(mut scanner: Scanner, mut notifier: Notifier, sender: &watch::Sender<Arc<Snapshot>>) {
+    let mut was_unreadable = false;
     while !sender.is_closed() {
-        let scan = scanner.scan(Instant::now(), &alarm.being_written());
-        match (&scan, unreadable) {
+        let scan = scanner.scan(Instant::now(), &notifier.files_being_written());
+        match (&scan, was_unreadable) {
             (Err(error), false) => tracing::warn!(%error, "cannot read the controllers folder; its rules keep running"),
             (Ok(_), true) => tracing::info!("the controllers folder can be read again"),
             _ => {}
         }
-        unreadable = scan.is_err();
+        was_unreadable = scan.is_err();
 
         let snapshot = scanner.snapshot();
         if **sender.borrow() != snapshot {
             sender.send_replace(Arc::new(snapshot));
         }
-        // What happened in a folder before its watch began is found by one more scan.
-        let newly_watched = alarm.watch(scanner.dir(), scanner.folders());
+        // A folder may have changed between the scan and the start of its watch, so a new watch means another scan.
+        let newly_watched = notifier.watch(scanner.dir(), scanner.folders());
         if scan == Ok(scanner::Progress::Settled) && !newly_watched {
-            alarm.wait(RESCAN);
+            notifier.wait(SCAN_INTERVAL_WHILE_IDLE);
         }
-        thread::sleep(TICK);
+        thread::sleep(SCAN_INTERVAL_WHILE_CHANGING);
     }
 }

@@ -1,9 +1,11 @@
+//! Tests of watching a folder. Most drive the scanner directly, with a fake clock.
+
 use std::{collections::BTreeSet, fs, io::Write, os::unix::fs::symlink, path::PathBuf};
 
 use tempfile::{TempDir, tempdir};
 
 use super::{
-    scanner::{GRACE, Progress, SETTLE},
+    scanner::{Progress, REMOVAL_GRACE, SETTLE_TIME},
     *,
 };
 use crate::{
@@ -11,7 +13,7 @@ use crate::{
     tests::{component, rule, write},
 };
 
-/// A controllers folder, `dir`, with the controller `site`.
+/// A temporary folder, `root`, that contains a controllers folder, `dir`, with one controller named `site`.
 struct Folder {
     root: TempDir,
     dir: PathBuf,
@@ -33,27 +35,30 @@ fn write_site(dir: &Path, resync: &str) {
     write(dir, "site/rule.yaml", site_rule(resync));
 }
 
-/// Each entry with its rule's `resync` in seconds, or with "!" if it does not load.
+/// Lists each entry as `NAME=SECONDS` with its rule's `resync`, or as `NAME!` if it does not load.
 fn summary(snapshot: &Snapshot) -> String {
-    let entries =
-        snapshot.entries.iter().map(|(name, source)| match source.clone().and_then(|source| source.define()) {
+    let mut entries = Vec::new();
+    for (name, source) in &snapshot.entries {
+        entries.push(match source.clone().and_then(|source| source.define()) {
             Ok(definition) => format!("{name}={}", definition.rule.resync.map_or(0, |period| period.0.as_secs())),
             Err(_) => format!("{name}!"),
         });
-    entries.collect::<Vec<_>>().join(" ")
+    }
+    entries.join(" ")
 }
 
 /// A scanner on a clock that the test moves.
-struct Stepped {
+struct FakeClockScanner {
     scanner: Scanner,
     now: Instant,
 }
 
-impl Stepped {
+impl FakeClockScanner {
     fn new(folder: &Folder) -> Self {
         Self { scanner: Scanner::new(folder.dir.clone()).unwrap(), now: Instant::now() }
     }
 
+    /// Scans now and again once `time` has passed, and returns the summary.
     fn after(&mut self, time: Duration) -> String {
         for step in [Duration::ZERO, time] {
             self.now += step;
@@ -66,9 +71,9 @@ impl Stepped {
 #[test]
 fn only_controllers_are_listed() {
     let folder = folder();
-    let whole = embed(&component("a"), rule("a.wasm").as_bytes(), None).unwrap();
+    let self_contained = embed(&component("a"), rule("a.wasm").as_bytes(), None).unwrap();
     for name in ["one.wasm", ".hidden.wasm", "one.wasm~", "#one.wasm", "one.wasm.tmp"] {
-        write(&folder.dir, name, &whole);
+        write(&folder.dir, name, &self_contained);
     }
     for name in ["target/rule.yaml", "node_modules/rule.yaml", ".git/rule.yaml", "docs/README.md", "README.md"] {
         write(&folder.dir, name, "x");
@@ -76,101 +81,101 @@ fn only_controllers_are_listed() {
     write(&folder.dir, "plain.wasm", component("a"));
     write(&folder.dir, "corrupt.wasm", "x");
     write(&folder.dir, "misnamed/rule.yml", "x");
-    let mut stepped = Stepped::new(&folder);
-    assert_eq!(stepped.after(GRACE), "corrupt.wasm! misnamed! one.wasm=0 site=1");
-    let watched = stepped.scanner.folders();
+    let mut clocked = FakeClockScanner::new(&folder);
+    assert_eq!(clocked.after(REMOVAL_GRACE), "corrupt.wasm! misnamed! one.wasm=0 site=1");
+    let watched = clocked.scanner.folders();
     assert!(!watched.iter().any(|path| path.ends_with("target") || path.ends_with("node_modules")), "{watched:?}");
 }
 
 #[test]
-fn a_file_that_is_away_or_empty_for_a_moment_is_not_missed() {
+fn a_file_that_is_missing_or_empty_for_a_moment_changes_nothing() {
     let folder = folder();
-    let mut stepped = Stepped::new(&folder);
+    let mut clocked = FakeClockScanner::new(&folder);
     for name in ["site/rule.yaml", "site/hook.js"] {
         let (path, backup) = (folder.dir.join(name), folder.dir.join(format!("{name}~")));
-        let before = stepped.scanner.snapshot();
+        let before = clocked.scanner.snapshot();
         fs::rename(&path, &backup).unwrap();
-        stepped.after(GRACE / 2);
-        assert_eq!(stepped.scanner.snapshot(), before);
+        clocked.after(REMOVAL_GRACE / 2);
+        assert_eq!(clocked.scanner.snapshot(), before);
         fs::write(&path, "").unwrap();
-        stepped.after(GRACE / 2);
-        assert_eq!(stepped.scanner.snapshot(), before);
+        clocked.after(REMOVAL_GRACE / 2);
+        assert_eq!(clocked.scanner.snapshot(), before);
         fs::rename(&backup, &path).unwrap();
-        assert_eq!(stepped.after(SETTLE), "site=1");
+        assert_eq!(clocked.after(SETTLE_TIME), "site=1");
     }
     fs::remove_dir_all(folder.dir.join("site")).unwrap();
-    assert_eq!(stepped.after(GRACE), "");
+    assert_eq!(clocked.after(REMOVAL_GRACE), "");
 }
 
 #[test]
-fn a_module_cut_anywhere_is_an_error_and_never_an_absence() {
+fn a_module_truncated_anywhere_is_an_error_and_not_a_removed_rule() {
     let folder = folder();
-    let whole = embed(&component("a"), rule("a.wasm").as_bytes(), Some(b"")).unwrap();
-    write(&folder.dir, "one.wasm", &whole);
-    let mut stepped = Stepped::new(&folder);
-    for length in 0..whole.len() {
-        write(&folder.dir, "one.wasm", &whole[..length]);
-        assert_eq!(stepped.after(GRACE), "one.wasm! site=1", "{length}");
+    let self_contained = embed(&component("a"), rule("a.wasm").as_bytes(), Some(b"")).unwrap();
+    write(&folder.dir, "one.wasm", &self_contained);
+    let mut clocked = FakeClockScanner::new(&folder);
+    for length in 0..self_contained.len() {
+        write(&folder.dir, "one.wasm", &self_contained[..length]);
+        assert_eq!(clocked.after(REMOVAL_GRACE), "one.wasm! site=1", "{length}");
     }
-    write(&folder.dir, "one.wasm", &whole);
-    assert_eq!(stepped.after(SETTLE), "one.wasm=0 site=1");
+    write(&folder.dir, "one.wasm", &self_contained);
+    assert_eq!(clocked.after(SETTLE_TIME), "one.wasm=0 site=1");
 }
 
 #[test]
 fn an_entry_that_keeps_changing_delays_no_other() {
     let folder = folder();
-    let mut stepped = Stepped::new(&folder);
+    let mut clocked = FakeClockScanner::new(&folder);
     write_site(&folder.dir, "2s");
     for length in 1..4 {
         write(&folder.dir, "growing.wasm", "x".repeat(length));
-        stepped.after(SETTLE / 2);
+        clocked.after(SETTLE_TIME / 2);
     }
-    assert_eq!(summary(&stepped.scanner.snapshot()), "site=2");
+    assert_eq!(summary(&clocked.scanner.snapshot()), "site=2");
 }
 
 #[test]
 fn an_unreadable_folder_removes_nothing_however_long_it_lasts() {
     let folder = folder();
-    let mut stepped = Stepped::new(&folder);
+    let mut clocked = FakeClockScanner::new(&folder);
     fs::remove_dir_all(&folder.dir).unwrap();
-    assert_eq!(stepped.after(100 * GRACE), "site=1");
+    assert_eq!(clocked.after(100 * REMOVAL_GRACE), "site=1");
     fs::create_dir(&folder.dir).unwrap();
-    assert_eq!(stepped.after(GRACE / 2), "site=1");
+    assert_eq!(clocked.after(REMOVAL_GRACE / 2), "site=1");
     write_site(&folder.dir, "2s");
-    assert_eq!(stepped.after(SETTLE), "site=2");
+    assert_eq!(clocked.after(SETTLE_TIME), "site=2");
 }
 
 #[test]
-fn a_rescan_reads_no_module_again_and_rings_no_alarm() {
+fn a_rescan_reads_no_module_again_and_causes_no_notification() {
     let folder = folder();
     write(&folder.dir, "one.wasm", embed(&component("a"), rule("a.wasm").as_bytes(), None).unwrap());
-    let mut stepped = Stepped::new(&folder);
-    let mut alarm = Alarm::new();
-    alarm.watch(&folder.dir, stepped.scanner.folders());
-    let before = stepped.scanner.snapshot();
-    stepped.after(10 * RESCAN);
-    assert_eq!(stepped.scanner.scan(stepped.now, &BTreeSet::new()), Ok(Progress::Settled));
-    for (before, after) in before.entries.values().zip(stepped.scanner.snapshot().entries.values()) {
+    let mut clocked = FakeClockScanner::new(&folder);
+    let mut notifier = Notifier::new();
+    notifier.watch(&folder.dir, clocked.scanner.folders());
+    let before = clocked.scanner.snapshot();
+    clocked.after(10 * SCAN_INTERVAL_WHILE_IDLE);
+    assert_eq!(clocked.scanner.scan(clocked.now, &BTreeSet::new()), Ok(Progress::Settled));
+    for (before, after) in before.entries.values().zip(clocked.scanner.snapshot().entries.values()) {
         assert!(Arc::ptr_eq(&before.as_ref().unwrap().0, &after.as_ref().unwrap().0));
     }
-    assert!(!alarm.wait(TICK));
+    assert!(!notifier.wait(SCAN_INTERVAL_WHILE_CHANGING));
 }
 
 #[test]
-fn every_way_of_changing_a_controller_rings_the_alarm_and_is_read() {
+fn every_way_of_changing_a_controller_causes_a_notification_and_is_read() {
     let folder = folder();
     let (root, dir) = (folder.root.path(), &folder.dir);
     let relink = |target: &str, link: &Path| {
         symlink(target, root.join("link")).unwrap();
         fs::rename(root.join("link"), link).unwrap();
     };
-    let mut stepped = Stepped::new(&folder);
+    let mut clocked = FakeClockScanner::new(&folder);
     let mut expect = |summary: &str, change: &dyn Fn()| {
-        let mut alarm = Alarm::new();
-        alarm.watch(dir, stepped.scanner.folders());
+        let mut notifier = Notifier::new();
+        notifier.watch(dir, clocked.scanner.folders());
         change();
-        assert!(alarm.wait(Duration::from_secs(60)), "{summary}");
-        assert_eq!(stepped.after(SETTLE), summary);
+        assert!(notifier.wait(Duration::from_secs(60)), "{summary}");
+        assert_eq!(clocked.after(SETTLE_TIME), summary);
     };
     expect("site=2", &|| write_site(dir, "2s"));
     expect("site=3", &|| {
@@ -178,7 +183,7 @@ fn every_way_of_changing_a_controller_rings_the_alarm_and_is_read() {
         fs::rename(dir, root.join("old")).unwrap();
         fs::rename(root.join("next"), dir).unwrap();
     });
-    // The layout of a mounted volume.
+    // The kubelet updates a mounted ConfigMap by pointing the link `..data` at a new folder.
     expect("site=4", &|| {
         fs::remove_dir_all(dir.join("site")).unwrap();
         write_site(&dir.join("..1"), "4s");
@@ -192,7 +197,7 @@ fn every_way_of_changing_a_controller_rings_the_alarm_and_is_read() {
     write(root, "elsewhere/rule.yaml", site_rule("7s"));
     expect("site=7", &|| relink("../../../elsewhere/rule.yaml", &dir.join("site/rule.yaml")));
     expect("site=8", &|| write(root, "elsewhere/rule.yaml", site_rule("8s")));
-    // The folder itself as a link, as git-sync keeps it.
+    // The controllers folder is itself a link, as with git-sync.
     write_site(&root.join("a"), "9s");
     write_site(&root.join("b"), "10s");
     expect("site=9", &|| {
@@ -207,14 +212,14 @@ fn every_way_of_changing_a_controller_rings_the_alarm_and_is_read() {
 fn a_file_is_not_read_while_its_writer_has_it_open() {
     let folder = folder();
     let mut scanner = Scanner::new(folder.dir.clone()).unwrap();
-    let mut alarm = Alarm::new();
-    alarm.watch(&folder.dir, scanner.folders());
+    let mut notifier = Notifier::new();
+    notifier.watch(&folder.dir, scanner.folders());
     let mut settle = |writers: usize| {
-        while alarm.being_written().len() != writers {
-            assert!(alarm.wait(Duration::from_secs(60)));
+        while notifier.files_being_written().len() != writers {
+            assert!(notifier.wait(Duration::from_secs(60)));
         }
-        for time in [Instant::now(), Instant::now() + 2 * GRACE] {
-            scanner.scan(time, &alarm.being_written()).unwrap();
+        for time in [Instant::now(), Instant::now() + 2 * REMOVAL_GRACE] {
+            scanner.scan(time, &notifier.files_being_written()).unwrap();
         }
         summary(&scanner.snapshot())
     };
