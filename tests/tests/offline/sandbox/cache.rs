@@ -16,7 +16,7 @@ fn guest() -> Module {
     component("sync", "(return (call $ok (i32.const 64) (i32.const 2)))")
 }
 
-/// Does what a new process would.
+/// Loads and calls the guest in a new sandbox, which has nothing in memory, as after a restart.
 async fn start_and_call(cache: &Path) {
     let hook = new_sandbox(cache).load(guest()).await.unwrap();
     assert_eq!(call(&hook, sync_call()).await.result.unwrap(), "{}");
@@ -26,10 +26,10 @@ fn entries(cache: &Path) -> Vec<PathBuf> {
     fs::read_dir(cache.join("compiled")).unwrap().map(|entry| entry.unwrap().path()).collect()
 }
 
-/// Whether a restart replaces the only entry.
+/// Whether a restart compiles the guest again, and so replaces the cache's only entry.
 async fn restart_compiles(cache: &Path) -> bool {
     let [entry] = &entries(cache)[..] else { panic!("{:?}", entries(cache)) };
-    // While it is open, its inode cannot be reused.
+    // Keep the file open, so that a replacement cannot reuse its inode.
     let before = File::open(entry).unwrap();
     start_and_call(cache).await;
     before.metadata().unwrap().ino() != fs::metadata(entry).unwrap().ino()
@@ -46,7 +46,7 @@ async fn hosts_share_one_private_entry_and_a_restart_compiles_nothing() {
 }
 
 #[tokio::test]
-async fn a_damaged_or_exposed_entry_is_rebuilt() {
+async fn a_damaged_or_world_writable_entry_is_compiled_again() {
     let cache = tempdir().unwrap();
     start_and_call(cache.path()).await;
     let entry = entries(cache.path()).remove(0);
@@ -63,13 +63,13 @@ async fn a_damaged_or_exposed_entry_is_rebuilt() {
 }
 
 #[tokio::test]
-async fn a_cache_that_cannot_be_written_is_done_without() {
+async fn modules_run_even_if_the_cache_cannot_be_written() {
     let file = tempfile::NamedTempFile::new().unwrap();
     start_and_call(&file.path().join("cache")).await;
 }
 
 #[tokio::test]
-async fn code_is_shared_in_memory_until_its_last_user_goes() {
+async fn code_is_shared_in_memory_until_its_last_hook_is_dropped() {
     let cache = tempdir().unwrap();
     let sandbox = new_sandbox(cache.path());
     let first = sandbox.load(guest()).await.unwrap();
@@ -105,7 +105,7 @@ fn controller() -> Offline {
 const RENDER: [&str; 4] = ["render", "site", "-f", "site.yaml"];
 
 #[test]
-fn each_real_compile_is_logged() {
+fn a_compile_is_logged_and_a_cache_hit_is_not() {
     let offline = controller().private_cache();
     let runs = [(); 2].map(|()| offline.run(RENDER));
     assert_eq!(runs.map(|run| (run.code, run.stderr.matches("compiled").count())), [(Some(0), 1), (Some(0), 0)]);

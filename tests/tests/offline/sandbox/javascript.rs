@@ -8,10 +8,12 @@ fn script(source: &str) -> Module {
     module("hook.js", source)
 }
 
+/// A script whose sync hook has this body, which starts on line 1.
 fn hook(body: &str) -> Module {
     script(&format!("export async function sync(request, context) {{ {body} }}"))
 }
 
+/// What the expression evaluates to inside a hook.
 async fn value(expression: &str) -> Value {
     response(hook(&format!("return {{value: {expression}}}"))).await["value"].take()
 }
@@ -68,8 +70,9 @@ async fn a_script_reads_the_same_however_it_was_saved() {
 }
 
 #[tokio::test]
-async fn a_thrown_error_gives_the_true_lines() {
-    let javascript = "export\nfunction sync(request) {\n\n  return helper(request);\n}\n/*\n*/\nfunction helper({parent}) {\n  return {a: 1,\n    b: parent.spec.size};\n}";
+async fn a_thrown_error_gives_the_lines_of_the_users_file() {
+    let javascript = "export\nfunction sync(request) {\n\n  return helper(request);\n}\n\
+                      /*\n*/\nfunction helper({parent}) {\n  return {a: 1,\n    b: parent.spec.size};\n}";
     let typescript = format!(
         "interface A {{\n  a: string;\n}}\ntype B =\n  A;\n{}",
         javascript.replace("(request) {", "(request: B) {")
@@ -111,7 +114,7 @@ async fn a_broken_script_fails_to_load_at_its_line() {
 }
 
 #[tokio::test]
-async fn deep_nesting_is_refused_and_the_host_lives() {
+async fn deep_nesting_is_refused_and_does_not_crash_the_host() {
     for opener in ["(", "[", "!", "a=>", "if(a)", "a.", "a+", "`${"] {
         let closer =
             [("(", ")"), ("[", "]"), ("`${", "}`")].iter().find(|pair| pair.0 == opener).map_or("", |pair| pair.1);
@@ -126,7 +129,7 @@ async fn deep_nesting_is_refused_and_the_host_lives() {
 }
 
 #[tokio::test]
-async fn a_hook_that_goes_wrong_is_told_why() {
+async fn a_hook_that_fails_gets_a_message_with_the_cause() {
     for (body, cause) in [
         ("", "sync returned undefined: return an object"),
         ("return null", "sync returned null: return an object"),
@@ -142,9 +145,9 @@ async fn a_hook_that_goes_wrong_is_told_why() {
         ("for (;;) try { context.cluster.get('v1', 'Absent', 'a') } catch {}", "more lookups than the limit of 10000"),
         ("for (;;) context.cluster.get('v1', 'Large', 'a')", "lookups are over the limit of 256 MiB"),
     ] {
-        assert_contains(&failure(limited(hook(body), "64Mi", "60s")).await, cause);
+        assert_contains(&failure(with_limits(hook(body), "64Mi", "60s")).await, cause);
     }
-    assert_contains(&failure(limited(hook("for (;;) await 0"), "64Mi", "300ms")).await, "ran past its deadline");
+    assert_contains(&failure(with_limits(hook("for (;;) await 0"), "64Mi", "300ms")).await, "ran past its deadline");
     assert_eq!(sync(hook("context.reject('no é')")).await.result, Err(HookError::Reject("no é".into())));
 }
 
@@ -206,7 +209,8 @@ async fn helpers_and_web_globals_work() {
         ("new TextEncoder().encode('é').toBase64()", json!("w6k=")),
         ("structuredClone(request.parent)", json!({"metadata": {"name": "café"}})),
         (
-            "(a => (a.self = a, (b => b !== a && b.self === b && b.map.get(1).getTime())(structuredClone(a))))({map: new Map([[1, new Date(5)]])})",
+            "(a => (a.self = a, (b => b !== a && b.self === b && b.map.get(1).getTime())(structuredClone(a))))\
+             ({map: new Map([[1, new Date(5)]])})",
             json!(5),
         ),
         ("[Date.now(), new Date().toISOString()]", json!([NOW, "2023-11-14T22:13:20.123Z"])),
@@ -230,13 +234,15 @@ async fn randomness_follows_the_seed() {
 }
 
 #[tokio::test]
-async fn a_script_that_is_compiled_once_still_starts_afresh_in_every_call() {
+async fn no_state_passes_from_one_call_of_a_script_to_the_next() {
     let script = |name: &str| {
-        let top = "const drawn = Math.random(), seen = [], tag = (parts) => parts; globalThis.runs = (globalThis.runs ?? 0) + 1";
+        let top = "const drawn = Math.random(), seen = [], tag = (parts) => parts; \
+                   globalThis.runs = (globalThis.runs ?? 0) + 1";
         let body = format!("[seen.push(1), runs, sync.calls = (sync.calls ?? 0) + 1, tag`{name}`[0], drawn]");
         module("hook.js", format!("{top}; export const sync = () => {body}"))
     };
-    let (hooks, mut draws) = ([("a", load(script("a")).await), ("b", load(script("b")).await)], Vec::new());
+    let hooks = [("a", load(script("a")).await), ("b", load(script("b")).await)];
+    let mut draws = Vec::new();
     for (seed, (name, hook)) in (0..6).zip(hooks.iter().cycle()) {
         let answer = call(hook, Call { seed: [seed; 32], ..sync_call() }).await.result.unwrap();
         let mut answer: Vec<Value> = serde_json::from_str(&answer).unwrap();
@@ -270,5 +276,5 @@ async fn an_import_that_is_hidden_in_eval_fails_the_call() {
 async fn a_script_near_the_size_limit_runs() {
     let functions: String = (0..20_000).map(|n| format!("const f{n} = (a: number) => ({{a: [a, {n}]}});\n")).collect();
     let source = module("hook.ts", functions + "export const sync = () => f19999(1)");
-    assert_eq!(response(limited(source, "64Mi", "60s")).await, json!({"a": [1, 19_999]}));
+    assert_eq!(response(with_limits(source, "64Mi", "60s")).await, json!({"a": [1, 19_999]}));
 }

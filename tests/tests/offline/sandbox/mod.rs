@@ -1,4 +1,4 @@
-//! The sandbox, through its own API.
+//! Tests of the sandbox through its Rust API, and the helpers that they share.
 
 mod cache;
 mod javascript;
@@ -22,6 +22,7 @@ use wasmcontroller_core::{
 use wasmcontroller_sandbox::{Module, ParserBinary, Sandbox};
 use wasmcontroller_tests::{binary, shared_cache};
 
+/// The time of every call, in Unix milliseconds.
 const NOW: u64 = 1_700_000_000_123;
 
 static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| new_sandbox(&shared_cache()));
@@ -40,7 +41,7 @@ fn module(file_name: &str, bytes: impl AsRef<[u8]>) -> Module {
     }
 }
 
-fn limited(module: Module, memory: &str, timeout: &str) -> Module {
+fn with_limits(module: Module, memory: &str, timeout: &str) -> Module {
     Module { limits: Limits { memory: memory.parse().unwrap(), timeout: timeout.parse().unwrap() }, ..module }
 }
 
@@ -48,6 +49,7 @@ async fn load(module: Module) -> Arc<dyn Hook> {
     SANDBOX.load(module).await.unwrap()
 }
 
+/// The message of a load that must fail, with an error that is not transient.
 async fn load_error(module: Module) -> String {
     let error = SANDBOX.load(module).await.err().expect("the module loaded");
     assert!(!error.is_transient(), "{error}");
@@ -68,9 +70,10 @@ fn sync_call() -> Call {
 }
 
 async fn call(hook: &Arc<dyn Hook>, call: Call) -> Outcome {
-    hook.call(&call, Arc::new(Echo)).await
+    hook.call(&call, Arc::new(EchoLookup)).await
 }
 
+/// Loads the module and calls its sync hook once.
 async fn sync(module: Module) -> Outcome {
     call(&load(module).await, sync_call()).await
 }
@@ -79,7 +82,7 @@ async fn response(module: Module) -> Value {
     serde_json::from_str(&sync(module).await.result.unwrap()).unwrap()
 }
 
-/// The message of a call that must end in a retry.
+/// The message of a call that must fail with `HookError::Retry`.
 async fn failure(module: Module) -> String {
     match sync(module).await.result {
         Err(HookError::Retry(message)) => message,
@@ -92,11 +95,11 @@ fn assert_contains(text: &str, expected: &str) {
     assert!(text.contains(expected), "{expected:?} is not in {text:?}");
 }
 
-/// Answers a lookup with its own arguments, unless the kind asks for something else.
-struct Echo;
+/// Answers a lookup with its own arguments. A few kinds, such as `Absent`, get the answer that they are named for.
+struct EchoLookup;
 
 #[async_trait]
-impl Lookup for Echo {
+impl Lookup for EchoLookup {
     async fn get(
         &self,
         version: &str,

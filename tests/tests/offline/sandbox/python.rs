@@ -8,9 +8,10 @@ use wasmcontroller_tests::{Offline, repository};
 
 use super::*;
 
-/// Keeps the engine in memory from test to test.
+/// A loaded script that is never dropped, so that the engine's code stays in memory from test to test.
 static ENGINE: OnceCell<Arc<dyn Hook>> = OnceCell::const_new();
 
+/// A Python module with this source. The first use installs the engine.
 async fn script(source: impl AsRef<[u8]>) -> Module {
     let install = || async {
         SANDBOX.install_python_engine().await.unwrap_or_else(|error| panic!("{error}"));
@@ -20,7 +21,7 @@ async fn script(source: impl AsRef<[u8]>) -> Module {
     module("hook.py", source)
 }
 
-/// The body starts on line 2.
+/// A script whose sync hook has this body, which starts on line 2.
 async fn hook(body: &str) -> Module {
     script(format!("def sync(request, context):\n    {}\n", body.replace('\n', "\n    "))).await
 }
@@ -120,7 +121,7 @@ def finalize(request, context):
 }
 
 #[tokio::test]
-async fn the_listed_modules_work() {
+async fn the_listed_standard_modules_work() {
     let modules = fs::read_to_string(repository().join("guests/python-engine/modules.txt")).unwrap();
     let imports: String = modules.lines().map(|name| format!("import {name}\n")).collect();
     let source = imports
@@ -179,9 +180,10 @@ def sync(request, context):
 }
 
 #[tokio::test]
-async fn a_script_that_is_compiled_once_still_starts_afresh_in_every_call() {
+async fn no_state_passes_from_one_call_of_a_script_to_the_next() {
     let source = "import json\njson.runs = getattr(json, 'runs', 0) + 1\n\
-                  def sync(request, context, seen=[]):\n    seen.append(1)\n    return {'runs': json.runs, 'seen': seen}";
+                  def sync(request, context, seen=[]):\n    seen.append(1)\n    \
+                  return {'runs': json.runs, 'seen': seen}";
     let hook = load(script(source).await).await;
     for _ in 0..3 {
         assert_eq!(call(&hook, sync_call()).await.result.unwrap(), r#"{"runs":1,"seen":[1]}"#);
@@ -197,7 +199,7 @@ async fn there_are_no_files_sockets_or_environment() {
 }
 
 #[tokio::test]
-async fn a_script_that_goes_wrong_is_told_why() {
+async fn a_script_that_fails_gets_a_message_with_the_cause() {
     for (source, expected) in [
         ("\r\ndef sync(:", "hook.py:2: SyntaxError"),
         ("\u{feff}\nimport requests", "hook.py:2: ModuleNotFoundError: the Python engine has no module 'requests'"),

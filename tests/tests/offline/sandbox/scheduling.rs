@@ -1,4 +1,4 @@
-//! Calls in numbers. Each test has a sandbox of its own, whose pool it fills.
+//! Many calls at once. Each test fills the instance pool, so each has a sandbox of its own.
 
 use std::time::Duration;
 
@@ -7,10 +7,10 @@ use tokio::{sync::watch, task::JoinSet, time::timeout};
 
 use super::*;
 
-/// How many JavaScript calls the pool holds.
+/// How many JavaScript calls fit in the instance pool.
 const POOL: usize = 256;
 
-/// Counts lookups, and holds their answers while it is shut.
+/// Counts lookups, and answers them only while `open` is true.
 struct Gate {
     arrived: watch::Sender<usize>,
     open: watch::Sender<bool>,
@@ -41,13 +41,14 @@ impl Lookup for Gate {
     }
 }
 
+/// A hook that makes one lookup, which shows the test that it has started, and then runs `rest`.
 async fn look_up_then(sandbox: &Sandbox, rest: &str, timeout: &str) -> Arc<dyn Hook> {
     let source = format!("export function sync(_, {{cluster}}) {{ cluster.list('v1', 'Pod'); {rest} }}");
-    sandbox.load(limited(module("hook.js", source), "64Mi", timeout)).await.unwrap()
+    sandbox.load(with_limits(module("hook.js", source), "64Mi", timeout)).await.unwrap()
 }
 
 #[tokio::test]
-async fn waiting_for_the_pool_or_a_lookup_uses_up_no_deadline() {
+async fn waiting_for_the_pool_or_a_lookup_does_not_count_towards_the_deadline() {
     let hook = look_up_then(&new_sandbox(&shared_cache()), "return {}", "500ms").await;
     let (gate, request) = (Gate::new(false), sync_call());
     let calls = join_all((0..POOL + 20).map(|_| hook.call(&request, gate.clone())));
@@ -66,13 +67,13 @@ async fn waiting_for_the_pool_or_a_lookup_uses_up_no_deadline() {
 }
 
 #[tokio::test]
-async fn spinning_guests_stop_no_other_rule_and_end_when_dropped() {
+async fn endless_loops_do_not_block_another_rule_and_stop_when_their_calls_are_dropped() {
     let sandbox = new_sandbox(&shared_cache());
     let spinner = look_up_then(&sandbox, "for (;;);", "1h").await;
-    let innocent = look_up_then(&sandbox, "for (let n = 0; n < 3e5; n++); return {}", "1s").await;
+    let other_rule = look_up_then(&sandbox, "for (let n = 0; n < 3e5; n++); return {}", "1s").await;
     let gate = Gate::new(true);
 
-    // The second round finds room in the pool only if the first has gone.
+    // The second round fits in the pool only if dropping the first round's calls has freed their slots.
     for round in 1..=2 {
         let mut spinning = JoinSet::new();
         for _ in 1..POOL {
@@ -81,7 +82,7 @@ async fn spinning_guests_stop_no_other_rule_and_end_when_dropped() {
         }
         gate.wait_for(round * (POOL - 1)).await;
 
-        assert_eq!(call(&innocent, sync_call()).await.result, Ok("{}".into()));
+        assert_eq!(call(&other_rule, sync_call()).await.result, Ok("{}".into()));
         assert!(spinning.try_join_next().is_none());
     }
 }

@@ -1,4 +1,4 @@
-//! Components and WASI commands: what they can reach, and each way that they can go wrong.
+//! Components and WASI commands: what they have access to, and each way in which they can fail.
 
 use wasmcontroller_core::hook::call::{Level, LogLine};
 
@@ -21,7 +21,7 @@ async fn a_component_is_given_the_request_and_may_log() {
 }
 
 #[tokio::test]
-async fn a_components_failures_keep_their_kind_and_are_cut_to_size() {
+async fn a_components_failures_keep_their_kind_and_are_truncated() {
     let failing = |case: u8, length: u32| {
         component("sync", &format!("(return (call $fail (i32.const {case}) (i32.const 66) (i32.const {length})))"))
     };
@@ -59,11 +59,12 @@ async fn each_call_has_a_fresh_instance() {
 
 #[tokio::test]
 async fn every_source_of_randomness_follows_the_seed() {
-    let p2 = "(call $print (call $secure)) (call $print (call $insecure))
+    let component_body = "(call $print (call $secure)) (call $print (call $insecure))
         (call $seed (i32.const 512)) (call $print (i64.load (i32.const 512)))
         (call $random_bytes (i32.const 8) (i32.const 512)) (call $print (i64.load (i32.const 8192)))";
-    let p1 = "(drop (call $random_get (i32.const 512) (i32.const 8))) (call $print (i64.load (i32.const 512)))";
-    for (guest, sources) in [(component("sync", p2), 4), (command("", p1), 1)] {
+    let command_body =
+        "(drop (call $random_get (i32.const 512) (i32.const 8))) (call $print (i64.load (i32.const 512)))";
+    for (guest, sources) in [(component("sync", component_body), 4), (command("", command_body), 1)] {
         let hook = load(guest).await;
         let draw = async |seed| numbers(&call(&hook, Call { seed: [seed; 32], ..sync_call() }).await.result.unwrap());
         assert_eq!(draw(1).await, draw(1).await);
@@ -75,17 +76,19 @@ async fn every_source_of_randomness_follows_the_seed() {
 #[tokio::test]
 async fn a_sleep_moves_only_the_virtual_monotonic_clock() {
     const HOUR: u64 = 3_600_000_000_000;
-    let p2 = format!(
+    let component_body = format!(
         "(call $print (call $monotonic)) (call $block (call $timer (i64.const {HOUR})))
          (call $print (call $monotonic)) (call $print (i64.mul (call $now) (i64.const 1000000)))"
     );
     let read = "(func $read (param i32)
-        (drop (call $clock_time_get (local.get 0) (i64.const 0) (i32.const 512))) (call $print (i64.load (i32.const 512))))";
-    let p1 = format!(
-        "(call $read (i32.const 1)) (call $sleep (i64.const {HOUR})) (call $read (i32.const 1)) (call $read (i32.const 0))"
+        (drop (call $clock_time_get (local.get 0) (i64.const 0) (i32.const 512)))
+        (call $print (i64.load (i32.const 512))))";
+    let command_body = format!(
+        "(call $read (i32.const 1)) (call $sleep (i64.const {HOUR}))
+         (call $read (i32.const 1)) (call $read (i32.const 0))"
     );
-    for guest in [component("sync", &p2), command(read, &p1)] {
-        let times = numbers(&sync(limited(guest, "64Mi", "2h")).await.result.unwrap());
+    for guest in [component("sync", &component_body), command(read, &command_body)] {
+        let times = numbers(&sync(with_limits(guest, "64Mi", "2h")).await.result.unwrap());
         assert_eq!(times, [1_000_001_000, 1_000_002_000 + HOUR, NOW * 1_000_000]);
     }
 }
@@ -111,38 +114,42 @@ async fn the_deadline_ends_a_guest_that_spins_or_sleeps() {
         (command("", "(loop $again (call $sleep (i64.const 30000000)) (br $again))"), "slept"),
     ] {
         let expected = format!("the module {verb} past its deadline of 100ms (limits.timeout)");
-        assert_eq!(failure(limited(guest, "64Mi", "100ms")).await, expected);
+        assert_eq!(failure(with_limits(guest, "64Mi", "100ms")).await, expected);
     }
 }
 
 #[tokio::test]
-async fn one_cap_covers_all_memories() {
+async fn the_memory_limit_is_for_all_memories_together() {
     let growing = |pages: u32| {
         let body = format!("(drop (memory.grow (i32.const 6))) (drop (memory.grow $second (i32.const {pages})))");
-        limited(command("(memory $second 0)", &body), "1Mi", "5s")
+        with_limits(command("(memory $second 0)", &body), "1Mi", "5s")
     };
     assert_eq!(sync(growing(8)).await.result, Ok(String::new()));
     assert_eq!(failure(growing(9)).await, "the module ran out of memory: the limit is 1Mi (limits.memory)");
     assert_contains(
-        &load_error(limited(component("sync", ""), "1Mi", "5s")).await,
+        &load_error(with_limits(component("sync", ""), "1Mi", "5s")).await,
         "hook.wasm: the module ran out of memory",
     );
 }
 
 #[tokio::test]
-async fn a_command_that_goes_wrong_is_told_why() {
-    let complain = "(call $write (i32.const 2) (i32.const 66) (i32.const 6))";
+async fn a_command_that_fails_gets_a_message_with_the_cause() {
+    let print_to_stderr = "(call $write (i32.const 2) (i32.const 66) (i32.const 6))";
     let forever = |step: &str| format!("(loop $again {step} (br $again))");
     for (declarations, body, cause) in [
-        ("", format!("{complain} unreachable"), "the module trapped (wasm `unreachable` instruction executed): oh no"),
-        ("", format!("{complain} (call $exit (i32.const 3))"), "the module exited with status 3: oh no"),
+        (
+            "",
+            format!("{print_to_stderr} unreachable"),
+            "the module trapped (wasm `unreachable` instruction executed): oh no",
+        ),
+        ("", format!("{print_to_stderr} (call $exit (i32.const 3))"), "the module exited with status 3: oh no"),
         ("(func $deeper (call $deeper))", "(call $deeper)".into(), "the module overflowed its stack"),
         (
             "(table 0 funcref)",
             "(drop (table.grow (ref.null func) (i32.const 200001)))".into(),
             "tables are over the limit",
         ),
-        ("", forever(complain), "the module flooded the log"),
+        ("", forever(print_to_stderr), "the module flooded the log"),
         ("", forever("(call $write (i32.const 2) (i32.const 2048) (i32.const 4096))"), "the module flooded the log"),
         (
             "",
@@ -156,7 +163,7 @@ async fn a_command_that_goes_wrong_is_told_why() {
 }
 
 #[tokio::test]
-async fn a_component_that_goes_wrong_is_told_why() {
+async fn a_component_that_fails_gets_a_message_with_the_cause() {
     let respond = |bytes: u32| {
         format!("(drop (memory.grow (i32.const 700))) (return (call $ok (i32.const 65536) (i32.const {bytes})))")
     };
@@ -177,7 +184,7 @@ async fn a_component_that_goes_wrong_is_told_why() {
 }
 
 #[tokio::test]
-async fn only_the_start_of_a_log_flood_is_passed_on() {
+async fn only_the_start_of_a_log_flood_is_kept() {
     let outcome =
         sync(component("sync", "(loop $again (call $log (i32.const 1) (i32.const 0) (i32.const 0)) (br $again))"))
             .await;
@@ -186,7 +193,7 @@ async fn only_the_start_of_a_log_flood_is_passed_on() {
 }
 
 #[tokio::test]
-async fn a_module_that_cannot_serve_fails_to_load_with_the_cause() {
+async fn an_unusable_module_fails_to_load_with_the_cause() {
     let text = |text: &str| module("hook.wasm", ::wat::parse_str(text).unwrap());
     let whole = component("sync", "").bytes;
     for (guest, cause) in [

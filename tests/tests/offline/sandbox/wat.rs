@@ -1,10 +1,10 @@
-//! Guests in the WebAssembly text format. Each takes declarations, and the body of its hook.
+//! Builds small guests from the WebAssembly text format. A test supplies the instructions of the hook's body.
 
 use wasmcontroller_sandbox::Module;
 
 use super::module;
 
-/// A WASI command. `$write` prints a range of its memory, which starts with `{}` and `oh no\n` at 64.
+/// A WASI command. `$write` writes a range of memory to a file descriptor. The text `{}oh no\n` is at address 64.
 pub fn command(declarations: &str, body: &str) -> Module {
     let imports = [
         ("args_get", "i32 i32"),
@@ -56,11 +56,12 @@ const PRINT: &str = r#"
         (br_if $more (i32.lt_u (local.tee $digits (i32.add (local.get $digits) (i32.const 1))) (i32.const 16))))
       (call $put (i32.const 32)))"#;
 
+/// Parses a response that was written with `$print`.
 pub fn numbers(response: &str) -> Vec<u64> {
     response.split_whitespace().map(|hex| u64::from_str_radix(hex, 16).unwrap()).collect()
 }
 
-/// A component of our world that lists one hook. The body may `return` a result from `$ok` or `$fail`.
+/// A component of the world `controller` that lists one hook. The body may `return` a result from `$ok` or `$fail`.
 pub fn component(hook: &str, body: &str) -> Module {
     let text = format!(
         r#"(component
@@ -79,8 +80,10 @@ pub fn component(hook: &str, body: &str) -> Module {
             (export "now" (func (result u64)))
             (export "subscribe-duration" (func (param "when" u64) (result (own $timer))))))
           (import "wasi:random/random@0.2.0" (instance $random (export "get-random-u64" (func (result u64)))))
-          (import "wasi:random/insecure@0.2.0" (instance $insecure (export "get-insecure-random-u64" (func (result u64)))))
-          (import "wasi:random/insecure-seed@0.2.0" (instance $seed (export "insecure-seed" (func (result (tuple u64 u64))))))
+          (import "wasi:random/insecure@0.2.0" (instance $insecure
+            (export "get-insecure-random-u64" (func (result u64)))))
+          (import "wasi:random/insecure-seed@0.2.0" (instance $seed
+            (export "insecure-seed" (func (result (tuple u64 u64))))))
 
           (core module $Heap
             (memory (export "memory") 32)
