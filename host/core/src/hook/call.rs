@@ -1,4 +1,4 @@
-//! The two seams of a sync: the module that is called, and the objects that it may look up.
+//! The traits between a sync and a module: [`Hook`] calls the module, and [`Lookup`] answers its reads of the cluster.
 
 use std::{fmt, sync::Arc};
 
@@ -31,7 +31,7 @@ impl fmt::Display for HookName {
 /// The source of all of a call's randomness. Generated secrets derive from it.
 pub type Seed = [u8; 32];
 
-/// With the answers to its lookups, everything that a call's result depends on.
+/// The inputs of one hook call. Its result depends only on these and on the answers to its lookups.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Call {
     pub hook: HookName,
@@ -42,6 +42,7 @@ pub struct Call {
     pub seed: Seed,
 }
 
+/// The result of one hook call.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Outcome {
     /// The response document, not yet checked.
@@ -49,12 +50,13 @@ pub struct Outcome {
     pub logs: Vec<LogLine>,
 }
 
+/// Why a hook call returned no response.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum HookError {
-    /// The module asked for a retry, threw, trapped or broke a limit.
+    /// The module asked for a retry, threw, trapped or exceeded a limit.
     #[error("{0}")]
     Retry(String),
-    /// The module refuses these inputs, so calling again is pointless until one changes.
+    /// The module rejected these inputs, so it is not called again until one of them changes.
     #[error("{0}")]
     Reject(String),
     /// The host could not finish the call, through no fault of the module.
@@ -62,7 +64,7 @@ pub enum HookError {
     Aborted(String),
 }
 
-/// A line that a guest logged or printed. The text is untrusted.
+/// A line that a module logged or printed. The text is untrusted.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LogLine {
     pub level: Level,
@@ -80,24 +82,30 @@ pub enum Level {
 /// A loaded module, with its rule's limits.
 #[async_trait]
 pub trait Hook: Send + Sync {
+    /// Whether the module has this hook.
     fn implements(&self, hook: HookName) -> bool;
 
     async fn call(&self, call: &Call, lookup: Arc<dyn Lookup>) -> Outcome;
 
-    /// Calls, and hands any response to `check`. A wrapper overrides this to learn that a response was refused.
+    /// Makes the call, and passes its response to `check` if there is one.
+    ///
+    /// A wrapper, such as the recorder, overrides this to learn whether the response was valid.
     async fn call_and_check(&self, call: &Call, lookup: Arc<dyn Lookup>, check: Check<'_>) -> Outcome {
         let outcome = self.call(call, lookup).await;
-        outcome.result.as_deref().ok().and_then(check);
+        if let Ok(response) = &outcome.result {
+            check(response);
+        }
         outcome
     }
 }
 
-/// Says what is wrong with a response, if anything is.
+/// Takes a response document, and returns what is wrong with it, if anything is.
 pub type Check<'a> = &'a mut (dyn FnMut(&str) -> Option<String> + Send);
 
-/// The `cluster` interface of the WIT package. The arguments are the guest's, unchecked.
+/// The `cluster` interface of the WIT package. The arguments come straight from the module, and are not yet checked.
 #[async_trait]
 pub trait Lookup: Send + Sync {
+    /// One object as JSON, or `None` if it does not exist.
     async fn get(
         &self,
         api_version: &str,
@@ -106,16 +114,20 @@ pub trait Lookup: Send + Sync {
         namespace: Option<&str>,
     ) -> Result<Option<String>, LookupError>;
 
+    /// A JSON list of objects. `options` is a JSON object, which may have `labelSelector` and `namespace`.
     async fn list(&self, api_version: &str, kind: &str, options: &str) -> Result<String, LookupError>;
 }
 
+/// Why a lookup has no answer.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum LookupError {
+    /// The rule's `reads` do not grant this kind or this namespace.
     #[error("{0}")]
     Undeclared(String),
+    /// An argument is malformed.
     #[error("{0}")]
     Invalid(String),
-    /// The API server failed. The guest never sees this: the call ends as [`HookError::Aborted`].
+    /// The API server failed. The module never sees this: the call ends as [`HookError::Aborted`].
     #[error("{0}")]
     Unavailable(String),
 }

@@ -1,10 +1,13 @@
-//! The request document.
+//! Builds the JSON documents that a hook is called with, and decides which hook is called.
 
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{
+    Value, json,
+    value::{RawValue, to_raw_value},
+};
 
 use crate::{
     hook::call::HookName,
@@ -35,61 +38,91 @@ pub struct RequestDocument<'a> {
     readable: Vec<&'a Kind>,
 }
 
+/// One call to make: which hook, and with what document.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Request {
     pub hook: HookName,
+    /// A [`RequestDocument`], as JSON.
     pub document: String,
-    /// The earlier revision of the parent that this request shows, if it does not show the parent as it is.
-    pub revision: Option<String>,
+    /// If the document shows an earlier version of the parent, the name of the ControllerRevision that stores it.
+    pub controller_revision: Option<String>,
 }
 
-/// One request for each live revision of the parent, the latest first. There is none if there is no hook to call.
+/// The requests of one sync, or none if there is no hook to call.
+///
+/// The first shows the parent as it is now. During a rollout, one follows for each earlier version that has children.
 pub fn requests(rule: &ResolvedRule, observed: &Observed) -> Vec<Request> {
     let parent = observed.parent.json();
     match rule.mode(&observed.parent) {
         Mode::Sync => {
-            let history = History::read(rule, observed);
-            let earlier = history
-                .iter()
-                .flat_map(|history| history.earlier_parents(rule, observed))
-                .map(|(name, parent)| Request { revision: Some(name), ..request(rule, observed, &raw(&parent), None) });
-            std::iter::once(request(rule, observed, parent, None)).chain(earlier).collect()
+            let mut requests = vec![request(rule, observed, parent, None)];
+            requests.extend(requests_for_earlier_versions(rule, observed));
+            requests
         }
         Mode::Finalize(reason) if rule.finalizes => vec![request(rule, observed, parent, Some(reason))],
-        _ => Vec::new(),
+        Mode::Finalize(_) | Mode::Release | Mode::Ignore => Vec::new(),
     }
+}
+
+fn requests_for_earlier_versions(rule: &ResolvedRule, observed: &Observed) -> Vec<Request> {
+    let Some(history) = History::read(rule, observed) else { return Vec::new() };
+    let mut requests = Vec::new();
+    for earlier in history.earlier.iter().filter(|earlier| !earlier.members.is_empty()) {
+        let parent = to_raw(&earlier.restore_parent(rule, &observed.parent));
+        let controller_revision = Some(earlier.address.name.clone());
+        requests.push(Request { controller_revision, ..request(rule, observed, &parent, None) });
+    }
+    requests
 }
 
 /// The `sync` request that a deleted parent would get if it had not been deleted.
 pub(crate) fn as_if_not_deleted(rule: &ResolvedRule, observed: &Observed) -> Request {
     let mut parent = observed.parent.value();
-    json::merge(
-        &mut parent,
-        &serde_json::json!({"metadata": {"deletionTimestamp": null, "deletionGracePeriodSeconds": null}}),
-    );
-    request(rule, observed, &raw(&parent), None)
+    json::merge(&mut parent, &json!({"metadata": {"deletionTimestamp": null, "deletionGracePeriodSeconds": null}}));
+    request(rule, observed, &to_raw(&parent), None)
 }
 
-fn raw(value: &serde_json::Value) -> Box<RawValue> {
+fn to_raw(value: &Value) -> Box<RawValue> {
     to_raw_value(value).expect("a JSON value can be written as JSON")
 }
 
+/// A request that shows `parent`. It is for `finalize` if there is a `reason`, and otherwise for `sync`.
 fn request(rule: &ResolvedRule, observed: &Observed, parent: &RawValue, reason: Option<FinalizeReason>) -> Request {
-    let keys = rule.children.iter().filter_map(|child| match &child.kind {
-        Some(kind) => Some(kind.to_string()),
-        None => child.spec.kind.is_some().then(|| child.spec.kind_ref().to_string()),
-    });
-    let mut children: BTreeMap<String, BTreeMap<String, &RawValue>> = keys.map(|key| (key, BTreeMap::new())).collect();
-    for child in observed.children(rule) {
-        let key = child.address.name_relative_to(observed.parent.address.namespace.as_deref());
-        children.entry(child.address.kind.to_string()).or_default().insert(key, child.json());
-    }
-    let readable = rule.reads.iter().filter(|_| rule.is_imported()).filter_map(|read| read.kind.as_deref()).collect();
-    let document =
-        RequestDocument { parent, children, config: &rule.spec.config, finalizing: reason.is_some(), reason, readable };
+    let finalizing = reason.is_some();
+    let children = children_by_kind(rule, observed);
+    let readable = if rule.is_imported() {
+        rule.reads.iter().filter_map(|read| read.kind.as_deref()).collect()
+    } else {
+        Vec::new()
+    };
+    let document = RequestDocument { parent, children, config: &rule.spec.config, finalizing, reason, readable };
     Request {
-        hook: if reason.is_some() { HookName::Finalize } else { HookName::Sync },
+        hook: if finalizing { HookName::Finalize } else { HookName::Sync },
         document: serde_json::to_string(&document).expect("a request has only text keys"),
-        revision: None,
+        controller_revision: None,
     }
+}
+
+/// The document's `children`. Every declared kind has a key, even one with no objects, so that a hook need not check.
+fn children_by_kind<'a>(
+    rule: &'a ResolvedRule,
+    observed: &'a Observed,
+) -> BTreeMap<String, BTreeMap<String, &'a RawValue>> {
+    let mut children = BTreeMap::new();
+    for declared in &rule.children {
+        let key = match &declared.kind {
+            Some(served) => served.to_string(),
+            None if declared.spec.kind.is_some() => declared.spec.kind_ref().to_string(),
+            // The rule names it by `resource` and the cluster does not serve it, so the name of its kind is unknown.
+            None => continue,
+        };
+        children.insert(key, BTreeMap::new());
+    }
+
+    let parent_namespace = observed.parent.address.namespace.as_deref();
+    for child in observed.children(rule) {
+        let of_same_kind = children.entry(child.address.kind.to_string()).or_default();
+        of_same_kind.insert(child.address.name_relative_to(parent_namespace), child.json());
+    }
+    children
 }

@@ -49,11 +49,11 @@ impl Predecessor for Original {
         !self.decorates && self.selects(parent, orphan)
     }
 
-    fn record_annotation(&self) -> &'static str {
+    fn last_applied_annotation(&self) -> &'static str {
         LAST_APPLIED
     }
 
-    fn last_written(&self, child: &Object) -> Option<JsonMap> {
+    fn last_applied(&self, child: &Object) -> Option<JsonMap> {
         let mut written: JsonMap = serde_json::from_str(child.annotation(LAST_APPLIED)?).ok()?;
         let metadata = written.remove("metadata").unwrap_or_default();
         written.retain(|key, _| !["apiVersion", "kind", "status"].contains(&key.as_str()));

@@ -1,4 +1,4 @@
-//! What the planner asks of the API server, and what comes back, as values.
+//! The requests that the planner makes of the API server, and their replies, as plain values.
 
 use std::{fmt, sync::Arc};
 
@@ -6,59 +6,40 @@ use serde_json::Value;
 
 use crate::k8s::{kind::Address, managed_fields::Takeover, object::Object};
 
+/// One request about one object.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Action {
     pub address: Address,
     pub verb: Verb,
 }
 
-/// Every write carries a precondition, so none can land on an object other than the one that was observed.
+/// What to do to an object. Every write has a precondition, so it can only change the object that was observed.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Verb {
-    /// Gets the live object, where the cache is not proof enough.
+    /// Gets the live object, where the cache may lack it or be out of date.
     Read,
-    /// Applies `body`, and conflicts if the object exists.
-    Create {
-        body: Value,
-    },
+    /// Applies `body`, and is a conflict if the object exists.
+    Create { body: Value },
     /// Applies `body`, which has the child's uid and resourceVersion.
-    Update {
-        body: Value,
-        change: Change,
-    },
-    /// Deletes the child so that it can be made again, provided that the server finds `body` valid.
-    Replace {
-        body: Value,
-        precondition: Precondition,
-        change: Change,
-    },
-    /// Puts our label, annotation and owner reference in order by merge patch, leaving the content alone.
-    Claim {
-        patch: Value,
-        takeover: Option<Takeover>,
-    },
-    Delete {
-        precondition: Precondition,
-    },
+    Update { body: Value, change: Change },
+    /// Deletes the child if a dry run shows that `body` is valid. A later `Create` makes the new one.
+    Replace { body: Value, precondition: Precondition, change: Change },
+    /// Sets an object's marks and owner reference by merge patch, and leaves its content alone. With `takeover`, it
+    /// also moves fields from other field managers to ours.
+    Claim { patch: Value, takeover: Option<Takeover> },
+    /// Deletes an unwanted child or an unused ControllerRevision.
+    Delete { precondition: Precondition },
     /// Changes the parent's finalizers, labels or annotations, by a merge patch that has its resourceVersion.
-    PatchMetadata {
-        patch: Value,
-        step: Step,
-    },
+    PatchMetadata { patch: Value, step: Step },
     /// Applies the hook's `patch` to the parent. `body` has its uid.
-    Patch {
-        body: Value,
-        change: Change,
-    },
-    /// Applies the parent's status. `body` has its resourceVersion, because the server ignores a uid here.
-    Status {
-        body: Value,
-        change: Change,
-        step: Step,
-    },
+    Patch { body: Value, change: Change },
+    /// Applies the parent's status. `body` has its resourceVersion, because the API server ignores a uid here.
+    Status { body: Value, change: Change, step: Step },
 }
 
-/// A verb without its data. A sync takes each step at most once for each object.
+/// The purpose of an action, without its data. A sync records each step that it sends for an object, to send it once.
+///
+/// Refusals for one object are reported in the order of these variants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {
     Read,
@@ -68,42 +49,50 @@ pub enum Step {
     Claim,
     Delete,
     AddFinalizer,
+    /// Removing the rule's finalizer from the parent.
     Release,
+    /// Recording on the parent which of its conditions other field managers set.
     AnnotateConditions,
+    /// Writing the hook's `patch` to the parent.
     Patch,
     Status,
-    /// A second status write, for what went wrong with the first or after it.
+    /// A second status write, which reports a refusal of the first, or what happened after it.
     SecondStatus,
 }
 
+/// The object, and the version of it, that a write is meant for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Precondition {
     pub uid: String,
     pub resource_version: String,
 }
 
-/// Why an object is written again.
+/// Why an existing object is written.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Change {
     /// The first field that differs, where it is known.
     pub field: Option<String>,
-    /// Somebody else changed it.
+    /// Whether another field manager changed that field. If not, the hook's output changed.
     pub drift: bool,
 }
 
+/// The API server's reply to one action.
 #[derive(Clone, Debug)]
 pub enum Reply {
+    /// The object as it is stored after the action.
     Present(Arc<Object>),
+    /// The object does not exist after the action.
     Gone,
     /// The precondition failed: the object is not what was observed.
     Conflict,
     Refused(Refusal),
 }
 
+/// A request that failed, for any reason other than a conflict.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Refusal {
     pub message: String,
-    /// The request itself is at fault, so sending it again soon is pointless.
+    /// The API server found the request itself invalid, so sending it again soon would fail in the same way.
     pub invalid: bool,
 }
 
@@ -121,6 +110,7 @@ impl Verb {
         }
     }
 
+    /// Why the object is written, for the verbs that change an existing one's content.
     pub fn change(&self) -> Option<&Change> {
         match self {
             Self::Update { change, .. }
@@ -132,7 +122,7 @@ impl Verb {
     }
 }
 
-/// Reads as "could not … Deployment web".
+/// The verb for a message such as "could not update Deployment web".
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
@@ -156,6 +146,7 @@ impl Precondition {
         Self { uid: object.meta.uid.clone(), resource_version: object.meta.resource_version.clone() }
     }
 
+    /// Puts the uid and resourceVersion into an apply body or a merge patch, where the API server checks them.
     pub fn add_to(&self, body: &mut Value) {
         body["metadata"]["uid"] = self.uid.as_str().into();
         body["metadata"]["resourceVersion"] = self.resource_version.as_str().into();
@@ -163,7 +154,7 @@ impl Precondition {
 }
 
 impl Change {
-    /// `path` is as comparisons give it, with a leading dot.
+    /// `path` has a leading dot, as in `.spec.replicas`. The stored `field` has none.
     pub(crate) fn at(path: Option<String>, drift: bool) -> Self {
         Self { field: path.map(|path| path.trim_start_matches('.').to_owned()), drift }
     }

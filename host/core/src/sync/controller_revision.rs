@@ -1,7 +1,7 @@
-//! The ControllerRevisions that let a rolling update survive a restart.
+//! Reads and names the ControllerRevisions that let a rolling update survive a restart.
 //!
-//! Each holds the parent's `revisionFields` as they once were, and lists the children still made from them.
-//! The latest is kept between rollouts too: once the parent changes, nothing else remembers its old fields.
+//! Each stores one version of the parent's `revisionFields`, and lists its members: the children that are on that
+//! version. The latest is kept between rollouts too, because once the parent changes, its old fields are nowhere else.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -20,82 +20,97 @@ use crate::{
     sync::observed::{Observed, Ownership},
 };
 
-pub(crate) struct Revision {
+/// One version of a parent.
+pub(crate) struct ControllerRevision {
     pub address: Address,
-    pub number: i64,
+    /// The object's `revision` field. A new ControllerRevision gets the next number.
+    number: i64,
+    /// The parent's `revisionFields` in this version.
     fields: JsonMap,
+    /// The children that the stored object lists, each by its [`member_name`].
     pub members: BTreeSet<String>,
-    /// Absent for a latest revision that has yet to be written.
+    /// Absent for a latest ControllerRevision that has yet to be created.
     pub stored: Option<Arc<Object>>,
 }
 
+/// All the ControllerRevisions of one parent.
 pub(crate) struct History {
-    pub latest: Revision,
-    /// Newest first.
-    pub earlier: Vec<Revision>,
+    /// The one for the parent as it is now. After a rollback, that may be an old one.
+    pub latest: ControllerRevision,
+    /// The others, newest first.
+    pub earlier: Vec<ControllerRevision>,
 }
 
-/// A child's entry in a revision's members.
-pub(crate) fn member(child: &Address) -> String {
+/// How a ControllerRevision lists a child among its members.
+pub(crate) fn member_name(child: &Address) -> String {
     format!("{}/{}", child.kind.resource(), child.name_relative_to(None))
 }
 
 impl History {
+    /// Returns `None` if the rule keeps no ControllerRevisions.
     pub fn read(rule: &ResolvedRule, observed: &Observed) -> Option<Self> {
         if !rule.keeps_controller_revisions() {
             return None;
         }
         let kind = Kind::controller_revision();
-        let ours =
-            |object: &&Arc<Object>| object.address.kind == kind && observed.ownership(rule, object) == Ownership::Ours;
-        let mut earlier: Vec<Revision> = observed.objects.values().filter(ours).filter_map(Revision::read).collect();
-        earlier.sort_by_key(|revision| -revision.number);
+        let mut stored: Vec<ControllerRevision> = observed
+            .objects
+            .values()
+            .filter(|object| object.address.kind == kind && observed.ownership(rule, object) == Ownership::Ours)
+            .filter_map(ControllerRevision::parse)
+            .collect();
+        stored.sort_by_key(|controller_revision| -controller_revision.number);
 
         let parent = &observed.parent;
-        let fields = revision_fields(rule, json::into_map(parent.value()));
-        let hash = digest::of_json(json!([parent.meta.uid, fields]));
-        let name = format!("{}-{}", rule.name, &hash[..20]);
-        let latest = match earlier.iter().position(|revision| revision.address.name == name) {
-            Some(index) => earlier.remove(index),
-            None => Revision {
+        let fields = revision_fields(rule, parent);
+        let name = name_for(rule, parent, &fields);
+        let latest = match stored.iter().position(|controller_revision| controller_revision.address.name == name) {
+            Some(index) => stored.remove(index),
+            None => ControllerRevision {
                 address: Address::new(&kind, Some(rule.controller_revision_namespace(&parent.address)), &name),
-                number: earlier.first().map_or(1, |newest| newest.number + 1),
+                number: stored.first().map_or(1, |newest| newest.number + 1),
                 fields,
                 members: BTreeSet::new(),
                 stored: None,
             },
         };
-        Some(Self { latest, earlier })
+        Some(Self { latest, earlier: stored })
     }
 
-    /// The parent as each earlier revision with members had it, by the revision's name.
-    pub fn earlier_parents(&self, rule: &ResolvedRule, observed: &Observed) -> Vec<(String, Value)> {
-        let live = self.earlier.iter().filter(|revision| !revision.members.is_empty());
-        live.map(|revision| {
-            let mut parent = json::into_map(observed.parent.value());
-            rule.spec.revision_fields.iter().for_each(|field| path::copy(field, &revision.fields, &mut parent));
-            (revision.address.name.clone(), Value::Object(parent))
-        })
-        .collect()
+    /// The latest ControllerRevision, and then the earlier ones.
+    pub fn all(&self) -> impl Iterator<Item = &ControllerRevision> {
+        std::iter::once(&self.latest).chain(&self.earlier)
     }
 
-    /// The earlier revision that a child has not moved on from.
-    pub fn earlier_of(&self, child: &Address) -> Option<&Revision> {
-        let member = member(child);
-        self.earlier
-            .iter()
-            .find(|revision| revision.members.contains(&member) && !self.latest.members.contains(&member))
+    /// The earlier ControllerRevision that lists this child, unless the latest lists it too.
+    pub fn earlier_that_lists(&self, child: &Address) -> Option<&ControllerRevision> {
+        let member = member_name(child);
+        if self.latest.members.contains(&member) {
+            return None;
+        }
+        self.earlier.iter().find(|earlier| earlier.members.contains(&member))
     }
 }
 
-fn revision_fields(rule: &ResolvedRule, parent: JsonMap) -> JsonMap {
+/// The part of the parent that the rule's `revisionFields` name.
+fn revision_fields(rule: &ResolvedRule, parent: &Object) -> JsonMap {
+    let parent = json::into_map(parent.value());
     let mut fields = JsonMap::new();
-    rule.spec.revision_fields.iter().for_each(|field| path::select(field, &parent, &mut fields));
+    for field in &rule.spec.revision_fields {
+        path::select(field, &parent, &mut fields);
+    }
     fields
 }
 
-impl Revision {
-    fn read(object: &Arc<Object>) -> Option<Self> {
+/// The name of the ControllerRevision for these fields of this parent. Clusters store it, so it can never change.
+fn name_for(rule: &ResolvedRule, parent: &Object, fields: &JsonMap) -> String {
+    let hash = digest::of_json(json!([parent.meta.uid, fields]));
+    format!("{}-{}", rule.name, &hash[..20])
+}
+
+impl ControllerRevision {
+    /// Returns `None` for an object that lacks a readable list of members or a number.
+    fn parse(object: &Arc<Object>) -> Option<Self> {
         let members = serde_json::from_str(object.annotation(marks::MEMBERS_ANNOTATION)?).ok()?;
         let mut value = json::into_map(object.value());
         let number = value.get("revision")?.as_i64()?;
@@ -103,7 +118,17 @@ impl Revision {
         Some(Self { address: object.address.clone(), number, fields, members, stored: Some(object.clone()) })
     }
 
-    pub fn content(&self, members: &BTreeSet<String>) -> JsonMap {
+    /// The parent as it is now, but with its `revisionFields` as they were in this version.
+    pub fn restore_parent(&self, rule: &ResolvedRule, parent: &Object) -> Value {
+        let mut parent = json::into_map(parent.value());
+        for field in &rule.spec.revision_fields {
+            path::copy(field, &self.fields, &mut parent);
+        }
+        Value::Object(parent)
+    }
+
+    /// The content to apply so that the object lists `members`.
+    pub fn content_with(&self, members: &BTreeSet<String>) -> JsonMap {
         json::into_map(json!({
             "metadata": {"annotations": {marks::MEMBERS_ANNOTATION: json!(members).to_string()}},
             "revision": self.number,

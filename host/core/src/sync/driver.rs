@@ -1,4 +1,6 @@
-//! One sync of one parent: observe, call, check, plan, write. Every command runs this.
+//! Runs one sync of one parent: calls the hook, checks its response, then plans and sends stages until none is left.
+//!
+//! The controller, `diff`, the delete guard, `render` and `test` all run this. They differ in their [`Writer`].
 
 use std::{sync::Arc, time::Duration};
 
@@ -6,13 +8,13 @@ use async_trait::async_trait;
 
 use crate::{
     hook::{
-        call::{Call, Hook, HookError, LogLine, Seed},
+        call::{Call, Hook, LogLine, Seed},
         lookup::GrantedLookup,
         request::{self, Request},
         response::{self, Event, Response},
     },
     json,
-    k8s::{managed_fields::Takeover, object::Object, reader::ObjectReader},
+    k8s::{kind::Address, managed_fields::Takeover, object::Object, reader::ObjectReader},
     limits,
     rule::resolved::{Mode, ResolvedRule},
     sync::{
@@ -23,21 +25,22 @@ use crate::{
     },
 };
 
-/// How often one sync goes on after the server turns out to hold something other than what was observed.
-const MAX_SURPRISES: usize = 12;
+/// How many stages of one sync may have a conflict. After one more, the sync fails as interrupted.
+const MAX_CONFLICTS: usize = 12;
 
-/// Where a sync's actions go.
+/// Carries out a sync's actions, on the API server or on a model of it.
 #[async_trait]
 pub trait Writer: Send + Sync {
-    /// Sends actions that do not depend on one another, and gives a reply to each, in order.
+    /// Sends actions that do not depend on one another, and returns a reply to each, in the same order.
     async fn send(&self, actions: &[Action]) -> Vec<Reply>;
 
-    /// Whether the parent is known to have been deleted or replaced since it was observed.
+    /// Whether the parent is known to have been deleted or replaced since it was observed. If so, the sync stops.
     fn is_superseded(&self, _parent: &Object) -> bool {
         false
     }
 }
 
+/// Everything that a sync needs, apart from the observed state.
 pub struct Driver<'a> {
     pub rule: &'a Arc<ResolvedRule>,
     pub hook: &'a dyn Hook,
@@ -46,214 +49,305 @@ pub struct Driver<'a> {
     pub writer: &'a dyn Writer,
     /// Unix milliseconds.
     pub now: u64,
-    /// Shared by all of the sync's calls, so that asking again gives the same answer.
+    /// Shared by all of the sync's hook calls, so that a repeated call generates the same random values.
     pub seed: Seed,
 }
 
+/// What a sync did, and how it ended.
 #[derive(Debug)]
 pub struct Report {
     /// What is known after the sync's writes.
     pub observed: Observed,
-    /// The writes that the server accepted, in order.
+    /// The writes that the API server accepted, in order.
     pub writes: Vec<Action>,
-    /// Whether a write conflicted, so that `observed` may hold a change that the hook has not seen.
+    /// Whether a write had a conflict. If so, `observed` may contain a change that the hook has not seen.
     pub conflicted: bool,
-    /// The sync failed if there is any.
+    /// Why the sync failed. It is empty if the sync succeeded.
     pub problems: Vec<Problem>,
-    /// What must happen before the parent is ready, or released.
+    /// What must happen before the parent is ready, or before its finalizer is removed.
     pub waiting: Vec<String>,
-    /// The hook's events, and the host's warnings that did not fail the sync.
+    /// The host's warnings that did not fail the sync, and then the hook's events.
     pub events: Vec<Event>,
+    /// What the hook logged, in its calls for the parent as it is now.
     pub logs: Vec<LogLine>,
+    /// How soon the hook asked to be called again.
     pub resync_after: Option<Duration>,
-    /// The hook's last answer for the parent as it is, less its events.
+    /// The hook's last response for the parent as it is now. Its events have been moved to `events`.
     pub response: Option<Response>,
 }
 
-/// What a stage's replies mean for the rest of the sync.
+/// What the sync does after a reply. Among the replies to one stage, the variant that is listed last wins.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Next {
-    Plan,
-    /// The hook has not seen a child as it really is.
-    Call,
-    /// The parent is gone, or is no longer to be treated as it was.
+    PlanAgain,
+    /// A child turned out to differ from what the hook was shown.
+    CallHookAgain,
+    /// The parent has gone, or another object has taken its name.
     Stop,
+}
+
+/// The result of sending one stage.
+struct StageResult {
+    next: Next,
+    conflicted: bool,
 }
 
 impl Driver<'_> {
     pub async fn sync(&self, observed: Observed) -> Report {
-        let mode = self.rule.mode(&observed.parent);
-        let (writes, conflicted, problems, waiting, events, logs) = Default::default();
-        let mut report = Report {
-            observed,
-            writes,
-            conflicted,
-            problems,
-            waiting,
-            events,
-            logs,
-            resync_after: None,
-            response: None,
-        };
-        let mut responses = self.call(&mut report).await;
-        let mut surprises = 0;
+        let initial_mode = self.rule.mode(&observed.parent);
+        let mut report = Report::new(observed);
+        let mut responses = self.collect_responses(&report.observed, &mut report.logs).await;
+        let mut conflicts = 0;
+
         while !self.writer.is_superseded(&report.observed.parent) {
             let plan = plan::plan(self.rule, &report.observed, &responses, self.now);
             if plan.actions.is_empty() {
-                report.conclude(plan, responses);
+                report.finish(plan, responses);
                 break;
             }
-            let (next, surprised) = self.send(plan.actions, &mut report).await;
-            surprises += usize::from(surprised);
-            report.conflicted |= surprised;
-            if next == Next::Stop || self.rule.mode(&report.observed.parent) != mode {
-                report.conclude(Plan::default(), responses);
+
+            let stage = self.send_stage(plan.actions, &mut report).await;
+            if stage.conflicted {
+                report.conflicted = true;
+                conflicts += 1;
+            }
+
+            // The responses no longer apply once the parent is, for example, being deleted or no longer selected.
+            let mode_has_changed = self.rule.mode(&report.observed.parent) != initial_mode;
+            if stage.next == Next::Stop || mode_has_changed {
+                report.finish(Plan::default(), responses);
                 break;
             }
-            if surprises > MAX_SURPRISES {
-                report
-                    .problems
-                    .push(Problem::interrupted("the parent or its children kept changing during the sync".into()));
+            if conflicts > MAX_CONFLICTS {
+                let message = "the parent or its children kept changing during the sync";
+                report.problems.push(Problem::interrupted(message.into()));
                 break;
             }
-            if next == Next::Call {
-                // The new answer may differ, and must then be written even where the old one was.
-                report.observed.attempts.retain(|(_, step), refusal| {
-                    refusal.is_some() || !matches!(step, Step::Update | Step::Patch | Step::Status)
-                });
-                responses = self.call(&mut report).await;
+            if stage.next == Next::CallHookAgain {
+                allow_accepted_updates_again(&mut report.observed);
+                responses = self.collect_responses(&report.observed, &mut report.logs).await;
             }
         }
         report
     }
 
-    async fn call(&self, report: &mut Report) -> Responses {
-        let Report { observed, logs, .. } = report;
+    /// Calls the hook for the parent as it is now, and for each other version of it that the planner needs.
+    async fn collect_responses(&self, observed: &Observed, logs: &mut Vec<LogLine>) -> Responses {
         let parent = &observed.parent;
         if json::depth(parent.json().get()) > limits::NESTING {
             let message = format!("{} is nested more than {} levels deep", parent.address, limits::NESTING);
             return Responses::new(parent, Err(Problem::invalid_parent(message)));
         }
+
         let requests = request::requests(self.rule, observed);
-        let Some((latest, earlier)) = requests.split_first() else {
-            // With no `finalize` hook there is nothing to wait for.
+        let Some((latest_request, earlier_requests)) = requests.split_first() else {
+            // There is no hook to call. A parent that is finalizing then has nothing to wait for.
             let finalized = matches!(self.rule.mode(parent), Mode::Finalize(_));
             return Responses::new(parent, Ok(Response { finalized, ..Response::default() }));
         };
-        let mut responses =
-            Responses::new(parent, self.answer(observed, latest, logs).await.map_err(|(problem, _)| problem));
-        let Ok(response) = &responses.latest else { return responses };
+        let latest = match self.call_hook(observed, latest_request, logs).await {
+            Ok(response) => response,
+            Err(problem) => return Responses::new(parent, Err(problem)),
+        };
+        let may_recreate_collected_child = plan::may_recreate_collected_child(self.rule, observed, &latest);
+        let mut responses = Responses::new(parent, Ok(latest));
 
-        // A finalize response cannot say which of its children are new, but `sync` can say which are not.
-        let as_before = plan::may_remake_collected(self.rule, observed, response)
-            .then(|| request::as_if_not_deleted(self.rule, observed));
-        for request in earlier.iter().chain(&as_before) {
-            match (self.answer(observed, request, &mut Vec::new()).await, &request.revision) {
-                (Ok(response), Some(revision)) => responses.earlier.extend([(revision.clone(), response)]),
-                (Ok(response), None) => responses.collected = plan::collectable(parent, response),
-                (Err((problem, Fault::Host)), _) => return Responses::new(parent, Err(problem)),
-                // That the module now refuses an earlier form of the parent must not stop it from moving on.
-                (Err((_, Fault::Module)), _) => {}
+        for request in earlier_requests {
+            let Some(name) = &request.controller_revision else { continue };
+            match self.call_hook_for_other_version(observed, request).await {
+                Ok(Some(response)) => {
+                    responses.earlier.insert(name.clone(), response);
+                }
+                Ok(None) => {}
+                Err(problem) => return Responses::new(parent, Err(problem)),
+            }
+        }
+
+        // A child that `finalize` returns and that is missing is either new, or was garbage collected. It is not new if
+        // `sync` would return it too.
+        if may_recreate_collected_child {
+            let request = request::as_if_not_deleted(self.rule, observed);
+            match self.call_hook_for_other_version(observed, &request).await {
+                Ok(Some(response)) => responses.collected = plan::collectable_children(parent, response),
+                Ok(None) => {}
+                Err(problem) => return Responses::new(parent, Err(problem)),
             }
         }
         responses
     }
 
-    async fn answer(
+    /// Calls the hook with a parent that is not the stored one, and discards its logs.
+    ///
+    /// Returns `None` if the module fails: a module that no longer accepts an old version must not block the update
+    /// to the new one. Only an interruption is an error.
+    async fn call_hook_for_other_version(
+        &self,
+        observed: &Observed,
+        request: &Request,
+    ) -> Result<Option<Response>, Problem> {
+        match self.call_hook(observed, request, &mut Vec::new()).await {
+            Ok(response) => Ok(Some(response)),
+            Err(problem) if problem.is_interruption() => Err(problem),
+            Err(_) => Ok(None),
+        }
+    }
+
+    /// Makes one hook call, and checks its response.
+    async fn call_hook(
         &self,
         observed: &Observed,
         request: &Request,
         logs: &mut Vec<LogLine>,
-    ) -> Result<Response, (Problem, Fault)> {
+    ) -> Result<Response, Problem> {
         let call = Call { hook: request.hook, request: request.document.clone(), now: self.now, seed: self.seed };
-        let lookup =
-            Arc::new(GrantedLookup::new(self.rule.clone(), observed.parent.address.clone(), self.objects.clone()));
+        let parent = observed.parent.address.clone();
+        let lookup = Arc::new(GrantedLookup::new(self.rule.clone(), parent, self.objects.clone()));
+
+        // The check runs inside the call, so that wrappers of the hook, such as the recorder, see its result.
         let mut checked = Err("it was not checked".to_owned());
         let mut check = |text: &str| {
             checked = response::check(self.rule, observed, text);
             checked.as_ref().err().cloned()
         };
         let outcome = self.hook.call_and_check(&call, lookup.clone(), &mut check).await;
+
         logs.extend(outcome.logs);
-        outcome.result.map_err(|error| {
-            let fault = if matches!(error, HookError::Aborted(_)) { Fault::Host } else { Fault::Module };
-            (Problem::hook(request.hook, error, lookup.failure()), fault)
-        })?;
-        checked.map_err(|cause| (Problem::invalid_response(request.hook, &cause), Fault::Module))
+        if let Err(error) = outcome.result {
+            return Err(Problem::from_hook_error(request.hook, error, lookup.failure()));
+        }
+        checked.map_err(|cause| Problem::invalid_response(request.hook, &cause))
     }
 
-    /// Sends a stage and lays the replies over what is observed. Also says whether any write conflicted.
-    async fn send(&self, actions: Vec<Action>, report: &mut Report) -> (Next, bool) {
+    /// Sends a stage's actions, and updates the report and its observed state from the replies.
+    async fn send_stage(&self, actions: Vec<Action>, report: &mut Report) -> StageResult {
         let replies = self.writer.send(&actions).await;
-        let (mut next, mut conflicted) = (Next::Plan, Vec::new());
+        let mut next = Next::PlanAgain;
+        let mut conflicting = Vec::new();
         for (action, reply) in actions.into_iter().zip(replies) {
-            if matches!(reply, Reply::Conflict) {
-                conflicted.push(action);
-                continue;
-            }
-            let refusal = if let Reply::Refused(refusal) = &reply { Some(refusal.clone()) } else { None };
-            next = next.max(self.observe(&action, reply, &mut report.observed));
-            report.observed.attempts.insert((action.address.clone(), action.verb.step()), refusal.clone());
-            if refusal.is_none() && action.verb != Verb::Read {
+            let refusal = match &reply {
+                Reply::Present(_) | Reply::Gone => None,
+                Reply::Refused(refusal) => Some(refusal.clone()),
+                // A conflict is not recorded as an attempt, so the planner may ask for the same step again.
+                Reply::Conflict => {
+                    conflicting.push(action);
+                    continue;
+                }
+            };
+            let is_accepted_write = refusal.is_none() && action.verb != Verb::Read;
+            next = next.max(self.observe_reply(&action, reply, &mut report.observed));
+            report.observed.attempts.insert((action.address.clone(), action.verb.step()), refusal);
+            if is_accepted_write {
                 report.writes.push(action);
             }
         }
-        if conflicted.is_empty() {
-            return (next, false);
+
+        let conflicted = !conflicting.is_empty();
+        if conflicted {
+            next = next.max(self.read_after_conflicts(conflicting, &mut report.observed).await);
         }
-        let reads: Vec<Action> =
-            conflicted.iter().map(|action| Action { address: action.address.clone(), verb: Verb::Read }).collect();
-        let replies = self.writer.send(&reads).await;
-        for ((action, read), reply) in conflicted.into_iter().zip(&reads).zip(replies) {
-            if let Reply::Refused(refusal) = &reply {
-                report.observed.attempts.insert((action.address, action.verb.step()), Some(refusal.clone()));
-            }
-            next = next.max(self.observe(read, reply, &mut report.observed));
-        }
-        (next, true)
+        StageResult { next, conflicted }
     }
 
-    fn observe(&self, action: &Action, reply: Reply, observed: &mut Observed) -> Next {
-        let found = match reply {
+    /// Reads the live object for each write that had a conflict, so that the next plan starts from what is stored.
+    async fn read_after_conflicts(&self, writes: Vec<Action>, observed: &mut Observed) -> Next {
+        let reads: Vec<Action> =
+            writes.iter().map(|write| Action { address: write.address.clone(), verb: Verb::Read }).collect();
+        let replies = self.writer.send(&reads).await;
+
+        let mut next = Next::PlanAgain;
+        for ((write, read), reply) in writes.into_iter().zip(&reads).zip(replies) {
+            // Without the live object the write would only conflict again, so it counts as refused.
+            if let Reply::Refused(refusal) = &reply {
+                observed.attempts.insert((write.address, write.verb.step()), Some(refusal.clone()));
+            }
+            next = next.max(self.observe_reply(read, reply, observed));
+        }
+        next
+    }
+
+    /// Puts the object from a reply into `observed`, or removes it if it has gone.
+    fn observe_reply(&self, action: &Action, reply: Reply, observed: &mut Observed) -> Next {
+        let live = match reply {
             Reply::Present(object) => Some(object),
             Reply::Gone => None,
-            Reply::Conflict | Reply::Refused(_) => return Next::Plan,
+            Reply::Conflict | Reply::Refused(_) => return Next::PlanAgain,
         };
+
         if action.address == observed.parent.address {
-            let Some(parent) = found.filter(|parent| parent.meta.uid == observed.parent.meta.uid) else {
-                return Next::Stop;
+            return match live {
+                Some(parent) if parent.meta.uid == observed.parent.meta.uid => {
+                    observed.parent = parent;
+                    Next::PlanAgain
+                }
+                _ => Next::Stop,
             };
-            observed.parent = parent;
-            return Next::Plan;
         }
-        let as_child = |observed: &Observed| {
-            observed.objects.get(&action.address).filter(|it| observed.is_child(self.rule, it)).cloned()
-        };
-        let before = as_child(observed);
-        match found {
+
+        let child_before = self.child_at(&action.address, observed);
+        match live {
             Some(object) => observed.objects.insert(action.address.clone(), object),
             None => observed.objects.remove(&action.address),
         };
-        let unseen = match (&action.verb, before, as_child(observed)) {
-            // A child whose status is busy must not starve its own update. Its change brings another sync anyway.
-            (Verb::Read, Some(before), Some(after)) => !before.same_apart_from_status(&after),
-            // A hook that returns what it observed must not return the predecessor's marks.
-            (Verb::Claim { takeover: Some(Takeover::From(_)), .. }, ..) => true,
-            (Verb::Read | Verb::Claim { .. }, before, after) => before.is_some() != after.is_some(),
-            _ => false,
-        };
-        if unseen { Next::Call } else { Next::Plan }
+        let child_after = self.child_at(&action.address, observed);
+        if hook_must_see(&action.verb, child_before.as_deref(), child_after.as_deref()) {
+            Next::CallHookAgain
+        } else {
+            Next::PlanAgain
+        }
+    }
+
+    /// The object at `address`, if it is a child that the hook would be shown.
+    fn child_at(&self, address: &Address, observed: &Observed) -> Option<Arc<Object>> {
+        observed.objects.get(address).filter(|object| observed.is_child(self.rule, object)).cloned()
     }
 }
 
-enum Fault {
-    Module,
-    Host,
+/// Whether a reply to `verb` changed a child in a way that the hook must see before the sync goes on.
+fn hook_must_see(verb: &Verb, before: Option<&Object>, after: Option<&Object>) -> bool {
+    let appeared_or_went = before.is_some() != after.is_some();
+    match verb {
+        Verb::Read => match (before, after) {
+            // A change of status alone does not count, or a child whose status changes often might never be updated.
+            // That change triggers another sync anyway.
+            (Some(before), Some(after)) => !before.same_apart_from_status(after),
+            _ => appeared_or_went,
+        },
+        // The claim removed the predecessor's annotation, which a hook that returns what it observed would put back.
+        Verb::Claim { takeover: Some(Takeover::From(_)), .. } => true,
+        Verb::Claim { .. } => appeared_or_went,
+        // Any other write did what the hook asked for.
+        _ => false,
+    }
+}
+
+/// Forgets the updates that this sync has made, so that a different response from the hook can be written over them.
+fn allow_accepted_updates_again(observed: &mut Observed) {
+    observed.attempts.retain(|(_, step), refusal| {
+        let is_accepted_update = refusal.is_none() && matches!(step, Step::Update | Step::Patch | Step::Status);
+        !is_accepted_update
+    });
 }
 
 impl Report {
-    fn conclude(&mut self, plan: Plan, responses: Responses) {
-        (self.problems, self.waiting, self.events) = (plan.problems, plan.waiting, plan.warnings);
+    fn new(observed: Observed) -> Self {
+        Self {
+            observed,
+            writes: Vec::new(),
+            conflicted: false,
+            problems: Vec::new(),
+            waiting: Vec::new(),
+            events: Vec::new(),
+            logs: Vec::new(),
+            resync_after: None,
+            response: None,
+        }
+    }
+
+    /// Fills in the outcome from the last plan and the last response.
+    fn finish(&mut self, plan: Plan, responses: Responses) {
+        self.problems = plan.problems;
+        self.waiting = plan.waiting;
+        self.events = plan.warnings;
         if let Ok(mut response) = responses.latest {
             self.events.append(&mut response.events);
             self.resync_after = response.resync_after;

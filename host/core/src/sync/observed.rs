@@ -1,4 +1,4 @@
-//! What the host knows of one parent.
+//! The observed state of one parent, and the decision of which objects are its children and which it may adopt.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -9,28 +9,30 @@ use crate::{
     sync::action::{Refusal, Step},
 };
 
+/// A parent and the objects around it. A sync starts from the cache's view, and updates it from each reply.
 #[derive(Clone, Debug)]
 pub struct Observed {
     pub parent: Arc<Object>,
-    /// The parent's children and revisions, and whatever else was found where one of them might be.
+    /// The parent's children and ControllerRevisions, and any other object with its marks or a desired child's name.
     pub objects: BTreeMap<Address, Arc<Object>>,
-    /// What this sync has sent so far, and the refusal if there was one. Nothing is sent twice.
+    /// The steps that this sync has sent so far, each with its refusal if it failed. The planner does not repeat them.
     pub attempts: BTreeMap<(Address, Step), Option<Refusal>>,
 }
 
-/// What an object is to a parent.
+/// Whether an object belongs to a parent.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Ownership {
-    /// This rule wrote it for this parent, or for an earlier one of the same name that let it go. Or the rule's
-    /// predecessor did.
+    /// This rule or its predecessor wrote it for this parent. This includes an object that was orphaned by an earlier
+    /// parent of the same name.
     Ours,
-    /// It names this parent, but without our field manager it may be someone's copy. It is claimed only if wanted.
+    /// Its annotation names this parent, but it lacks our field manager. It may be restored from a backup, or be
+    /// someone's copy of a child. It is claimed if the hook returns it, and otherwise left alone.
     Unproven,
-    /// Nobody controls it, and the rule adopts its kind.
+    /// It has no other controller, and the rule may adopt it. It is claimed if the hook returns it.
     Adoptable,
     /// It belongs to an earlier parent of this name, and the garbage collector will remove it.
     Leftover,
-    /// Somebody else's, for the reason given.
+    /// The rule does not own it and never changes it. The text tells the user why.
     Foreign(String),
 }
 
@@ -45,6 +47,7 @@ impl Observed {
         self.objects.values().filter(|object| self.is_child(rule, object))
     }
 
+    /// Whether the object is ours and of a child kind. The host's own ControllerRevisions are never children.
     pub fn is_child(&self, rule: &ResolvedRule, object: &Object) -> bool {
         rule.child_rule(&object.address.kind).is_some()
             && object.annotation(marks::MEMBERS_ANNOTATION).is_none()
@@ -56,48 +59,71 @@ impl Observed {
         rule.predecessor().is_some() && !object.was_written_by(&rule.name) && self.is_child(rule, object)
     }
 
+    /// Decides whether an object is this parent's, may be adopted by it, or must be left alone.
     pub fn ownership(&self, rule: &ResolvedRule, object: &Object) -> Ownership {
         let parent = &self.parent;
-        let stranger = |why: String| Ownership::Foreign(why);
         if marks::is_rule_or_status(&object.address.kind, &object.meta.labels) {
-            return stranger("it configures a host".into());
+            return Ownership::Foreign("it configures a host".into());
         }
-        let labelled = object.label(marks::MANAGED_BY_LABEL).filter(|rule| object.was_written_by(rule));
-        if let Some(other) = labelled.or_else(|| object.rule_that_linked_it()).filter(|other| *other != rule.name) {
-            return stranger(format!("it belongs to the rule {other}"));
+        if let Some(owning_rule) = owning_rule(object)
+            && owning_rule != rule.name
+        {
+            return Ownership::Foreign(format!("it belongs to the rule {owning_rule}"));
         }
+
+        // The annotation that names the object's parent. It matches by name, so its uid may be an earlier parent's.
         let link = ParentLink::of(object);
-        let own_link = link.as_ref().filter(|link| link.names(&parent.address));
-        let controlled = match object.controller() {
-            Some(owner) if owner.uid == parent.meta.uid => true,
-            Some(owner) if own_link.is_some_and(|link| link.uid == owner.uid) => return Ownership::Leftover,
-            Some(owner) => return stranger(format!("{} {} controls it", owner.kind, owner.name)),
-            None => false,
-        };
-        let managed = object.was_written_by(&rule.name);
-        let adopts = || {
-            let same_place = parent.address.namespace.is_none() || parent.address.namespace == object.address.namespace;
-            rule.child_rule(&object.address.kind).is_some_and(|child| child.adopt)
-                || same_place && rule.predecessor().is_some_and(|earlier| earlier.adopts(parent, object))
-        };
-        match (own_link, &link) {
-            // A parent on its way out takes on nothing that was not its own.
-            (Some(link), _) if link.uid != parent.meta.uid && parent.is_terminating() => {
-                stranger("an earlier parent of this name left it".into())
+        let link_to_parent = link.as_ref().filter(|link| link.names(&parent.address));
+
+        if let Some(controller) = object.controller()
+            && controller.uid != parent.meta.uid
+        {
+            if link_to_parent.is_some_and(|link| link.uid == controller.uid) {
+                return Ownership::Leftover;
             }
-            (Some(_), _) if managed => Ownership::Ours,
-            (Some(_), _) => Ownership::Unproven,
-            _ if controlled && managed => Ownership::Ours,
-            _ if controlled && rule.predecessor().is_some_and(|earlier| earlier.made(parent, object)) => {
-                Ownership::Ours
-            }
-            (None, Some(link)) => stranger(format!("it belongs to {} {}", link.kind, link.name)),
-            _ if adopts() && !parent.is_terminating() => Ownership::Adoptable,
-            _ => stranger("this rule did not make it; `adopt: true` would take it over".into()),
+            return Ownership::Foreign(format!("{} {} controls it", controller.kind, controller.name));
         }
+
+        // From here on, the object's controller is this parent, or it has none.
+        let has_our_field_manager = object.was_written_by(&rule.name);
+        if let Some(link) = link_to_parent {
+            // A terminating parent does not reclaim an earlier parent's orphans, as it would then delete them.
+            if link.uid != parent.meta.uid && parent.is_terminating() {
+                return Ownership::Foreign("an earlier parent of this name left it".into());
+            }
+            return if has_our_field_manager { Ownership::Ours } else { Ownership::Unproven };
+        }
+
+        // A child that has lost its annotation, or that the predecessor made, is known by its owner reference.
+        let made_by_predecessor = || rule.predecessor().is_some_and(|predecessor| predecessor.made(parent, object));
+        if object.controller().is_some() && (has_our_field_manager || made_by_predecessor()) {
+            return Ownership::Ours;
+        }
+
+        if let Some(other_parent) = link {
+            return Ownership::Foreign(format!("it belongs to {} {}", other_parent.kind, other_parent.name));
+        }
+        if self.may_adopt(rule, object) {
+            return Ownership::Adoptable;
+        }
+        Ownership::Foreign("this rule did not make it; `adopt: true` would take it over".into())
     }
 
-    /// Whether both hold the same objects, in the same versions.
+    /// Whether the parent may adopt an object that no other rule, parent or controller owns.
+    fn may_adopt(&self, rule: &ResolvedRule, object: &Object) -> bool {
+        let parent = &self.parent;
+        if parent.is_terminating() {
+            return false;
+        }
+        if rule.child_rule(&object.address.kind).is_some_and(|spec| spec.adopt) {
+            return true;
+        }
+        let in_parents_scope =
+            parent.address.namespace.is_none() || parent.address.namespace == object.address.namespace;
+        in_parents_scope && rule.predecessor().is_some_and(|predecessor| predecessor.adopts(parent, object))
+    }
+
+    /// Whether both have the same objects, in the same versions.
     pub fn has_the_versions_of(&self, other: &Self) -> bool {
         fn versions(observed: &Observed) -> impl Iterator<Item = (&String, &String)> {
             observed.objects.values().chain([&observed.parent]).map(|it| (&it.meta.uid, &it.meta.resource_version))
@@ -105,15 +131,25 @@ impl Observed {
         versions(self).eq(versions(other))
     }
 
+    /// Whether this sync has sent this step for this object, with any result other than a conflict.
     pub fn attempted(&self, address: &Address, step: Step) -> bool {
         self.attempts.contains_key(&(address.clone(), step))
     }
 
+    /// Why this step failed for this object, if this sync sent it and it failed.
     pub fn refusal(&self, address: &Address, step: Step) -> Option<&Refusal> {
         self.attempts.get(&(address.clone(), step))?.as_ref()
     }
 
+    /// Whether this sync has sent this step for this object, and the API server accepted it.
     pub fn succeeded(&self, address: &Address, step: Step) -> bool {
         self.attempts.get(&(address.clone(), step)).is_some_and(Option::is_none)
     }
+}
+
+/// The name of the rule that made an object, if any did.
+fn owning_rule(object: &Object) -> Option<&str> {
+    // Labels get copied, so the label counts only if that rule's field manager is there too.
+    let labelled = object.label(marks::MANAGED_BY_LABEL).filter(|rule| object.was_written_by(rule));
+    labelled.or_else(|| object.rule_that_linked_it())
 }

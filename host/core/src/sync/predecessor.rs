@@ -1,23 +1,24 @@
-//! What the planner must know of another controller to take over what it has left in a cluster.
+//! What the planner must know about a rule's predecessor: another controller, whose objects the rule takes over.
 
 use crate::{json::JsonMap, k8s::object::Object};
 
+/// A controller that managed a rule's parents before the rule did. For an imported rule, that is Metacontroller.
 pub trait Predecessor {
-    /// Its field manager.
+    /// The name of its field manager.
     fn manager(&self) -> &'static str;
 
-    /// What it holds parents with. The rule honours this as its own until it has replaced it.
+    /// The finalizer that it puts on parents. The rule treats this as its own until it has replaced it.
     fn finalizer(&self) -> String;
 
-    /// Whether it made this child, which `parent` controls.
+    /// Whether it made `child`, whose controller owner reference points to `parent`.
     fn made(&self, parent: &Object, child: &Object) -> bool;
 
-    /// Whether it would give `parent` this object, which nothing controls.
+    /// Whether it would let `parent` adopt `orphan`, which has no other controller.
     fn adopts(&self, parent: &Object, orphan: &Object) -> bool;
 
-    /// The annotation in which it noted what it last wrote to a child.
-    fn record_annotation(&self) -> &'static str;
+    /// The key of the annotation in which it records what it last wrote to a child.
+    fn last_applied_annotation(&self) -> &'static str;
 
-    /// That note, in the form of a returned child's content.
-    fn last_written(&self, child: &Object) -> Option<JsonMap>;
+    /// What it last wrote to `child`, in the shape of [`Child::content`](crate::hook::response::Child::content).
+    fn last_applied(&self, child: &Object) -> Option<JsonMap>;
 }

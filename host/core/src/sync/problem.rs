@@ -1,4 +1,4 @@
-//! Why a sync failed.
+//! Why a sync failed, and how soon it is tried again.
 
 use std::fmt;
 
@@ -9,37 +9,48 @@ use crate::{
     text,
 };
 
+/// One cause of a failed sync.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
     pub reason: Reason,
+    /// For the user, in the parent's `Synced` condition, a Warning event and the log.
     pub message: String,
     pub retry: Retry,
 }
 
-/// When to try again if nothing changes, soonest first.
+/// When to sync again if none of the sync's inputs changes. The variants are in order, soonest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Retry {
-    /// No watch will show that the obstacle has gone, so the wait never grows long.
+    /// At short intervals, because no watch would report that the cause has gone.
     Poll,
+    /// With exponential backoff.
     Backoff,
-    /// The same input is very likely to fail the same way.
+    /// After a long delay, because the same input is very likely to fail in the same way.
     Slowly,
+    /// Not until an input changes.
     OnChange,
 }
 
 /// The reason of the parent's `Synced` condition and of the Warning event, and a label of the failures metric.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
+    /// The hook asked for a retry, threw, trapped or exceeded a limit.
     HookFailed,
+    /// The hook called `reject`.
     Rejected,
     /// The host could not finish the sync, and the module is not at fault.
     Interrupted,
     /// An interruption because RBAC forbids one of the hook's lookups. Users see it as `Interrupted`.
     LookupForbidden,
+    /// The hook's response failed the check.
     InvalidResponse,
+    /// The parent is nested too deeply to be passed to a hook.
     InvalidParent,
+    /// An object that the rule does not own has a desired child's name.
     NameTaken,
+    /// The API server refused a request, other than those of `DeleteFailed`.
     WriteFailed,
+    /// The API server refused a delete, or the removal of the rule's finalizer.
     DeleteFailed,
 }
 
@@ -66,7 +77,7 @@ impl fmt::Display for Reason {
 
 impl Problem {
     /// `failed_lookup` is the read that aborted the call, if one did.
-    pub(crate) fn hook(hook: HookName, error: HookError, failed_lookup: Option<&ReadError>) -> Self {
+    pub(crate) fn from_hook_error(hook: HookName, error: HookError, failed_lookup: Option<&ReadError>) -> Self {
         match error {
             HookError::Retry(cause) => {
                 Self { reason: Reason::HookFailed, message: format!("{hook} failed: {cause}"), retry: Retry::Backoff }
@@ -104,14 +115,12 @@ impl Problem {
     }
 
     pub(crate) fn refused(address: &Address, step: Step, refusal: &Refusal) -> Self {
-        Self {
-            reason: if matches!(step, Step::Delete | Step::Release) {
-                Reason::DeleteFailed
-            } else {
-                Reason::WriteFailed
-            },
-            message: format!("could not {step} {address}: {}", text::clip_middle(&refusal.message, 300)),
-            retry: if refusal.invalid { Retry::Slowly } else { Retry::Backoff },
-        }
+        let reason = match step {
+            Step::Delete | Step::Release => Reason::DeleteFailed,
+            _ => Reason::WriteFailed,
+        };
+        let message = format!("could not {step} {address}: {}", text::clip_middle(&refusal.message, 300));
+        let retry = if refusal.invalid { Retry::Slowly } else { Retry::Backoff };
+        Self { reason, message, retry }
     }
 }

@@ -1,61 +1,77 @@
-//! Clearing the way for an apply that the server refuses because of what it would be merged with.
+//! Works out how to repair a stored object when the API server refuses an apply because the merged result is invalid.
 //!
-//! If someone changes a Service's port 80 to 81, our port 80 comes back beside theirs, with the same name, and
-//! the result is invalid for ever. The same goes for a default that our new value rules out.
+//! Suppose someone changes a Service's port 80 to 81. Ports merge by number, so our apply adds port 80 beside theirs.
+//! Both have the same name, and so the apply is refused every time. The same happens when the server once filled in a
+//! default that our new value forbids. The writer then patches the object as [`repaired`] says, and applies again.
 
 use serde_json::Value;
 
 use crate::json;
 
-/// `stored` with what we `sent` put in place around each of the `fields` that the server objects to, if that changes it.
+/// `stored`, changed to agree with what we `sent` at each of the `fields` that the API server found invalid.
+///
+/// Returns `None` if that changes nothing, as when it is our own value that is invalid.
 pub fn repaired<'a>(stored: &Value, sent: &Value, fields: impl IntoIterator<Item = &'a str>) -> Option<Value> {
     let mut result = stored.clone();
-    for field in fields.into_iter().filter(|field| !field.starts_with("metadata") && !field.starts_with("status")) {
+    for field in fields {
+        if field.starts_with("metadata") || field.starts_with("status") {
+            continue;
+        }
         match field.rsplit_once('[') {
-            Some((list, _)) => visit(&keys(list), sent, &mut result, &reset_list),
-            None => drop_unsent(&keys(field), sent, &mut result),
+            Some((innermost_list, _)) => edit_at(&path_keys(innermost_list), sent, &mut result, &reset_list),
+            None => remove_unsent_field(&path_keys(field), sent, &mut result),
         }
     }
     (result != *stored).then_some(result)
 }
 
-/// The server's indexes are into the merged object, which we never see, so they are ignored.
-fn keys(field: &str) -> Vec<&str> {
+/// The keys of a path such as `spec.ports[1].name`. Indexes are dropped: they refer to the merged object, which we
+/// never see.
+fn path_keys(field: &str) -> Vec<&str> {
     field.split('.').map(|key| key.split('[').next().unwrap_or_default()).collect()
 }
 
-fn visit(keys: &[&str], sent: &Value, stored: &mut Value, at_end: &dyn Fn(&Value, &mut Value)) {
-    match (keys.split_first(), stored) {
-        (None, stored) => at_end(sent, stored),
-        (Some(_), Value::Array(items)) => {
-            for item in items {
-                if let Some(ours) = json::items(sent).iter().find(|ours| ours["name"] == item["name"]) {
-                    visit(keys, ours, item, at_end);
-                }
+/// Follows `keys` through both objects, and calls `edit` with the sent and the stored value wherever the path ends.
+///
+/// In a list on the way, it follows each stored item for which we sent an item of the same `name`.
+fn edit_at(keys: &[&str], sent: &Value, stored: &mut Value, edit: &dyn Fn(&Value, &mut Value)) {
+    let Some((key, rest)) = keys.split_first() else {
+        edit(sent, stored);
+        return;
+    };
+    if let Value::Array(stored_items) = stored {
+        for stored_item in stored_items {
+            if let Some(sent_item) = json::items(sent).iter().find(|item| item["name"] == stored_item["name"]) {
+                edit_at(keys, sent_item, stored_item, edit);
             }
         }
-        (Some((key, rest)), stored) => {
-            if let (Some(sent), Some(stored)) = (sent.get(key), stored.get_mut(key)) {
-                visit(rest, sent, stored, at_end);
-            }
-        }
+    } else if let (Some(sent), Some(stored)) = (sent.get(key), stored.get_mut(key)) {
+        edit_at(rest, sent, stored, edit);
     }
 }
 
-/// Puts our items in place of their namesakes. Items that others added under other names stay.
+/// Replaces a stored list with the items that we sent, followed by those that others added under different names.
 fn reset_list(sent: &Value, stored: &mut Value) {
-    let (Some(ours), Some(items)) = (sent.as_array(), stored.as_array()) else { return };
-    let theirs =
-        items.iter().filter(|item| item["name"].is_string() && ours.iter().all(|our| our["name"] != item["name"]));
-    *stored = ours.iter().chain(theirs).cloned().collect();
+    let (Some(sent_items), Some(stored_items)) = (sent.as_array(), stored.as_array()) else { return };
+    let is_added_by_others =
+        |item: &&Value| item["name"].is_string() && sent_items.iter().all(|sent| sent["name"] != item["name"]);
+    let added_by_others = stored_items.iter().filter(is_added_by_others);
+    *stored = sent_items.iter().chain(added_by_others).cloned().collect();
 }
 
-/// Removes a field that we did not send, and gives the map that held it our values.
-fn drop_unsent(keys: &[&str], sent: &Value, stored: &mut Value) {
-    let Some((last, outer)) = keys.split_last().filter(|(_, outer)| !outer.is_empty()) else { return };
-    visit(outer, sent, stored, &|sent, stored| {
-        if sent.get(last).is_none() && stored.as_object_mut().is_some_and(|map| map.remove(*last).is_some()) {
-            json::merge(stored, sent);
+/// Removes a nested field that we did not send. The map that had it gets our values, so that it is valid without it.
+fn remove_unsent_field(keys: &[&str], sent: &Value, stored: &mut Value) {
+    let Some((field, map_keys)) = keys.split_last() else { return };
+    if map_keys.is_empty() {
+        return;
+    }
+    edit_at(map_keys, sent, stored, &|sent_map, stored_map| {
+        if sent_map.get(field).is_some() {
+            return;
+        }
+        let removed = stored_map.as_object_mut().and_then(|map| map.remove(*field));
+        if removed.is_some() {
+            json::merge(stored_map, sent_map);
         }
     });
 }
@@ -67,7 +83,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_clashing_item_is_replaced_and_an_added_one_stays() {
+    fn a_list_item_with_our_name_is_replaced_and_an_added_item_stays() {
         let pod = |env| json!({"spec": {"containers": [{"name": "sidecar"}, {"name": "app", "env": env}]}});
         let stored = pod(json!([{"name": "A", "valueFrom": {}}, {"name": "ADDED"}]));
         let sent = json!({"spec": {"containers": [{"name": "app", "env": [{"name": "A", "value": "1"}]}]}});
@@ -76,14 +92,14 @@ mod tests {
     }
 
     #[test]
-    fn a_default_that_our_value_rules_out_is_removed() {
+    fn a_default_that_our_value_forbids_is_removed() {
         let stored = json!({"spec": {"strategy": {"type": "RollingUpdate", "rollingUpdate": {}}}});
         let sent = json!({"spec": {"strategy": {"type": "Recreate"}}});
         assert_eq!(repaired(&stored, &sent, ["spec.strategy.rollingUpdate"]), Some(sent));
     }
 
     #[test]
-    fn an_objection_to_our_own_value_repairs_nothing() {
+    fn nothing_is_repaired_when_our_own_value_is_invalid() {
         assert_eq!(
             repaired(&json!({"spec": {"replicas": 1}}), &json!({"spec": {"replicas": -1}}), ["spec.replicas"]),
             None

@@ -1,4 +1,4 @@
-//! Holds a hook's lookups to what its rule grants.
+//! Answers a hook's lookups, and refuses those that the `reads` of its rule do not grant.
 
 use std::sync::{Arc, OnceLock};
 
@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::{
     hook::call::{Lookup, LookupError},
+    json,
     k8s::{
         kind::{Address, Kind},
         reader::{ObjectReader, Query, ReadError},
@@ -20,7 +21,7 @@ use crate::{
     text, yaml,
 };
 
-/// The lookups of one parent's hook.
+/// The [`Lookup`] for one hook call. It checks each lookup against the rule, and then reads from `objects`.
 pub struct GrantedLookup {
     rule: Arc<ResolvedRule>,
     parent: Address,
@@ -28,11 +29,13 @@ pub struct GrantedLookup {
     failure: OnceLock<ReadError>,
 }
 
+/// What a hook passes as the namespace to list all of them.
 const ALL_NAMESPACES: &str = "*";
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 struct ListOptions {
+    /// Text, a selector object, or null.
     label_selector: Value,
     namespace: Option<String>,
 }
@@ -46,29 +49,36 @@ impl Lookup for GrantedLookup {
         name: &str,
         namespace: Option<&str>,
     ) -> Result<Option<String>, LookupError> {
-        let read = self.declared(api_version, kind)?;
+        let read = self.granted_read(api_version, kind)?;
         if !text::is_object_name(name) {
             return Err(LookupError::Invalid(format!("{:?} cannot be the name of a {kind}", text::clip(name, 100))));
         }
+        // A kind that the cluster does not serve has no objects.
         let Some(kind) = &read.kind else { return Ok(None) };
-        let namespace = self.namespace(kind, &read.spec, namespace)?;
+        let namespace = self.granted_namespace(kind, &read.spec, namespace)?;
         if kind.namespaced && namespace.is_none() {
             return Err(LookupError::Invalid(format!("say which namespace the {} {name} is in", kind.kind)));
         }
-        let found = self.objects.get(&Address::new(kind, namespace, name)).await.map_err(|error| self.fail(error))?;
+
+        let address = Address::new(kind, namespace, name);
+        let found = self.objects.get(&address).await.map_err(|error| self.record_failure(error))?;
         Ok(found.map(|object| object.json().get().to_owned()))
     }
 
     async fn list(&self, api_version: &str, kind: &str, options: &str) -> Result<String, LookupError> {
-        let read = self.declared(api_version, kind)?;
-        let (selector, namespace) = parse_options(options)
-            .map_err(|cause| LookupError::Invalid(format!("list options: {}", text::clip(&cause, 300))))?;
+        let read = self.granted_read(api_version, kind)?;
+        let invalid = |cause: String| LookupError::Invalid(format!("list options: {}", text::clip(&cause, 300)));
+        let options = parse_options(options).map_err(invalid)?;
+        let selector = parse_selector(options.label_selector).map_err(invalid)?;
         let Some(kind) = &read.kind else { return Ok("[]".into()) };
-        let namespace = self.namespace(kind, &read.spec, namespace.as_deref())?.map(str::to_owned);
-        let query = Query { kind: kind.clone(), namespace, selector };
-        let mut found = self.objects.list(&query).await.map_err(|error| self.fail(error))?;
+        let namespace = self.granted_namespace(kind, &read.spec, options.namespace.as_deref())?;
+
+        let query = Query { kind: kind.clone(), namespace: namespace.map(str::to_owned), selector };
+        let mut found = self.objects.list(&query).await.map_err(|error| self.record_failure(error))?;
+        // Sorted, so that the hook's output does not depend on the order of a cache.
         found.sort_by(|a, b| a.address.cmp(&b.address));
-        Ok(format!("[{}]", found.iter().map(|object| object.json().get()).collect::<Vec<_>>().join(",")))
+        let items: Vec<&str> = found.iter().map(|object| object.json().get()).collect();
+        Ok(format!("[{}]", items.join(",")))
     }
 }
 
@@ -77,24 +87,26 @@ impl GrantedLookup {
         Self { rule, parent, objects, failure: OnceLock::new() }
     }
 
-    /// The first read that the source of objects failed. Such a failure aborts the hook's call.
+    /// The first read from `objects` that failed. Such a failure aborts the hook's call.
     pub fn failure(&self) -> Option<&ReadError> {
         self.failure.get()
     }
 
-    fn fail(&self, error: ReadError) -> LookupError {
+    fn record_failure(&self, error: ReadError) -> LookupError {
         let message = error.to_string();
         self.failure.get_or_init(|| error);
         LookupError::Unavailable(message)
     }
 
-    fn declared(&self, api_version: &str, kind: &str) -> Result<&Declared<ReadRule>, LookupError> {
-        let matches = self.rule.reads.iter().filter(|read| {
-            let name = read.kind.as_ref().map(|served| &served.kind).or(read.spec.kind.as_ref());
-            read.spec.api_version == api_version && name.is_none_or(|name| name == kind)
-        });
-        // An unserved entry that is named by `resource` matches any kind, and must not hide one that is served.
-        matches.min_by_key(|read| read.kind.is_none()).ok_or_else(|| {
+    /// The entry of the rule's `reads` that grants this kind.
+    fn granted_read(&self, api_version: &str, kind: &str) -> Result<&Declared<ReadRule>, LookupError> {
+        let reads = || self.rule.reads.iter().filter(|read| read.spec.api_version == api_version);
+        let served = reads().find(|read| read.kind.as_ref().is_some_and(|served| served.kind == kind));
+        // An entry that is named by `resource` and not served could be any kind, so served entries are tried first.
+        let not_served =
+            || reads().find(|read| read.kind.is_none() && read.spec.kind.as_ref().is_none_or(|name| name == kind));
+
+        served.or_else(not_served).ok_or_else(|| {
             let (api_version, kind) = (text::clip(api_version, 100), text::clip(kind, 100));
             LookupError::Undeclared(format!(
                 "the rule may not read {kind}: add {{apiVersion: {api_version}, kind: {kind}}} to its `reads`"
@@ -102,24 +114,27 @@ impl GrantedLookup {
         })
     }
 
-    /// The namespace to look in, or none for all of them.
-    fn namespace<'a>(
+    /// The namespace to read from, if the rule grants it. `None` is all namespaces, or a cluster-scoped kind.
+    fn granted_namespace<'a>(
         &'a self,
         kind: &Kind,
         spec: &ReadRule,
-        asked: Option<&'a str>,
+        requested: Option<&'a str>,
     ) -> Result<Option<&'a str>, LookupError> {
-        let home = self.parent.namespace.as_deref();
-        let namespace = match asked {
-            _ if !kind.namespaced => return Ok(None),
-            None | Some("") => home,
+        if !kind.namespaced {
+            return Ok(None);
+        }
+        let parent_namespace = self.parent.namespace.as_deref();
+        let namespace = match requested {
+            None | Some("") => parent_namespace,
             Some(ALL_NAMESPACES) => None,
             Some(name) if text::is_dns_label(name) => Some(name),
             Some(name) => {
                 return Err(LookupError::Invalid(format!("{:?} cannot be a namespace", text::clip(name, 100))));
             }
         };
-        if home.is_some() && namespace != home && !spec.any_namespace {
+        let leaves_parent_namespace = parent_namespace.is_some() && namespace != parent_namespace;
+        if leaves_parent_namespace && !spec.any_namespace {
             let message = format!(
                 "the rule may read {} only in the parent's namespace: set `anyNamespace: true` on it under `reads`",
                 kind.kind
@@ -130,25 +145,32 @@ impl GrantedLookup {
     }
 }
 
-fn parse_options(options: &str) -> Result<(Selector, Option<String>), String> {
-    let explain = |error: serde_json::Error| yaml::explain(&error.to_string());
-    let options: Value =
-        if options.trim().is_empty() { Value::Null } else { serde_json::from_str(options).map_err(explain)? };
-    let options: ListOptions = match options {
-        Value::Null => ListOptions::default(),
-        Value::Object(_) => serde_json::from_value(options).map_err(explain)?,
-        _ => return Err("they must be an object".into()),
-    };
-    let selector = match options.label_selector {
-        Value::Null => Selector::default(),
-        Value::String(text) => Selector::parse(&text)?,
+fn parse_options(options: &str) -> Result<ListOptions, String> {
+    if options.trim().is_empty() {
+        return Ok(ListOptions::default());
+    }
+    match serde_json::from_str(options).map_err(explain)? {
+        Value::Null => Ok(ListOptions::default()),
+        object @ Value::Object(_) => serde_json::from_value(object).map_err(explain),
+        _ => Err("they must be an object".into()),
+    }
+}
+
+fn parse_selector(label_selector: Value) -> Result<Selector, String> {
+    match label_selector {
+        Value::Null => Ok(Selector::default()),
+        Value::String(text) => Selector::parse(&text),
         Value::Object(mut object) => {
-            crate::json::drop_nulls(&mut object);
-            serde_json::from_value::<LabelSelector>(Value::Object(object)).map_err(explain)?.compile()?
+            json::drop_nulls(&mut object);
+            let selector: LabelSelector = serde_json::from_value(Value::Object(object)).map_err(explain)?;
+            selector.compile()
         }
-        _ => return Err("labelSelector must be text or a selector object".into()),
-    };
-    Ok((selector, options.namespace))
+        _ => Err("labelSelector must be text or a selector object".into()),
+    }
+}
+
+fn explain(error: serde_json::Error) -> String {
+    yaml::explain(&error.to_string())
 }
 
 #[cfg(test)]

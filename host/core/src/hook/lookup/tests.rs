@@ -1,3 +1,5 @@
+//! Which lookups a rule grants, and what is read for each.
+
 use serde_json::json;
 
 use super::*;
@@ -6,11 +8,11 @@ use crate::{
     testing::{at_once, lone_parent, rule},
 };
 
-/// Fails every lookup, with where it looked.
-struct Echo;
+/// Fails every read, with a message that says what was to be read.
+struct FailingReader;
 
 #[async_trait]
-impl ObjectReader for Echo {
+impl ObjectReader for FailingReader {
     async fn get(&self, address: &Address) -> Result<Option<Arc<Object>>, ReadError> {
         Err(ReadError { request: ReadRequest::Get(address.clone()), message: address.to_string(), forbidden: false })
     }
@@ -30,11 +32,11 @@ fn lookup(parent: Value) -> GrantedLookup {
         {"apiVersion": "example.com/v1", "kind": "Thing"},
     ]}));
     let parent = lone_parent(&rule).parent.address.clone();
-    GrantedLookup::new(Arc::new(rule), parent, Arc::new(Echo))
+    GrantedLookup::new(Arc::new(rule), parent, Arc::new(FailingReader))
 }
 
-/// Where it looked, or why it did not.
-fn outcome<T: std::fmt::Debug>(answer: impl Future<Output = Result<T, LookupError>>) -> String {
+/// What a lookup tried to read, or the kind of error with which it was refused.
+fn read_or_refusal<T: std::fmt::Debug>(answer: impl Future<Output = Result<T, LookupError>>) -> String {
     match at_once(answer).unwrap_err() {
         LookupError::Unavailable(message) => message.split_once(": ").unwrap().1.to_owned(),
         LookupError::Undeclared(_) => "undeclared".into(),
@@ -43,7 +45,7 @@ fn outcome<T: std::fmt::Debug>(answer: impl Future<Output = Result<T, LookupErro
 }
 
 #[test]
-fn a_get_reaches_only_what_the_rule_grants() {
+fn a_get_reads_only_what_the_rule_grants() {
     let lookup = lookup(json!({}));
     for (kind, name, namespace, expected) in [
         ("Secret", "a", None, "Secret home/a"),
@@ -58,13 +60,13 @@ fn a_get_reaches_only_what_the_rule_grants() {
         ("ConfigMap", "a", Some("a/b"), "invalid"),
         ("Namespace", "a", Some("away"), "Namespace a"),
     ] {
-        assert_eq!(outcome(lookup.get("v1", kind, name, namespace)), expected, "{kind} {name} {namespace:?}");
+        assert_eq!(read_or_refusal(lookup.get("v1", kind, name, namespace)), expected, "{kind} {name} {namespace:?}");
     }
-    assert_eq!(outcome(lookup.get("v2", "Secret", "a", None)), "undeclared");
+    assert_eq!(read_or_refusal(lookup.get("v2", "Secret", "a", None)), "undeclared");
 }
 
 #[test]
-fn a_list_reaches_only_what_the_rule_grants() {
+fn a_list_reads_only_what_the_rule_grants() {
     let lookup = lookup(json!({}));
     for (kind, options, expected) in [
         ("Secret", "", "home "),
@@ -75,21 +77,21 @@ fn a_list_reaches_only_what_the_rule_grants() {
         ("Secret", r#"{"fieldSelector": "a=b"}"#, "invalid"),
         ("Secret", "[]", "invalid"),
     ] {
-        assert_eq!(outcome(lookup.list("v1", kind, options)), expected, "{kind} {options}");
+        assert_eq!(read_or_refusal(lookup.list("v1", kind, options)), expected, "{kind} {options}");
     }
 }
 
 #[test]
-fn a_cluster_scoped_parent_reads_anywhere_but_must_say_where() {
+fn a_cluster_scoped_parent_reads_any_namespace_but_a_get_must_name_one() {
     let lookup = lookup(json!({"apiVersion": "v1", "kind": "Namespace"}));
-    assert_eq!(outcome(lookup.get("v1", "Secret", "a", Some("away"))), "Secret away/a");
-    assert_eq!(outcome(lookup.get("v1", "Secret", "a", None)), "invalid");
-    assert_eq!(outcome(lookup.list("v1", "Secret", "")), "everywhere ");
+    assert_eq!(read_or_refusal(lookup.get("v1", "Secret", "a", Some("away"))), "Secret away/a");
+    assert_eq!(read_or_refusal(lookup.get("v1", "Secret", "a", None)), "invalid");
+    assert_eq!(read_or_refusal(lookup.list("v1", "Secret", "")), "everywhere ");
 }
 
 #[test]
-fn a_kind_that_is_not_served_is_empty_and_hides_no_other() {
+fn a_kind_that_is_not_served_is_empty_and_does_not_hide_a_served_one() {
     let lookup = lookup(json!({}));
     assert_eq!(at_once(lookup.list("example.com/v1", "Uninstalled", "")), Ok("[]".into()));
-    assert_eq!(outcome(lookup.get("example.com/v1", "Thing", "a", None)), "Thing home/a");
+    assert_eq!(read_or_refusal(lookup.get("example.com/v1", "Thing", "a", None)), "Thing home/a");
 }

@@ -1,15 +1,19 @@
-//! The response document, and the check that it passes whole before anything is written.
+//! Parses and checks a hook's response. If any part of it is invalid, none of it is written.
+//!
+//! The errors here are text for the hook's author, and end up in the parent's `Synced` condition.
 
 mod child;
 mod patch;
+mod settings;
+mod string_maps;
 
 use std::{collections::BTreeSet, time::Duration};
 
-pub use child::{Child, ChildSettings, fold_string_data};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::{child::Child, settings::ChildSettings, string_maps::fold_string_data};
 use crate::{
     json::{self, JsonMap},
     limits,
@@ -63,7 +67,7 @@ impl Event {
     }
 }
 
-/// A response that has passed the check.
+/// A response that has passed the check. Its fields mean the same as those of [`ResponseDocument`].
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Response {
     pub children: Option<Vec<Child>>,
@@ -74,14 +78,15 @@ pub struct Response {
     pub finalized: bool,
 }
 
-/// Checks the response to a request that showed `observed`. The error names the place and the cause.
+/// Checks the response to a request that showed `observed`. The error says where the fault is, and what it is.
 pub fn check(rule: &ResolvedRule, observed: &Observed, text: &str) -> Result<Response, String> {
-    let document = parse(text)?;
-    let mut status = document.status;
-    status.iter_mut().for_each(json::drop_nulls);
+    let mut document = parse(text)?;
+    if let Some(status) = &mut document.status {
+        json::drop_nulls(status);
+    }
     Ok(Response {
         children: document.children.map(|children| check_children(rule, observed, children)).transpose()?,
-        status,
+        status: document.status,
         patch: document.patch.map(|patch| patch::check(rule, &observed.parent, patch)).transpose()?,
         events: check_events(document.events.unwrap_or_default())?,
         resync_after: check_resync(document.resync_after_seconds.unwrap_or_default())?,
@@ -96,12 +101,18 @@ fn parse(text: &str) -> Result<ResponseDocument, String> {
     if json::depth(text) > limits::NESTING {
         return Err(format!("it is nested more than {} levels deep", limits::NESTING));
     }
-    // The rest takes twice as long. It finds a fault's place, and tells `children: null` from no `children`.
+    // The usual response is valid and has children, so try that first. The test for `{` is needed because serde would
+    // also read a struct from a list.
     if text.starts_with('{')
         && let Ok(document @ ResponseDocument { children: Some(_), .. }) = serde_json::from_str(text)
     {
         return Ok(document);
     }
+    parse_with_diagnostics(text)
+}
+
+/// Takes twice as long as a plain parse, but says where a fault is, and tells `children: null` from no `children`.
+fn parse_with_diagnostics(text: &str) -> Result<ResponseDocument, String> {
     let value: Value = serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}"))?;
     if !value.is_object() {
         return Err("it must be an object, such as {\"children\": []}".into());
@@ -112,29 +123,33 @@ fn parse(text: &str) -> Result<ResponseDocument, String> {
         );
     }
     serde_path_to_error::deserialize(value).map_err(|error| {
-        let cause = yaml::explain(&error.inner().to_string());
-        // Text in the wrong place is not quoted back: it may be a whole Secret, as YAML.
-        let cause = match cause.strip_prefix("invalid type: string \"").and_then(|rest| rest.rsplit_once("\", ")) {
-            Some((_, expected)) => format!("found text, {expected}"),
-            None => cause,
-        };
+        let cause = without_quoted_string(yaml::explain(&error.inner().to_string()));
         text::clip(&format!("{}: {cause}", error.path()), 400)
     })
+}
+
+/// serde quotes a string that it finds in the wrong place. This removes it, because it may be a whole Secret as YAML.
+fn without_quoted_string(serde_message: String) -> String {
+    let after_opening_quote = serde_message.strip_prefix("invalid type: string \"");
+    match after_opening_quote.and_then(|rest| rest.rsplit_once("\", ")) {
+        Some((_, expected)) => format!("found text, {expected}"),
+        None => serde_message,
+    }
 }
 
 fn check_children(rule: &ResolvedRule, observed: &Observed, returned: Vec<JsonMap>) -> Result<Vec<Child>, String> {
     if returned.len() > limits::CHILDREN {
         return Err(format!("it has {} children, and the limit is {}", returned.len(), limits::CHILDREN));
     }
-    let (mut children, mut seen) = (Vec::new(), BTreeSet::new());
+    let mut children = Vec::new();
+    let mut addresses = BTreeSet::new();
     for (index, object) in returned.into_iter().enumerate() {
-        let at = |cause: String| format!("children[{index}]: {}", text::clip(&cause, 600));
-        if let Some(child) = child::check(rule, observed, object).map_err(at)? {
-            if !seen.insert(child.address.clone()) {
-                return Err(at(format!("{} is returned twice", child.address)));
-            }
-            children.push(child);
+        let with_index = |cause: String| format!("children[{index}]: {}", text::clip(&cause, 600));
+        let Some(child) = child::check(rule, observed, object).map_err(with_index)? else { continue };
+        if !addresses.insert(child.address.clone()) {
+            return Err(with_index(format!("{} is returned twice", child.address)));
         }
+        children.push(child);
     }
     Ok(children)
 }
@@ -143,19 +158,22 @@ fn check_events(events: Vec<Event>) -> Result<Vec<Event>, String> {
     if events.len() > limits::EVENTS {
         return Err(format!("it has {} events, and the limit is {}", events.len(), limits::EVENTS));
     }
-    match events.iter().position(|event| !(1..=128).contains(&event.reason.len())) {
-        Some(index) => Err(format!("events[{index}].reason must have 1 to 128 bytes")),
-        None => Ok(events),
+    for (index, event) in events.iter().enumerate() {
+        if !(1..=128).contains(&event.reason.len()) {
+            return Err(format!("events[{index}].reason must have 1 to 128 bytes"));
+        }
     }
+    Ok(events)
 }
 
+/// Zero asks for no resync. Any other delay is clamped to between a tenth of a second and a year.
 fn check_resync(seconds: f64) -> Result<Option<Duration>, String> {
-    const SOONEST: f64 = 0.1;
-    const LATEST: f64 = 365.0 * 24.0 * 3600.0;
+    const MIN_SECONDS: f64 = 0.1;
+    const MAX_SECONDS: f64 = 365.0 * 24.0 * 3600.0;
     if seconds < 0.0 {
         return Err("resyncAfterSeconds is negative".into());
     }
-    Ok((seconds > 0.0).then(|| Duration::from_secs_f64(seconds.clamp(SOONEST, LATEST))))
+    Ok((seconds > 0.0).then(|| Duration::from_secs_f64(seconds.clamp(MIN_SECONDS, MAX_SECONDS))))
 }
 
 #[cfg(test)]

@@ -1,29 +1,43 @@
-//! The response's `patch`: a partial parent, within what the rule allows.
+//! Checks a response's `patch`: the fields of the parent, outside its status, that the hook sets.
+
+use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::child::{fold_string_data, take_texts};
+use super::{
+    child::HOST_ANNOTATIONS,
+    string_maps::{fold_string_data, take_string_map},
+};
 use crate::{
     json::{self, JsonMap},
-    k8s::{object::Object, path, selector::Labels},
+    k8s::{
+        object::{Object, StringMap},
+        path,
+    },
     marks,
     rule::resolved::ResolvedRule,
 };
 
+/// The annotations with which a hook chooses a child's settings.
+const SETTINGS_ANNOTATIONS: [&str; 3] = [marks::WAVE_ANNOTATION, marks::UPDATE_ANNOTATION, marks::DELETION_ANNOTATION];
+
+/// Checks the patch, and returns it as it is to be sent.
 pub fn check(rule: &ResolvedRule, parent: &Object, patch: JsonMap) -> Result<JsonMap, String> {
     if !rule.is_imported() {
         return check_fields(rule, parent, patch);
     }
-    // A merge patch may remove only what it might set.
-    let mut as_set = Value::Object(patch.clone());
-    blank_nulls(&mut as_set);
-    check_fields(rule, parent, json::into_map(as_set)).map(|_| patch)
+    // An imported rule's patch is a merge patch, in which null removes a field. It may remove only what it may set, so
+    // it is checked as if each null were a value, and then sent unchanged.
+    let mut without_nulls = Value::Object(patch.clone());
+    replace_nulls_with_empty_strings(&mut without_nulls);
+    check_fields(rule, parent, json::into_map(without_nulls))?;
+    Ok(patch)
 }
 
-fn blank_nulls(value: &mut Value) {
+fn replace_nulls_with_empty_strings(value: &mut Value) {
     match value {
         Value::Null => *value = json!(""),
-        Value::Object(map) => map.values_mut().for_each(blank_nulls),
+        Value::Object(map) => map.values_mut().for_each(replace_nulls_with_empty_strings),
         _ => {}
     }
 }
@@ -38,39 +52,42 @@ fn check_fields(rule: &ResolvedRule, parent: &Object, mut patch: JsonMap) -> Res
 
     let in_patch = |cause| format!("patch: {cause}");
     let mut metadata = json::into_map(patch.get("metadata").cloned().unwrap_or_default());
-    let labels = take_texts(&mut metadata, "labels").map_err(in_patch)?;
-    let annotations = take_texts(&mut metadata, "annotations").map_err(in_patch)?;
+    let labels = take_string_map(&mut metadata, "labels").map_err(in_patch)?;
+    let annotations = take_string_map(&mut metadata, "annotations").map_err(in_patch)?;
+
     let kind = &parent.address.kind;
-    if !patch.is_empty()
-        && (marks::is_rule_or_status(kind, &(&labels).into()) || marks::is_rule_or_status(kind, &parent.meta.labels))
-    {
+    let makes_a_rule = marks::is_rule_or_status(kind, &StringMap::from(&labels));
+    let changes_a_rule = !patch.is_empty() && marks::is_rule_or_status(kind, &parent.meta.labels);
+    if makes_a_rule || changes_a_rule {
         return Err("patch: no hook may make or change a rule, or a rule's status".into());
     }
-    // With these, one rule could pass off the parent as another's child and have it deleted, or hide a real child.
-    let forged = |own: &Labels, key: &str, stored: Option<&str>| {
-        own.get(key).is_some_and(|value| Some(value.as_str()) != stored)
-    };
-    let marks = [
-        marks::PARENT_ANNOTATION,
-        marks::HASH_ANNOTATION,
-        marks::FINALIZING_ANNOTATION,
-        marks::MEMBERS_ANNOTATION,
-        marks::WAVE_ANNOTATION,
-        marks::UPDATE_ANNOTATION,
-        marks::DELETION_ANNOTATION,
-    ];
-    if forged(&labels, marks::MANAGED_BY_LABEL, parent.label(marks::MANAGED_BY_LABEL))
-        || marks.into_iter().any(|key| forged(&annotations, key, parent.annotation(key)))
-    {
+    if changes_child_marks(parent, &labels, &annotations) {
         return Err("patch: no hook may change the labels and annotations that the host keeps on a child".into());
     }
+
     if kind.group_kind() == ("", "Secret") {
         fold_string_data(&mut patch).map_err(in_patch)?;
     }
     Ok(patch)
 }
 
-/// `labels: {}` means that the rule sets no label, not that it owns the map.
+/// Whether the patch gives a new value to any label or annotation that the host reads on a child.
+///
+/// With those, a hook could make its parent look like another rule's child and so have it deleted. Or, if the parent is
+/// such a child, it could hide it from that rule.
+fn changes_child_marks(
+    parent: &Object,
+    labels: &BTreeMap<String, String>,
+    annotations: &BTreeMap<String, String>,
+) -> bool {
+    let changes_label = |key: &str| labels.get(key).is_some_and(|value| parent.label(key) != Some(value));
+    let changes_annotation =
+        |key: &str| annotations.get(key).is_some_and(|value| parent.annotation(key) != Some(value));
+    changes_label(marks::MANAGED_BY_LABEL)
+        || HOST_ANNOTATIONS.into_iter().chain(SETTINGS_ANNOTATIONS).any(changes_annotation)
+}
+
+/// Removes empty maps at any depth. `labels: {}` means that the rule sets no label, not that it owns the map.
 fn drop_empty_maps(patch: &mut JsonMap) {
     patch.values_mut().filter_map(Value::as_object_mut).for_each(drop_empty_maps);
     patch.retain(|_, value| !value.as_object().is_some_and(JsonMap::is_empty));

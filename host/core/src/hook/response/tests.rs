@@ -1,3 +1,5 @@
+//! Which responses the check accepts, what it makes of them, and what it says of those that it refuses.
+
 use serde_json::json;
 
 use super::*;
@@ -7,6 +9,7 @@ use crate::{
     testing::{kind, lone_parent, rule},
 };
 
+/// Checks a response for the parent `home/p`, under a rule with several child kinds.
 fn checked(response: Value) -> Result<Response, String> {
     let declared =
         |name: &str, anywhere| json!({"apiVersion": kind(name).api_version, "kind": name, "anyNamespace": anywhere});
@@ -18,8 +21,9 @@ fn checked(response: Value) -> Result<Response, String> {
     check(&rule, &lone_parent(&rule), &response.to_string())
 }
 
-fn child(name: &str, rest: Value) -> Value {
-    let mut child = json!({"apiVersion": kind(name).api_version, "kind": name, "metadata": {"name": "a"}});
+/// An object of this kind that is named `a`, with `rest` merged into it.
+fn child(kind_name: &str, rest: Value) -> Value {
+    let mut child = json!({"apiVersion": kind(kind_name).api_version, "kind": kind_name, "metadata": {"name": "a"}});
     json::merge(&mut child, &rest);
     child
 }
@@ -35,7 +39,7 @@ fn assert_refused(response: Value, cause: &str) {
 }
 
 #[test]
-fn a_child_out_of_scope_or_out_of_shape_is_refused_with_its_cause() {
+fn a_misplaced_or_malformed_child_is_refused_with_the_cause() {
     for (kind, metadata, cause) in [
         ("ConfigMap", json!({"name": "../secrets"}), "cannot be the name"),
         ("ConfigMap", json!({"name": 7}), "cannot be the name"),
@@ -88,7 +92,7 @@ fn a_resync_is_kept_within_bounds() {
 }
 
 #[test]
-fn what_the_server_or_the_host_sets_is_no_part_of_a_child() {
+fn fields_that_the_server_or_the_host_sets_are_dropped_from_a_child() {
     let metadata = json!({
         "uid": "u", "resourceVersion": "1", "labels": {marks::MANAGED_BY_LABEL: "other"},
         "annotations": {marks::HASH_ANNOTATION: "h", marks::PARENT_ANNOTATION: "p", marks::MEMBERS_ANNOTATION: "[]"},
@@ -99,7 +103,7 @@ fn what_the_server_or_the_host_sets_is_no_part_of_a_child() {
 }
 
 #[test]
-fn a_secret_has_one_form_however_it_is_spelt_and_no_error_quotes_it() {
+fn data_and_string_data_give_the_same_secret_and_no_error_quotes_a_value() {
     let secret = |rest| child("Secret", rest);
     assert_eq!(
         only_child(secret(json!({"stringData": {"k": "abc"}}))),
@@ -116,7 +120,7 @@ fn a_child_of_an_optional_kind_that_is_not_served_is_left_out() {
 }
 
 #[test]
-fn a_patch_stays_within_its_paths_and_off_the_marks_of_a_child() {
+fn a_patch_outside_the_allowed_paths_or_of_a_childs_marks_is_refused() {
     assert_refused(json!({"patch": {"spec": {"a": 1}}}), "spec is outside");
     assert_refused(json!({"patch": {"metadata": {"finalizers": ["a"]}}}), "metadata.finalizers is outside");
     assert_refused(json!({"patch": {"metadata": {"labels": {marks::MANAGED_BY_LABEL: "x"}}}}), "the host keeps");

@@ -1,240 +1,180 @@
-//! What each child in the response needs, and in what order.
+//! Decides the state of each child that the hook returned: missing, outdated, drifted, to be adopted, and so on.
 
-use serde_json::Value;
-
-use super::{Context, ownership};
+use super::{
+    Context,
+    drift::{self, Drift},
+    garbage_collection,
+};
 use crate::{
     hook::response::Child,
-    json::{Comparison, JsonMap},
     k8s::{
-        kind::Kind,
         managed_fields::{FieldSet, Takeover},
-        object::{Object, Part},
-        path,
-        readiness::{Readiness, readiness},
+        object::Object,
+        readiness::Readiness,
     },
     marks,
     rule::Update,
-    sync::{
-        action::{Action, Change, Precondition, Step, Verb},
-        observed::Ownership,
-        problem::Problem,
-    },
+    sync::{action::Step, observed::Ownership, problem::Problem},
 };
 
-/// A child that should exist.
-pub(super) struct Slot<'a> {
-    /// The form that it should have now, which during a rollout may be an earlier revision's.
+/// A child that should exist, together with what is stored under its name.
+pub(super) struct DesiredChild<'a> {
+    /// What the hook returned. For a child that waits its turn in a rollout, this may be an earlier version.
     pub child: &'a Child,
-    /// The object at its address, if that is ours.
+    /// The stored object, if it is this parent's child.
     pub stored: Option<&'a Object>,
-    pub need: Need,
-    /// From the latest revision, whatever the form: two orders at once could each wait for the other.
+    pub state: ChildState,
+    /// Always from the latest response. If old and new wave numbers were mixed, two children could wait for each other.
     pub wave: i32,
-    /// Its creation or change must wait for an earlier wave, or for its turn in a rollout.
-    pub held: bool,
+    /// It is not created or changed yet: it waits for an earlier wave, for its turn in a rollout, or for the next sync.
+    pub deferred: bool,
     pub readiness: Readiness,
 }
 
+/// How the stored object compares with the child that the hook returned.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Need {
-    Nothing,
-    Create,
-    /// The hook's output is the same, and somebody changed this field.
-    Repair(Option<String>),
-    /// The hook's output is new.
-    Change,
-    /// It is not yet ours.
-    Claim(Takeover),
-    /// Something is on its way out of the child's place.
-    Vacancy,
-    Collected,
-    Stranger(Problem),
+pub(super) enum ChildState {
+    /// No write is needed.
+    InSync,
+    /// It must be created.
+    Missing,
+    /// The hook's output has changed since the child was written.
+    Outdated,
+    /// The hook's output is the same, but another field manager has changed the child.
+    Drifted(Drift),
+    /// An object has its name, and may become this parent's child. The value says which fields to take over.
+    Unclaimed(Takeover),
+    /// The object with its name is being deleted, or has just gone. A later sync creates the child.
+    AwaitingRemoval,
+    /// The garbage collector removed it because the parent is being deleted. It is not created again.
+    GarbageCollected,
+    /// An object that the rule does not own has its name.
+    NameTaken(Problem),
+    /// The API server refused a request for it in this sync.
     Refused,
 }
 
-impl Slot<'_> {
-    pub fn is_done(&self) -> bool {
-        self.need == Need::Nothing && self.readiness == Readiness::Ready
+/// The children that the hook returned, in its order. A parent that is finalized should have none.
+pub(super) fn desired_children<'a>(context: &Context<'a>) -> Vec<DesiredChild<'a>> {
+    if context.is_finalized() {
+        return Vec::new();
     }
-
-    pub fn is_due(&self) -> bool {
-        matches!(self.need, Need::Repair(_)) || (matches!(self.need, Need::Create | Need::Change) && !self.held)
-    }
+    let returned = context.returned_children().unwrap_or_default();
+    returned.iter().map(|child| DesiredChild::new(context, child)).collect()
 }
 
-pub(super) fn assess<'a>(context: &Context<'a>) -> Vec<Slot<'a>> {
-    let response = context.responses.latest.as_ref().ok().filter(|_| !context.is_finalized());
-    response
-        .and_then(|response| response.children.as_ref())
-        .into_iter()
-        .flatten()
-        .map(|child| slot(context, child))
-        .collect()
-}
-
-pub(super) fn slot<'a>(context: &Context<'a>, child: &'a Child) -> Slot<'a> {
-    let found = context
-        .observed
-        .objects
-        .get(&child.address)
-        .map(|object| (&**object, context.observed.ownership(context.rule, object)));
-    let stored = found.as_ref().filter(|(_, ownership)| *ownership == Ownership::Ours).map(|(object, _)| *object);
-    let need = match found {
-        _ if is_refused(context, child) => Need::Refused,
-        None if child.keep => Need::Vacancy,
-        None if context.responses.collected.contains(&child.address) => Need::Collected,
-        None => Need::Create,
-        Some((_, Ownership::Foreign(why))) => Need::Stranger(Problem::name_taken(&child.address, &why)),
-        Some((_, Ownership::Leftover)) => Need::Vacancy,
-        Some((object, Ownership::Ours)) if object.is_terminating() => Need::Vacancy,
-        Some((object, _)) if object.is_terminating() => {
-            Need::Stranger(Problem::name_taken(&child.address, "it is being deleted"))
+/// Defers every change that would replace a child or advance a rollout. Plain updates in place still go ahead.
+pub(super) fn defer_disruptive_changes(desired: &mut [DesiredChild<'_>]) {
+    for desired in desired {
+        if desired.state == ChildState::Outdated && desired.child.settings.update != Update::InPlace {
+            desired.deferred = true;
         }
-        Some((_, Ownership::Adoptable)) => Need::Claim(Takeover::Everything),
-        Some((_, Ownership::Unproven)) => Need::Claim(Takeover::Only(FieldSet::of(&child.content))),
-        Some((object, Ownership::Ours)) => need_of_stored(context, child, object),
-    };
-    let ready_when = context.rule.child_rule(&child.address.kind).and_then(|spec| spec.ready_when.as_deref());
-    let readiness = stored.map_or(Readiness::NotYet, |object| readiness(object, ready_when));
-    Slot { child, stored, need, wave: child.settings.wave, held: false, readiness }
-}
-
-fn is_refused(context: &Context<'_>, child: &Child) -> bool {
-    let refusal = |step| context.observed.refusal(&child.address, step);
-    [Step::Read, Step::Claim, Step::Create, Step::Replace].into_iter().any(|step| refusal(step).is_some())
-        || refusal(Step::Update).is_some() && !falls_back_to_replacing(context, child)
-}
-
-/// A child that we have never written is updated in place, to keep its uid, and replaced only if it cannot be.
-fn falls_back_to_replacing(context: &Context<'_>, child: &Child) -> bool {
-    let unhashed = context
-        .observed
-        .objects
-        .get(&child.address)
-        .is_none_or(|object| object.annotation(marks::HASH_ANNOTATION).is_none());
-    let immutable = context.observed.refusal(&child.address, Step::Update).is_some_and(|refusal| refusal.invalid);
-    immutable && child.settings.replaces() && (unhashed || context.observed.attempted(&child.address, Step::Replace))
-}
-
-fn need_of_stored(context: &Context<'_>, child: &Child, object: &Object) -> Need {
-    let just_written =
-        [Step::Create, Step::Update].into_iter().any(|step| context.observed.succeeded(&child.address, step));
-    let is_final = child.settings.update == Update::OnDelete && context.rule.is_imported();
-    if child.keep || just_written || is_final || ownership::is_orphan(context, object) {
-        return Need::Nothing;
-    }
-    if object.annotation(marks::HASH_ANNOTATION) != Some(&child.hash) {
-        return if child.settings.update == Update::OnDelete { Need::Nothing } else { Need::Change };
-    }
-    let (sent, stored) = (child.steady_content(), object.value());
-    let lost = object.applied_fields(&context.rule.field_manager(), Part::Main).first_drifted(&sent, &stored);
-    match lost.or_else(|| overwritten_secret_data(&child.address.kind, &sent, &stored)) {
-        Some(field) => Need::Repair(Some(field)),
-        None if object.has_manager(&marks::repair_manager(&context.rule.name)) => Need::Repair(None),
-        None => Need::Nothing,
     }
 }
 
-/// Another manager's `stringData` changes our `data` and leaves us owning it.
-fn overwritten_secret_data(kind: &Kind, sent: &JsonMap, stored: &Value) -> Option<String> {
-    let data = sent.get("data").filter(|_| kind.group_kind() == ("", "Secret"))?;
-    Some(format!(".data{}", Comparison { normalised: false, allow_extra: true }.difference(data, &stored["data"])?))
-}
+impl<'a> DesiredChild<'a> {
+    pub fn new(context: &Context<'a>, child: &'a Child) -> Self {
+        let (state, stored) = match context.observed.objects.get(&child.address) {
+            None => (state_without_object(context, child), None),
+            Some(object) => {
+                let ownership = context.observed.ownership(context.rule, object);
+                let stored = (ownership == Ownership::Ours).then_some(&**object);
+                (state_with_object(context, child, object, ownership), stored)
+            }
+        };
+        let readiness = stored.map_or(Readiness::NotYet, |object| context.readiness_of(object));
+        Self { child, stored, state, wave: child.settings.wave, deferred: false, readiness }
+    }
 
-/// The first wave that is not ready. Later ones wait for it.
-pub(super) fn open_wave(slots: &[Slot<'_>]) -> i32 {
-    let pending = slots.iter().filter(|slot| !slot.is_done() && slot.need != Need::Collected);
-    pending.map(|slot| slot.wave).min().unwrap_or(i32::MAX)
-}
+    pub fn is_in_sync_and_ready(&self) -> bool {
+        self.state == ChildState::InSync && self.readiness == Readiness::Ready
+    }
 
-pub(super) fn hold_later_waves(slots: &mut [Slot<'_>]) {
-    let open = open_wave(slots);
-    slots.iter_mut().for_each(|slot| slot.held |= slot.wave > open);
-}
-
-pub(super) fn hold_disruptive_changes(slots: &mut [Slot<'_>]) {
-    let disrupts = |slot: &Slot<'_>| slot.need == Need::Change && slot.child.settings.update != Update::InPlace;
-    slots.iter_mut().for_each(|slot| slot.held |= disrupts(slot));
-}
-
-/// Within a wave, what others depend on comes first.
-pub(super) fn rank(kind: &Kind) -> u8 {
-    match kind.group_kind() {
-        _ if kind.contains_other_objects() => 0,
-        ("", "ServiceAccount" | "ConfigMap" | "Secret" | "ResourceQuota" | "LimitRange")
-        | ("rbac.authorization.k8s.io", "Role" | "ClusterRole")
-        | ("scheduling.k8s.io", "PriorityClass")
-        | ("storage.k8s.io", "StorageClass") => 1,
-        ("rbac.authorization.k8s.io", _) | ("", "PersistentVolumeClaim") => 2,
-        _ => 3,
+    pub fn needs_write_now(&self) -> bool {
+        match self.state {
+            // Drift is repaired at once, whatever the child's wave or its place in a rollout.
+            ChildState::Drifted(_) => true,
+            ChildState::Missing | ChildState::Outdated => !self.deferred,
+            _ => false,
+        }
     }
 }
 
-/// What must be seen live before anything is written.
-pub(super) fn reads(context: &Context<'_>, slots: &[Slot<'_>], claims: &[Action]) -> Vec<Action> {
-    let creations = || slots.iter().filter(|slot| slot.need == Need::Create && !slot.held).map(|slot| slot.child);
-    // The watch does not show a child that lost its label. Were we to learn of it only from its create's conflict, the
-    // rest of an answer that assumed it missing might be written by then. A new parent has no such child.
-    let has_history = || {
-        let is_older = |child: &Object| !context.observed.attempted(&child.address, Step::Create);
-        context.observed.children(context.rule).any(|child| is_older(child))
-            || context.parent().was_written_by(&context.rule.name)
-                && !context.observed.attempted(&context.parent().address, Step::AddFinalizer)
-    };
-    let has_history = creations().next().is_some() && has_history();
-    let adopts = |child: &Child| context.rule.child_rule(&child.address.kind).is_some_and(|spec| spec.adopt);
-    let unsure = creations()
-        .filter(|child| (has_history || adopts(child)) && !context.observed.attempted(&child.address, Step::Replace));
-
-    // An orphan looks just like a child whose owner reference was stripped. And nothing would remove an ownerless
-    // child that was made for a parent which has gone.
-    let parent_matters =
-        !claims.is_empty() || creations().any(|child| ownership::outlives_parent(child.settings.deletion));
-    let addresses = unsure.map(|child| &child.address).chain(parent_matters.then(|| &context.parent().address));
-    addresses.filter_map(|address| context.once(address, Verb::Read)).collect()
+/// The state of a child when no object is known to have its name.
+fn state_without_object(context: &Context<'_>, child: &Child) -> ChildState {
+    if was_refused(context, child) {
+        ChildState::Refused
+    } else if child.keep {
+        // The hook asked to keep an object that has since gone, and has not said what to create in its place.
+        ChildState::AwaitingRemoval
+    } else if context.responses.collected.contains(&child.address) {
+        ChildState::GarbageCollected
+    } else {
+        ChildState::Missing
+    }
 }
 
-/// The creates and updates that come first among those that are due.
-pub(super) fn writes(context: &Context<'_>, slots: &[Slot<'_>]) -> Vec<Action> {
-    let place = |slot: &Slot<'_>| (slot.wave, rank(&slot.child.address.kind));
-    let mut due: Vec<&Slot<'_>> = slots.iter().filter(|slot| slot.is_due()).collect();
-    due.sort_by_key(|slot| place(slot));
-    let stages = due.chunk_by(|a, b| place(a) == place(b));
-    let mut stages = stages
-        .map(|stage| stage.iter().filter_map(|slot| context.once(&slot.child.address, write(context, slot))).collect());
-    stages.find(|actions: &Vec<Action>| !actions.is_empty()).unwrap_or_default()
+/// The state of a child when `object` has its name.
+fn state_with_object(context: &Context<'_>, child: &Child, object: &Object, ownership: Ownership) -> ChildState {
+    if was_refused(context, child) {
+        return ChildState::Refused;
+    }
+    let name_taken = |why: &str| ChildState::NameTaken(Problem::name_taken(&child.address, why));
+    match ownership {
+        Ownership::Foreign(why) => name_taken(&why),
+        Ownership::Leftover => ChildState::AwaitingRemoval,
+        Ownership::Ours if object.is_terminating() => ChildState::AwaitingRemoval,
+        Ownership::Ours => state_of_own_child(context, child, object),
+        Ownership::Adoptable | Ownership::Unproven if object.is_terminating() => name_taken("it is being deleted"),
+        Ownership::Adoptable => ChildState::Unclaimed(Takeover::Everything),
+        Ownership::Unproven => ChildState::Unclaimed(Takeover::Only(FieldSet::of(&child.content))),
+    }
 }
 
-fn write(context: &Context<'_>, slot: &Slot<'_>) -> Verb {
-    let child = slot.child;
-    let new_body = || ownership::child_body(context, child, child.content.clone(), None);
-    let Some(object) = slot.stored else { return Verb::Create { body: new_body() } };
-
-    let (stored, precondition) = (object.value(), Precondition::of(object));
-    let mut content = child.steady_content().into_owned();
-    let change = match &slot.need {
-        Need::Repair(field) => Change::at(field.clone(), true),
-        _ => Change::at(
-            Comparison { normalised: true, allow_extra: true }.difference(&Value::Object(content.clone()), &stored),
-            false,
-        ),
-    };
-    let written_before = object.annotation(marks::HASH_ANNOTATION).is_some();
-    if slot.need == Need::Change
-        && child.settings.replaces()
-        && (written_before || falls_back_to_replacing(context, child))
-    {
-        return Verb::Replace { body: new_body(), precondition, change };
+fn state_of_own_child(context: &Context<'_>, child: &Child, stored: &Object) -> ChildState {
+    let succeeded = |step| context.observed.succeeded(&child.address, step);
+    let written_in_this_sync = succeeded(Step::Create) || succeeded(Step::Update);
+    let updates_on_delete = child.settings.update == Update::OnDelete;
+    // Like Metacontroller, an imported rule never writes to an existing OnDelete child, even to repair drift.
+    let is_never_updated = updates_on_delete && context.rule.is_imported();
+    if child.keep || written_in_this_sync || is_never_updated || garbage_collection::is_orphaned(context, stored) {
+        return ChildState::InSync;
     }
-
-    // Leaving out a field that we still own would remove it, so its present value is sent back.
-    if !child.set_once.is_empty() {
-        let owned = object.applied_fields(&context.rule.field_manager(), Part::Main).extract(&stored);
-        content = child.content.clone();
-        child.set_once.iter().for_each(|field| path::copy(field, &owned, &mut content));
+    if !has_hash_of(stored, child) {
+        return if updates_on_delete { ChildState::InSync } else { ChildState::Outdated };
     }
-    let mut body = ownership::child_body(context, child, content, Some(object));
-    precondition.add_to(&mut body);
-    Verb::Update { body, change }
+    match drift::detect(context, child, stored) {
+        Some(drift) => ChildState::Drifted(drift),
+        None => ChildState::InSync,
+    }
+}
+
+/// Whether `stored` was last written from the same hook output as `child`.
+pub(super) fn has_hash_of(stored: &Object, child: &Child) -> bool {
+    stored.annotation(marks::HASH_ANNOTATION) == Some(&child.hash)
+}
+
+/// Whether the API server refused a request for this child, and there is nothing else to try in this sync.
+fn was_refused(context: &Context<'_>, child: &Child) -> bool {
+    let refused = |step| context.refused(&child.address, step);
+    if [Step::Read, Step::Claim, Step::Create, Step::Replace].into_iter().any(refused) {
+        return true;
+    }
+    refused(Step::Update) && !replaces_after_invalid_update(context, child)
+}
+
+/// Whether a child is replaced because the API server found its update invalid, as when a field is immutable.
+///
+/// This concerns a child with no hash annotation, such as one that was just adopted. Whatever its update strategy, it
+/// is first updated in place so that it keeps its uid.
+pub(super) fn replaces_after_invalid_update(context: &Context<'_>, child: &Child) -> bool {
+    let update_refusal = context.observed.refusal(&child.address, Step::Update);
+    let update_was_invalid = update_refusal.is_some_and(|refusal| refusal.invalid);
+    if !update_was_invalid || !child.settings.is_replaced_on_change() {
+        return false;
+    }
+    let stored = context.observed.objects.get(&child.address);
+    let has_hash = stored.is_some_and(|object| object.annotation(marks::HASH_ANNOTATION).is_some());
+    // Once the replacement has been created, the stored object is the new one, which has a hash.
+    !has_hash || context.observed.attempted(&child.address, Step::Replace)
 }

@@ -1,4 +1,4 @@
-//! Merging this rule's conditions with those that the parent already has.
+//! Builds status conditions, and merges this rule's with those that the parent already has.
 
 use std::collections::BTreeSet;
 
@@ -10,41 +10,65 @@ pub(super) const SYNCED: &str = "Synced";
 pub(super) const READY: &str = "Ready";
 pub(super) const UPDATED: &str = "Updated";
 
-/// The reasons that tell a condition of the host's from a hook's of the same type.
-const HOST_REASONS: [(&str, &[&str]); 2] = [
-    (READY, &["ChildrenReady", "WaitingForChildren", "ChildFailed", "SyncFailed", "Finalizing"]),
-    (UPDATED, &["OnLatestRevision", "RolloutProgressing", "RolloutWaiting"]),
-];
+/// A hook may set its own `Ready` or `Updated` condition. One with a reason from these lists is the host's.
+const HOST_READY_REASONS: [&str; 5] =
+    ["ChildrenReady", "WaitingForChildren", "ChildFailed", "SyncFailed", "Finalizing"];
+const HOST_UPDATED_REASONS: [&str; 3] = ["OnLatestRevision", "RolloutProgressing", "RolloutWaiting"];
 
-pub(super) fn new(name: &str, holds: bool, reason: &str, message: &str) -> Value {
-    json!({"type": name, "status": if holds { "True" } else { "False" }, "reason": reason, "message": text::clip(message, 2000)})
+const MAX_MESSAGE_BYTES: usize = 2000;
+
+pub(super) fn new(condition_type: &str, is_true: bool, reason: &str, message: &str) -> Value {
+    json!({
+        "type": condition_type,
+        "status": if is_true { "True" } else { "False" },
+        "reason": reason,
+        "message": text::clip(message, MAX_MESSAGE_BYTES),
+    })
 }
 
 pub(super) fn type_of(condition: &Value) -> &str {
     condition["type"].as_str().unwrap_or_default()
 }
 
-pub(super) fn find<'a>(conditions: &'a [Value], name: &str) -> Option<&'a Value> {
-    conditions.iter().find(|condition| type_of(condition) == name)
+pub(super) fn find<'a>(conditions: &'a [Value], condition_type: &str) -> Option<&'a Value> {
+    conditions.iter().find(|condition| type_of(condition) == condition_type)
 }
 
-/// Whether the host wrote this, even if a hook has since returned it with the rest of the status.
+/// Whether the host made this condition, even if a hook has since returned it with the rest of the status.
 pub(super) fn is_from_host(condition: &Value) -> bool {
-    let (name, reason) = (type_of(condition), condition["reason"].as_str().unwrap_or_default());
-    name == SYNCED || HOST_REASONS.iter().any(|(own, reasons)| *own == name && reasons.contains(&reason))
+    let reason = condition["reason"].as_str().unwrap_or_default();
+    match type_of(condition) {
+        SYNCED => true,
+        READY => HOST_READY_REASONS.contains(&reason),
+        UPDATED => HOST_UPDATED_REASONS.contains(&reason),
+        _ => false,
+    }
 }
 
-/// Sets `lastTransitionTime`, which changes only when the condition's status does.
-pub(super) fn stamp(condition: &mut Value, stored: &[Value], now: u64) {
+/// Sets `lastTransitionTime`: to the stored time if the condition's status has not changed, and otherwise to `now`.
+pub(super) fn set_transition_time(condition: &mut Value, stored: &[Value], now: u64) {
     let unchanged = find(stored, type_of(condition)).filter(|stored| stored["status"] == condition["status"]);
-    let now = || json!(jiff::Timestamp::from_second((now / 1000) as i64).unwrap_or_default().to_string());
-    condition["lastTransitionTime"] =
-        unchanged.and_then(|stored| stored.get("lastTransitionTime")).cloned().unwrap_or_else(now);
+    condition["lastTransitionTime"] = match unchanged.and_then(|stored| stored.get("lastTransitionTime")) {
+        Some(stored_time) => stored_time.clone(),
+        None => json!(jiff::Timestamp::from_second((now / 1000) as i64).unwrap_or_default().to_string()),
+    };
 }
 
-/// An atomic list must be sent whole: ours in their present places, with the `foreign` ones kept.
+/// The list to apply: `ours`, and the stored conditions of the `foreign` types, in the stored order. New ones go last.
 pub(super) fn merge(stored: &[Value], ours: &[Value], foreign: &BTreeSet<&str>) -> Vec<Value> {
-    let kept =
-        stored.iter().filter_map(|old| find(ours, type_of(old)).or(foreign.contains(type_of(old)).then_some(old)));
-    kept.chain(ours.iter().filter(|new| find(stored, type_of(new)).is_none())).cloned().collect()
+    let mut merged = Vec::new();
+    for stored_condition in stored {
+        let condition_type = type_of(stored_condition);
+        if let Some(our_condition) = find(ours, condition_type) {
+            merged.push(our_condition.clone());
+        } else if foreign.contains(condition_type) {
+            merged.push(stored_condition.clone());
+        }
+    }
+    for our_condition in ours {
+        if find(stored, type_of(our_condition)).is_none() {
+            merged.push(our_condition.clone());
+        }
+    }
+    merged
 }

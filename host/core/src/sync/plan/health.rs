@@ -1,121 +1,138 @@
-//! The host's account of a sync: its conditions, and what the parent is waiting for.
+//! Decides the parent's `Synced` and `Ready` conditions, and lists what the parent is waiting for.
 
 use serde_json::Value;
 
 use super::{
-    Context, Doomed, Need, Plan, Slot,
+    Context, Plan,
+    children::{ChildState, DesiredChild},
     conditions::{self, READY, SYNCED},
+    deletes::UnwantedChildren,
 };
 use crate::{
     hook::response::Event,
     json,
-    k8s::{
-        kind::Address,
-        readiness::{Readiness, readiness},
-    },
-    sync::problem::Reason,
+    k8s::{kind::Address, readiness::Readiness},
+    sync::problem::{Problem, Reason},
     text,
 };
 
+/// What the host reports in the parent's status.
 pub(super) struct Health {
+    /// `Synced`, `Ready`, and `Updated` if the parent has one.
     pub conditions: Vec<Value>,
-    /// Nothing is left to do but release the parent.
+    /// Nothing is left to do but remove the parent's finalizer.
     pub releasing: bool,
 }
 
 impl Health {
-    /// Also adds to `plan` what stands in the children's way.
+    /// Also adds to `plan` the children whose names are taken, those that have failed, and those that are not ready.
     pub fn assess(
         context: &Context<'_>,
-        slots: &[Slot<'_>],
-        doomed: &Doomed<'_>,
-        updated: Option<Value>,
+        desired: &[DesiredChild<'_>],
+        unwanted: &UnwantedChildren<'_>,
+        updated_condition: Option<Value>,
         plan: &mut Plan,
     ) -> Self {
-        plan.problems.extend(slots.iter().filter_map(|slot| match &slot.need {
-            Need::Stranger(problem) => Some(problem.clone()),
-            _ => None,
-        }));
-        let failures = failures_and_waits(context, slots, doomed, &mut plan.waiting);
-        plan.warnings.extend(failures.iter().map(|failure| Event::warning("ChildFailed", failure.clone())));
+        for desired in desired {
+            if let ChildState::NameTaken(problem) = &desired.state {
+                plan.problems.push(problem.clone());
+            }
+        }
 
-        let waiting = format!("waiting for {}", text::first_few(&plan.waiting, ", "));
-        let ready = match () {
-            _ if context.response().is_none() => {
-                conditions::new(READY, false, "SyncFailed", "the Synced condition has the cause")
+        let mut failures = Vec::new();
+        for (child, readiness) in awaited_children(context, desired, unwanted) {
+            if let Readiness::Failed(cause) = readiness {
+                let failure = format!("{child} failed: {cause}");
+                plan.warnings.push(Event::warning("ChildFailed", failure.clone()));
+                failures.push(failure);
             }
-            _ if !failures.is_empty() => {
-                conditions::new(READY, false, "ChildFailed", &text::first_few(&failures, "; "))
-            }
-            _ if context.is_finalizing() => conditions::new(READY, false, "Finalizing", &waiting),
-            _ if !plan.waiting.is_empty() => conditions::new(READY, false, "WaitingForChildren", &waiting),
-            _ => conditions::new(READY, true, "ChildrenReady", ""),
-        };
-        let conditions = [Some(synced(context, doomed, plan)), Some(ready), updated].into_iter().flatten().collect();
-        Self { conditions, releasing: context.is_finalized() && doomed.is_empty() }
+            plan.waiting.push(child);
+        }
+        if plan.waiting.is_empty() && context.is_finalizing() && !context.is_finalized() {
+            plan.waiting.push("the finalize hook to return `finalized: true`".into());
+        }
+
+        let mut conditions = vec![
+            synced_condition(context, unwanted, &plan.problems),
+            ready_condition(context, &failures, &plan.waiting),
+        ];
+        conditions.extend(updated_condition);
+        Self { conditions, releasing: context.is_finalized() && unwanted.is_empty() }
     }
 }
 
-/// Returns the children that have failed, and fills `waiting` with what is not ready.
-fn failures_and_waits(
+/// The children that the parent waits for, each as words to follow "waiting for", and with its readiness.
+fn awaited_children(
     context: &Context<'_>,
-    slots: &[Slot<'_>],
-    doomed: &Doomed<'_>,
-    waiting: &mut Vec<String>,
-) -> Vec<String> {
-    let home = context.parent().address.namespace.as_deref();
-    let name = |address: &Address| format!("{} {}", address.kind.kind, address.name_relative_to(home));
-    let mut states: Vec<(String, Readiness)> = Vec::new();
-    if context.response().is_some_and(|response| response.children.is_none()) && !context.is_finalized() {
-        for child in context.observed.children(context.rule) {
-            let ready_when = context.rule.child_rule(&child.address.kind).and_then(|spec| spec.ready_when.as_deref());
-            states.push((name(&child.address), readiness(child, ready_when)));
+    desired: &[DesiredChild<'_>],
+    unwanted: &UnwantedChildren<'_>,
+) -> Vec<(String, Readiness)> {
+    let parent_namespace = context.parent().address.namespace.as_deref();
+    let describe = |child: &Address| format!("{} {}", child.kind.kind, child.name_relative_to(parent_namespace));
+    let mut awaited = Vec::new();
+
+    // A response without `children` keeps the existing ones, so it is their readiness that counts.
+    let keeps_existing_children = context.response().is_some_and(|response| response.children.is_none());
+    if keeps_existing_children && !context.is_finalized() {
+        for child in context.existing_children() {
+            awaited.push((describe(&child.address), context.readiness_of(child)));
         }
     }
-    // Those that are held only wait their turn, so they are named only if nothing else is.
-    let (held, active): (Vec<_>, Vec<_>) = slots.iter().filter(|slot| !slot.is_done()).partition(|slot| slot.held);
-    for slot in if active.is_empty() { held } else { active } {
-        let child = name(&slot.child.address);
-        states.push(match slot.need {
-            Need::Collected => (format!("{child}, which was collected and is not made again"), Readiness::NotYet),
-            Need::Nothing => (child, slot.readiness.clone()),
+
+    // A deferred child is only waiting its turn, so it is named only if no other child is pending.
+    let pending = desired.iter().filter(|desired| !desired.is_in_sync_and_ready());
+    let (deferred, in_progress): (Vec<_>, Vec<_>) = pending.partition(|desired| desired.deferred);
+    let to_name = if in_progress.is_empty() { deferred } else { in_progress };
+    for desired in to_name {
+        let child = describe(&desired.child.address);
+        awaited.push(match desired.state {
+            ChildState::InSync => (child, desired.readiness.clone()),
+            ChildState::GarbageCollected => {
+                (format!("{child}, which was collected and is not made again"), Readiness::NotYet)
+            }
             _ => (child, Readiness::NotYet),
         });
     }
-    if context.is_finalized() {
-        states.extend(doomed.next_to_go().map(|child| (format!("{} to go", name(&child.address)), Readiness::NotYet)));
-    }
 
-    let mut failures = Vec::new();
-    for (child, readiness) in states.into_iter().filter(|(_, readiness)| *readiness != Readiness::Ready) {
-        if let Readiness::Failed(cause) = readiness {
-            failures.push(format!("{child} failed: {cause}"));
+    if context.is_finalized() {
+        for child in unwanted.next_to_go() {
+            awaited.push((format!("{} to go", describe(&child.address)), Readiness::NotYet));
         }
-        waiting.push(child);
     }
-    if waiting.is_empty() && context.is_finalizing() && !context.is_finalized() {
-        waiting.push("the finalize hook to return `finalized: true`".into());
-    }
-    failures
+    awaited.retain(|(_, readiness)| *readiness != Readiness::Ready);
+    awaited
 }
 
-fn synced(context: &Context<'_>, doomed: &Doomed<'_>, plan: &Plan) -> Value {
-    if let Some(first) = plan.problems.first() {
-        let messages: Vec<String> = plan.problems.iter().map(|problem| problem.message.clone()).collect();
+fn ready_condition(context: &Context<'_>, failures: &[String], waiting: &[String]) -> Value {
+    let waiting_message = || format!("waiting for {}", text::first_few(waiting, ", "));
+    if context.response().is_none() {
+        conditions::new(READY, false, "SyncFailed", "the Synced condition has the cause")
+    } else if !failures.is_empty() {
+        conditions::new(READY, false, "ChildFailed", &text::first_few(failures, "; "))
+    } else if context.is_finalizing() {
+        conditions::new(READY, false, "Finalizing", &waiting_message())
+    } else if !waiting.is_empty() {
+        conditions::new(READY, false, "WaitingForChildren", &waiting_message())
+    } else {
+        conditions::new(READY, true, "ChildrenReady", "")
+    }
+}
+
+fn synced_condition(context: &Context<'_>, unwanted: &UnwantedChildren<'_>, problems: &[Problem]) -> Value {
+    if let Some(first) = problems.first() {
+        let messages: Vec<String> = problems.iter().map(|problem| problem.message.clone()).collect();
         return conditions::new(SYNCED, false, first.reason.as_str(), &text::first_few(&messages, "; "));
     }
-    // Deletes come after the status. Until they have been tried again, a refusal of one stands, or it would flicker.
+
+    // Deletes are sent after the status is written. So a stored `DeleteFailed` is kept until they have been tried
+    // again. Otherwise the condition would turn true and then false in every sync.
+    let delete_failed = Reason::DeleteFailed.as_str();
     let status = context.parent().status();
-    let earlier = conditions::find(json::items(&status["conditions"]), SYNCED);
-    match earlier
-        .filter(|earlier| earlier["reason"] == Reason::DeleteFailed.as_str() && !doomed.deletes(context).is_empty())
+    if let Some(stored) = conditions::find(json::items(&status["conditions"]), SYNCED)
+        && stored["reason"] == delete_failed
+        && !unwanted.next_deletes(context).is_empty()
     {
-        Some(earlier) => conditions::new(
-            SYNCED,
-            false,
-            Reason::DeleteFailed.as_str(),
-            earlier["message"].as_str().unwrap_or_default(),
-        ),
-        None => conditions::new(SYNCED, true, "Synced", ""),
+        return conditions::new(SYNCED, false, delete_failed, stored["message"].as_str().unwrap_or_default());
     }
+    conditions::new(SYNCED, true, "Synced", "")
 }

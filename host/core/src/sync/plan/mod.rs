@@ -1,45 +1,66 @@
-//! The planner: from what is observed and what the hook said, the next actions.
+//! The planner: decides what to send to the API server next, from what is observed and what the hook returned.
 //!
-//! A sync's order is: reads that the cache cannot answer, the finalizer, claims, revisions, children, the
-//! parent's patch and status, deletes, and the release. Each stage depends on the replies to the one before, so
-//! [`plan`] gives one stage at a time, and the driver plans again until there is nothing to do.
+//! A sync has stages, and each depends on the replies to the one before. So [`plan`] returns only the first stage that
+//! has work to do. The driver sends it, updates the observed state, and plans again until no actions are left.
+//!
+//! | Stage | Decided in |
+//! |---|---|
+//! | 1. Read the live objects for which the cache is not enough | `reads.rs` |
+//! | 2. Add the rule's finalizer to the parent | `finalizer.rs` |
+//! | 3. Adopt objects, and restore the marks on children | `claims.rs`, `predecessor.rs` |
+//! | 4. Record a rollout's next step in the ControllerRevisions | `rollout.rs` |
+//! | 5. Create, update and replace children | `writes.rs` |
+//! | 6. Patch the parent | `parent.rs` |
+//! | 7. Write the parent's status | `status.rs`, `health.rs` |
+//! | 8. Delete unwanted children | `deletes.rs` |
+//! | 9. Delete unused ControllerRevisions | `rollout.rs` |
+//! | 10. Remove the rule's finalizer | `finalizer.rs` |
+//!
+//! Before any stage, `children.rs` and `drift.rs` compare each child that the hook returned with the stored object.
+//! Then `rollout.rs` and `waves.rs` decide which of them must wait.
 
+mod child_marks;
 mod children;
+mod claims;
 mod conditions;
+mod context;
 mod deletes;
+mod drift;
+mod finalizer;
+mod garbage_collection;
 mod health;
-mod ownership;
 mod parent;
 mod predecessor;
+mod reads;
 mod rollout;
 mod status;
+mod waves;
+mod writes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub(crate) use self::ownership::{collectable, may_remake_collected};
-use self::{
-    children::{Need, Slot},
-    deletes::Doomed,
-    health::Health,
-};
+pub(crate) use self::garbage_collection::{collectable_children, may_recreate_collected_child};
+use self::{context::Context, deletes::UnwantedChildren, health::Health, rollout::Rollout};
 use crate::{
     hook::response::{Event, Response},
     k8s::{kind::Address, object::Object},
-    rule::resolved::{FinalizeReason, Mode, ResolvedRule},
+    rule::resolved::{Mode, ResolvedRule},
     sync::{
-        action::{Action, Step, Verb},
+        action::{Action, Step},
         observed::Observed,
         problem::Problem,
     },
 };
 
-/// The checked responses to a sync's requests.
+/// The checked responses to all of the hook calls of one sync.
 #[derive(Clone, Debug)]
 pub struct Responses {
+    /// The response for the parent as it is now, or why there is none.
     pub latest: Result<Response, Problem>,
-    /// By the name of the earlier revision. One that the hook now refuses is left out.
+    /// The responses for earlier versions of the parent, by the name of the ControllerRevision that stores the version.
+    /// A version for which the hook fails is left out.
     pub earlier: BTreeMap<String, Response>,
-    /// The children that the garbage collector has taken from a deleted parent, which are not made again.
+    /// The children that the garbage collector removes with a deleted parent. One that is missing is not created again.
     pub collected: BTreeSet<Address>,
     /// The generation of the parent that the hook saw.
     pub generation: Option<i64>,
@@ -51,134 +72,100 @@ impl Responses {
     }
 }
 
+/// The next stage of a sync. The last plan of a sync has no actions, and only there are the other fields complete.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Plan {
-    /// The next stage. Its actions are independent, and may be sent together.
+    /// These do not depend on one another, and may be sent together.
     pub actions: Vec<Action>,
-    /// These three are complete once there are no actions.
+    /// Why the sync failed, if it did.
     pub problems: Vec<Problem>,
-    /// What must happen before the parent is ready, or released.
+    /// What must happen before the parent is ready, or before its finalizer is removed.
     pub waiting: Vec<String>,
     /// Things the user should know that do not fail the sync.
     pub warnings: Vec<Event>,
 }
 
-/// What every part of the planner reads.
-struct Context<'a> {
-    rule: &'a ResolvedRule,
-    observed: &'a Observed,
-    responses: &'a Responses,
-    mode: Mode,
-    /// Unix milliseconds.
-    now: u64,
-}
-
+/// Plans the next stage of a sync. `now` is in Unix milliseconds.
 pub fn plan(rule: &ResolvedRule, observed: &Observed, responses: &Responses, now: u64) -> Plan {
     let context = Context { rule, observed, responses, mode: rule.mode(&observed.parent), now };
-    let mut plan = Plan { problems: context.refusals(), ..Plan::default() };
+    let mut plan = Plan { problems: problems_so_far(&context), ..Plan::default() };
     plan.actions = match context.mode {
         Mode::Ignore => Vec::new(),
-        Mode::Release => parent::release(&context),
+        Mode::Release => finalizer::release(&context),
         Mode::Sync | Mode::Finalize(_) => next_stage(&context, &mut plan),
     };
     plan
 }
 
+/// Returns a stage's actions from the calling function, unless there are none.
+macro_rules! return_if_any {
+    ($actions:expr) => {
+        let actions = $actions;
+        if !actions.is_empty() {
+            return actions;
+        }
+    };
+}
+
+/// The actions of the first stage that has any. Also adds problems, waits and warnings to `plan`.
 fn next_stage(context: &Context<'_>, plan: &mut Plan) -> Vec<Action> {
-    macro_rules! stage {
-        ($actions:expr) => {
-            let actions = $actions;
-            if !actions.is_empty() {
-                return actions;
-            }
-        };
+    let mut desired = children::desired_children(context);
+    let rollout = Rollout::plan_step(context, &mut desired);
+    waves::defer_later_waves(&mut desired);
+    let response_is_current = context.response_is_current();
+    if !response_is_current {
+        children::defer_disruptive_changes(&mut desired);
     }
-    let mut slots = children::assess(context);
-    let rollout = rollout::pace(context, &mut slots);
-    children::hold_later_waves(&mut slots);
-    let is_current = context.answer_is_current();
-    if !is_current {
-        children::hold_disruptive_changes(&mut slots);
-    }
-    let doomed = Doomed::find(context, &slots);
-    let claims = ownership::claims(context, &slots);
+    let unwanted = UnwantedChildren::find(context, &desired);
+    let claims = claims::claims(context, &desired);
 
-    stage!(children::reads(context, &slots, &claims));
-    stage!(parent::add_finalizer(context, &slots));
-    let may_write = !context.parent_refused(Step::Read) && !context.parent_refused(Step::AddFinalizer);
-    if may_write {
-        stage!(claims);
-        if is_current {
-            stage!(rollout.record(context));
+    return_if_any!(reads::live_reads(context, &desired, &claims));
+    return_if_any!(finalizer::add(context, &desired));
+
+    // A child could be left behind for good if the parent lacks its finalizer, or could not be read and may have gone.
+    let may_write_children = !context.parent_refused(Step::Read) && !context.parent_refused(Step::AddFinalizer);
+    if may_write_children {
+        return_if_any!(claims);
+        if response_is_current {
+            return_if_any!(rollout.write_controller_revisions(context));
         }
-        stage!(children::writes(context, &slots));
+        return_if_any!(writes::next_writes(context, &desired));
     }
 
-    let health = Health::assess(context, &slots, &doomed, rollout.condition(), plan);
-    stage!(parent::patch(context));
-    stage!(status::write(context, &health, plan));
+    let health = Health::assess(context, &desired, &unwanted, rollout.updated_condition(), plan);
+    return_if_any!(parent::patch(context));
+    return_if_any!(status::write(context, &health, plan));
 
-    // The status may be the only record that a child has done its work.
-    let recorded =
-        ![Step::Patch, Step::AnnotateConditions, Step::Status].into_iter().any(|step| context.parent_refused(step));
-    if may_write && recorded && is_current {
-        stage!(doomed.deletes(context));
-        stage!(rollout.retire(context));
-        if context.is_finalized() && doomed.is_empty() {
-            return parent::release(context);
-        }
+    // The parent may be the only record that a child, such as a Job, has done its work. So nothing is deleted until the
+    // parent's patch and status are stored.
+    let parent_write_refused =
+        [Step::Patch, Step::AnnotateConditions, Step::Status].into_iter().any(|step| context.parent_refused(step));
+    if !may_write_children || parent_write_refused || !response_is_current {
+        return Vec::new();
+    }
+    return_if_any!(unwanted.next_deletes(context));
+    return_if_any!(rollout.delete_unused_controller_revisions(context));
+    if context.is_finalized() && unwanted.is_empty() {
+        return finalizer::release(context);
     }
     Vec::new()
 }
 
-impl Context<'_> {
-    fn parent(&self) -> &Object {
-        &self.observed.parent
+/// The hook's failure, if it failed, and then the requests of this sync that the API server refused.
+fn problems_so_far(context: &Context<'_>) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    if let Err(problem) = &context.responses.latest {
+        problems.push(problem.clone());
     }
-
-    fn response(&self) -> Option<&Response> {
-        self.responses.latest.as_ref().ok()
+    for ((address, step), refusal) in &context.observed.attempts {
+        let Some(refusal) = refusal else { continue };
+        let repeats_status_refusal = *step == Step::SecondStatus && context.parent_refused(Step::Status);
+        let was_replaced_instead = *step == Step::Update && context.observed.attempted(address, Step::Replace);
+        if !repeats_status_refusal && !was_replaced_instead {
+            problems.push(Problem::refused(address, *step, refusal));
+        }
     }
-
-    fn is_finalizing(&self) -> bool {
-        matches!(self.mode, Mode::Finalize(_))
-    }
-
-    fn is_deleted(&self) -> bool {
-        self.mode == Mode::Finalize(FinalizeReason::Deleted)
-    }
-
-    fn is_finalized(&self) -> bool {
-        self.is_finalizing() && self.response().is_some_and(|response| response.finalized)
-    }
-
-    /// False once a reply shows an edit that the hook has not seen. It may undo a mistake, and it brings another sync.
-    fn answer_is_current(&self) -> bool {
-        // Our own patch may raise the generation too. On some built-in kinds, even one of annotations does.
-        let patch = self.response().and_then(|response| response.patch.as_ref());
-        let raised = self.observed.succeeded(&self.parent().address, Step::Patch)
-            && (self.rule.parent.is_built_in() || patch.is_some_and(|it| it.keys().any(|key| key != "metadata")));
-        self.parent().meta.generation <= self.responses.generation.map(|seen| seen.saturating_add(raised.into()))
-    }
-
-    fn parent_refused(&self, step: Step) -> bool {
-        self.observed.refusal(&self.parent().address, step).is_some()
-    }
-
-    /// The action, unless this sync has taken that step already.
-    fn once(&self, address: &Address, verb: Verb) -> Option<Action> {
-        (!self.observed.attempted(address, verb.step())).then(|| Action { address: address.clone(), verb })
-    }
-
-    /// The hook's failure and the server's refusals.
-    fn refusals(&self) -> Vec<Problem> {
-        let refused = self.observed.attempts.iter().filter_map(|((address, step), refusal)| {
-            let superseded = *step == Step::SecondStatus && self.parent_refused(Step::Status)
-                || *step == Step::Update && self.observed.attempted(address, Step::Replace);
-            Some(Problem::refused(address, *step, refusal.as_ref().filter(|_| !superseded)?))
-        });
-        self.responses.latest.as_ref().err().cloned().into_iter().chain(refused).collect()
-    }
+    problems
 }
 
 #[cfg(test)]

@@ -1,102 +1,93 @@
-//! Writes to the parent outside its status: the finalizer, and the hook's patch.
+//! Decides whether the hook's `patch` must be written to the parent, by comparing it with the fields that we own there.
+//!
+//! The status uses the same comparison.
 
 use serde_json::{Value, json};
 
-use super::{Context, Slot, ownership};
+use super::Context;
 use crate::{
-    hook::response::ChildSettings,
     json::{Comparison, JsonMap},
     k8s::object::Part,
-    rule::resolved::Mode,
     sync::action::{Action, Change, Precondition, Step, Verb},
 };
 
-pub(super) fn add_finalizer(context: &Context<'_>, slots: &[Slot<'_>]) -> Vec<Action> {
-    let (parent, finalizer) = (context.parent(), context.rule.finalizer());
-    let others = foreign_finalizers(context);
-    let is_held = parent.has_finalizer(&finalizer);
-    let has_predecessors = others.len() + usize::from(is_held) < parent.meta.finalizers.len();
-    if context.mode != Mode::Sync || is_held && !has_predecessors {
-        return Vec::new();
-    }
-    let wanted = slots.iter().map(|slot| (&slot.child.address, slot.child.settings));
-    let existing =
-        context.observed.children(context.rule).map(|child| (&child.address, ChildSettings::of(context.rule, child)));
-    let mut children = wanted.chain(existing);
-    if !is_held
-        && !context.rule.finalizes
-        && !children.any(|(child, settings)| ownership::is_host_deleted(&parent.address, child, settings.deletion))
-    {
-        return if has_predecessors { release(context) } else { Vec::new() };
-    }
-    let finalizers: Vec<&String> = others.into_iter().chain([&finalizer]).collect();
-    edit(context, Step::AddFinalizer, json!({"finalizers": finalizers}))
-}
-
-pub(super) fn release(context: &Context<'_>) -> Vec<Action> {
-    edit(context, Step::Release, json!({"finalizers": foreign_finalizers(context)}))
-}
-
-fn foreign_finalizers<'a>(context: &'a Context<'_>) -> Vec<&'a String> {
-    context.parent().meta.finalizers.iter().filter(|held| !context.rule.owns_finalizer(held)).collect()
-}
-
-/// Not an apply: that would bring back a deleted parent, and a later apply by our manager would undo it.
-pub(super) fn edit(context: &Context<'_>, step: Step, metadata: Value) -> Vec<Action> {
-    let mut patch = json!({"metadata": metadata});
-    Precondition::of(context.parent()).add_to(&mut patch);
-    context.once(&context.parent().address, Verb::PatchMetadata { patch, step }).into_iter().collect()
-}
-
+/// Applies the hook's `patch`, if it differs from what the rule has already set on the parent.
 pub(super) fn patch(context: &Context<'_>) -> Vec<Action> {
-    let Some(wanted) = context.response().and_then(|response| response.patch.as_ref()) else { return Vec::new() };
+    let Some(desired) = context.response().and_then(|response| response.patch.as_ref()) else {
+        return Vec::new();
+    };
+    // For a rule imported from Metacontroller, `patch` is a merge patch of labels and annotations.
     if context.rule.is_imported() {
-        return wanted.get("metadata").map_or_else(Vec::new, |metadata| edit(context, Step::Patch, metadata.clone()));
+        return match desired.get("metadata") {
+            Some(metadata) => patch_metadata(context, Step::Patch, metadata.clone()),
+            None => Vec::new(),
+        };
     }
+
     let parent = context.parent();
     let stored = parent.value();
     let owned = parent.applied_fields(&context.rule.field_manager(), Part::Main).extract(&stored);
-    let Some(change) = change(context, wanted, owned, &stored) else { return Vec::new() };
-
-    let mut body = parent.address.object_with(wanted.clone());
+    let Some(change) = find_change(context, desired, owned, &stored) else {
+        return Vec::new();
+    };
+    let mut body = parent.address.object_with(desired.clone());
     body["metadata"]["uid"] = json!(parent.meta.uid);
-    context.once(&parent.address, Verb::Patch { body, change }).into_iter().collect()
+    context.unless_attempted(&parent.address, Verb::Patch { body, change }).into_iter().collect()
 }
 
-/// How the fields that we own on the parent differ from those that we want, if they do.
+/// Changes the parent's metadata by merge patch.
 ///
-/// A parent has nowhere to keep a hash, so unlike a child's its values are compared.
-pub(super) fn change(context: &Context<'_>, wanted: &JsonMap, owned: JsonMap, stored: &Value) -> Option<Change> {
-    let (wanted, mut owned) = (Value::Object(wanted.clone()), Value::Object(owned));
-    credit_empty_lists(&wanted, stored, &mut owned);
-    let exact = Comparison { normalised: context.rule.parent.is_built_in(), allow_extra: false };
-    let field = exact.difference(&wanted, &owned)?;
-    // Against the stored object the path goes deeper, down to the very value that is wrong.
-    let wrong = Comparison { allow_extra: true, ..exact }.difference(&wanted, stored);
-    Some(Change::at(Some(wrong.unwrap_or(field)), is_taken(&wanted, &owned, stored)))
+/// An apply would not do: it would recreate a deleted parent, and our next apply of the hook's `patch` would undo it.
+pub(super) fn patch_metadata(context: &Context<'_>, step: Step, metadata: Value) -> Vec<Action> {
+    let parent = context.parent();
+    let mut patch = json!({"metadata": metadata});
+    Precondition::of(parent).add_to(&mut patch);
+    context.unless_attempted(&parent.address, Verb::PatchMetadata { patch, step }).into_iter().collect()
 }
 
-/// Nobody owns an empty keyed list, so one that is stored counts as ours.
-fn credit_empty_lists(wanted: &Value, stored: &Value, owned: &mut Value) {
-    for (key, value) in wanted.as_object().into_iter().flatten() {
-        let mut inner = owned.get(key).cloned().unwrap_or_default();
-        match value {
-            Value::Array(items) if items.is_empty() && inner.is_null() && stored[key].is_array() => inner = json!([]),
-            Value::Object(_) if inner.is_null() || inner.is_object() => {
-                credit_empty_lists(value, &stored[key], &mut inner)
+/// How the `desired` fields differ from the `owned` part of `stored`, if they do.
+///
+/// A child is compared by its hash annotation. The host stores no hash on a parent, so here the values are compared.
+pub(super) fn find_change(context: &Context<'_>, desired: &JsonMap, owned: JsonMap, stored: &Value) -> Option<Change> {
+    let desired = Value::Object(desired.clone());
+    let mut owned = Value::Object(owned);
+    count_empty_lists_as_owned(&desired, stored, &mut owned);
+
+    let normalised = context.rule.parent.is_built_in();
+    let differs_from_owned = Comparison { normalised, allow_extra: false }.difference(&desired, &owned)?;
+    // The comparison with the stored object gives a more exact path, down to the value that is wrong. It finds nothing
+    // if only ownership differs, or if a field is to be removed.
+    let differs_from_stored = Comparison { normalised, allow_extra: true }.difference(&desired, stored);
+    let field = differs_from_stored.unwrap_or(differs_from_owned);
+    Some(Change::at(Some(field), has_drifted(&desired, &owned, stored)))
+}
+
+/// Adds to `owned` each desired empty list for which a list is stored.
+///
+/// managedFields never record an empty keyed list. Without this, it would be applied again in every sync.
+fn count_empty_lists_as_owned(desired: &Value, stored: &Value, owned: &mut Value) {
+    let Value::Object(desired) = desired else { return };
+    for (key, desired_value) in desired {
+        let mut owned_value = owned.get(key).cloned().unwrap_or_default();
+        match desired_value {
+            Value::Array(items) if items.is_empty() && owned_value.is_null() && stored[key].is_array() => {
+                owned[key] = json!([]);
             }
-            _ => continue,
-        }
-        if !inner.is_null() {
-            owned[key] = inner;
+            Value::Object(_) if owned_value.is_null() || owned_value.is_object() => {
+                count_empty_lists_as_owned(desired_value, &stored[key], &mut owned_value);
+                if !owned_value.is_null() {
+                    owned[key] = owned_value;
+                }
+            }
+            _ => {}
         }
     }
 }
 
-/// Whether another writer holds a field that we want, with another value.
-fn is_taken(wanted: &Value, owned: &Value, stored: &Value) -> bool {
-    match wanted {
-        Value::Object(map) => map.iter().any(|(key, value)| is_taken(value, &owned[key], &stored[key])),
-        _ => owned.is_null() && !stored.is_null() && wanted != stored,
+/// Whether another field manager has set a desired field to a different value.
+fn has_drifted(desired: &Value, owned: &Value, stored: &Value) -> bool {
+    match desired {
+        Value::Object(map) => map.iter().any(|(key, value)| has_drifted(value, &owned[key], &stored[key])),
+        _ => owned.is_null() && !stored.is_null() && desired != stored,
     }
 }

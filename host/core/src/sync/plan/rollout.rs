@@ -1,151 +1,253 @@
-//! Rolling updates: one child at a time, once all that have moved are ready.
+//! Decides each step of a rolling update: which child is updated next, and which keep their earlier version.
+//!
+//! One child is updated at a time, and only while all that are already updated are ready. The ControllerRevisions list
+//! which children are on which version of the parent, so a restart loses nothing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{Context, Need, Slot, children, conditions, ownership};
+use super::{
+    Context, child_marks,
+    children::{self, ChildState, DesiredChild},
+    conditions::{self, UPDATED},
+    waves,
+};
 use crate::{
+    hook::response::Child,
     k8s::{kind::Address, readiness::Readiness},
-    marks,
     rule::resolved::Mode,
     sync::{
         action::{Action, Change, Precondition, Step, Verb},
-        controller_revision::{self, History},
+        controller_revision::{self, ControllerRevision, History},
     },
 };
 
-#[derive(Default)]
 pub(super) struct Rollout {
-    /// Absent where revisions are not kept, or the hook has not said what the children are.
+    /// Absent if the rule keeps no ControllerRevisions, the parent is finalizing, or the response has no `children`.
     history: Option<History>,
-    /// The members that each revision should list: the latest's, then each earlier one's.
-    members: Vec<BTreeSet<String>>,
+    /// The members that each ControllerRevision should list after this step. One with no members has no entry.
+    members: BTreeMap<Address, BTreeSet<String>>,
+    /// Absent if the parent gets no `Updated` condition.
     progress: Option<Progress>,
 }
 
 struct Progress {
-    moved: usize,
+    updated: usize,
     total: usize,
     waiting_for: Option<Address>,
 }
 
-/// Holds back every rolling child but the one whose turn it is, and keeps those in their earlier form.
-pub(super) fn pace<'a>(context: &Context<'a>, slots: &mut [Slot<'a>]) -> Rollout {
-    let has_children = context.response().is_some_and(|response| response.children.is_some());
-    let history = History::read(context.rule, context.observed).filter(|_| context.mode == Mode::Sync && has_children);
-    let rolling: Vec<usize> = (0..slots.len()).filter(|index| slots[*index].child.settings.update.rolls()).collect();
+/// A desired child whose update strategy is `RollingInPlace` or `RollingRecreate`.
+struct RollingChild<'a> {
+    /// Its index among the desired children.
+    index: usize,
+    /// The rollout has yet to update it.
+    is_outdated: bool,
+    /// The earlier ControllerRevision that still lists it.
+    earlier_controller_revision: Option<Address>,
+    /// What the hook returns for it when it is shown the parent of that ControllerRevision.
+    earlier_version: Option<&'a Child>,
+}
 
-    let earlier_of = |slot: &Slot<'a>| history.as_ref()?.earlier_of(&slot.child.address);
-    let earlier_form = |slot: &Slot<'a>| {
-        let children = context.responses.earlier.get(&earlier_of(slot)?.address.name)?.children.as_ref()?;
-        children.iter().find(|earlier| earlier.address == slot.child.address)
-    };
-    let is_behind = |slot: &Slot<'a>| match slot.stored.filter(|stored| !stored.is_terminating()) {
-        Some(stored) => !slot.child.keep && stored.annotation(marks::HASH_ANNOTATION) != Some(&slot.child.hash),
-        None => earlier_form(slot).is_some_and(|earlier| earlier.hash != slot.child.hash),
-    };
-    let behind: BTreeSet<usize> = rolling.iter().copied().filter(|index| is_behind(&slots[*index])).collect();
-
-    // A later wave waits for this one, so it must not be waited for in turn.
-    let open_wave = children::open_wave(slots);
-    let in_play = || rolling.iter().copied().filter(|index| slots[*index].wave <= open_wave);
-    let blocker = in_play().find(|index| match behind.contains(index) {
-        true => slots[*index].need != Need::Change,
-        false => !slots[*index].is_done(),
-    });
-    // One that is down already goes first, so that no other goes down beside it.
-    let candidates = in_play().filter(|index| behind.contains(index) && blocker.is_none());
-    let mover = candidates.min_by_key(|index| slots[*index].readiness == Readiness::Ready);
-    let waiting_for = blocker.map(|index| slots[index].child.address.clone());
-
-    let mut members = vec![BTreeSet::new(); history.as_ref().map_or(1, |history| history.earlier.len() + 1)];
-    for index in rolling.iter().copied() {
-        let stays = behind.contains(&index) && Some(index) != mover;
-        let home = earlier_of(&slots[index]).filter(|_| stays).zip(history.as_ref());
-        let position =
-            home.and_then(|(home, history)| history.earlier.iter().position(|it| it.address == home.address));
-        members[position.map_or(0, |position| position + 1)]
-            .insert(controller_revision::member(&slots[index].child.address));
-        if stays {
-            if let Some(earlier) = earlier_form(&slots[index]) {
-                slots[index] = Slot { wave: slots[index].wave, ..children::slot(context, earlier) };
-            }
-            // One that is in order for its earlier revision must still keep later waves waiting.
-            if matches!(slots[index].need, Need::Nothing | Need::Change) {
-                (slots[index].need, slots[index].held) = (Need::Change, true);
-            }
-        }
-    }
-
-    let rollout = Rollout {
-        progress: (history.is_some() || !rolling.is_empty()).then(|| Progress {
-            moved: rolling.len() - behind.len(),
-            total: rolling.len(),
-            waiting_for,
-        }),
-        history,
-        members,
-    };
-    // A child may move only once its move is on record, or a crash would bring it back in its earlier form.
-    if rollout.revisions().any(|(revision, _)| {
-        [Step::Create, Step::Update].iter().any(|step| context.observed.refusal(&revision.address, *step).is_some())
-    }) {
-        mover.into_iter().for_each(|index| slots[index].held = true);
-    }
-    rollout
+/// What a rollout does next. A number is an index among the desired children.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum RolloutStep {
+    Update(usize),
+    WaitFor(usize),
+    /// No rolling child is outdated in the current wave or an earlier one.
+    Idle,
 }
 
 impl Rollout {
-    fn revisions(&self) -> impl Iterator<Item = (&controller_revision::Revision, &BTreeSet<String>)> {
-        self.history
-            .iter()
-            .flat_map(|history| std::iter::once(&history.latest).chain(&history.earlier))
-            .zip(&self.members)
+    /// Chooses the child whose turn it is, and changes `desired` so that the other outdated ones stay as they were.
+    pub fn plan_step<'a>(context: &Context<'a>, desired: &mut [DesiredChild<'a>]) -> Self {
+        let history = if context.mode == Mode::Sync && context.returned_children().is_some() {
+            History::read(context.rule, context.observed)
+        } else {
+            None
+        };
+        let rolling = rolling_children(context, history.as_ref(), desired);
+        let step = choose_step(desired, &rolling);
+
+        let mut members: BTreeMap<Address, BTreeSet<String>> = BTreeMap::new();
+        for child in &rolling {
+            let desired = &mut desired[child.index];
+            let waits_its_turn = child.is_outdated && step != RolloutStep::Update(child.index);
+            if waits_its_turn {
+                keep_earlier_version(context, desired, child.earlier_version);
+            }
+            if let Some(history) = &history {
+                let listed_in = match &child.earlier_controller_revision {
+                    Some(earlier) if waits_its_turn => earlier,
+                    _ => &history.latest.address,
+                };
+                let member = controller_revision::member_name(&desired.child.address);
+                members.entry(listed_in.clone()).or_default().insert(member);
+            }
+        }
+
+        // A child is updated only once the ControllerRevisions record it. Otherwise a crash between its delete and its
+        // create would bring it back in its earlier version.
+        if let RolloutStep::Update(index) = step
+            && history.as_ref().is_some_and(|history| has_refused_write(context, history))
+        {
+            desired[index].deferred = true;
+        }
+
+        let reports_progress = history.is_some() || !rolling.is_empty();
+        let progress = reports_progress.then(|| Progress::new(desired, &rolling, step));
+        Self { history, members, progress }
     }
 
-    /// Brings the revisions' members up to date.
-    pub fn record(&self, context: &Context<'_>) -> Vec<Action> {
-        let outdated =
-            self.revisions().filter(|(revision, members)| revision.stored.is_none() || revision.members != **members);
-        let writes = outdated.filter_map(|(revision, members)| {
-            let mut body = ownership::marked(context, &revision.address, revision.content(members), true);
-            let verb = match &revision.stored {
-                None => Verb::Create { body },
-                Some(stored) => {
-                    Precondition::of(stored).add_to(&mut body);
-                    Verb::Update { body, change: Change { field: None, drift: false } }
-                }
-            };
-            // Children that are ready at once move one after another within a sync, so this step may repeat.
-            let refused = context.observed.refusal(&revision.address, verb.step()).is_some();
-            let foreign = revision.stored.is_none() && context.observed.objects.contains_key(&revision.address);
-            (!refused && !foreign).then(|| Action { address: revision.address.clone(), verb })
-        });
-        writes.collect()
+    /// Creates the latest ControllerRevision if it is missing, and updates each one whose members have changed.
+    pub fn write_controller_revisions(&self, context: &Context<'_>) -> Vec<Action> {
+        let controller_revisions = self.history.iter().flat_map(History::all);
+        controller_revisions.filter_map(|it| self.write_controller_revision(context, it)).collect()
     }
 
-    /// Deletes the revisions that no child is made from.
-    pub fn retire(&self, context: &Context<'_>) -> Vec<Action> {
-        let all = context.is_finalized().then(|| History::read(context.rule, context.observed)).flatten();
-        let all = all.iter().flat_map(|history| std::iter::once(&history.latest).chain(&history.earlier));
-        let unused = self.revisions().skip(1).filter(|(_, members)| members.is_empty()).map(|(revision, _)| revision);
-        let stored = unused.chain(all).filter_map(|revision| revision.stored.as_ref());
-        stored
-            .filter_map(|object| context.once(&object.address, Verb::Delete { precondition: Precondition::of(object) }))
-            .collect()
+    fn write_controller_revision(
+        &self,
+        context: &Context<'_>,
+        controller_revision: &ControllerRevision,
+    ) -> Option<Action> {
+        let ControllerRevision { address, stored, .. } = controller_revision;
+        let no_members = BTreeSet::new();
+        let members = self.members.get(address).unwrap_or(&no_members);
+        let is_up_to_date = stored.is_some() && controller_revision.members == *members;
+        let name_is_taken = stored.is_none() && context.observed.objects.contains_key(address);
+        if is_up_to_date || name_is_taken {
+            return None;
+        }
+
+        let mut body = child_marks::marked_body(context, address, controller_revision.content_with(members));
+        child_marks::add_owner_reference(&mut body, context.parent());
+        let verb = match stored {
+            None => Verb::Create { body },
+            Some(stored) => {
+                Precondition::of(stored).add_to(&mut body);
+                Verb::Update { body, change: Change { field: None, drift: false } }
+            }
+        };
+        // Unlike other writes, this one may repeat within a sync: children that are ready as soon as they are written
+        // are updated one after another. Only a refusal stops it.
+        if context.refused(address, verb.step()) {
+            return None;
+        }
+        Some(Action { address: address.clone(), verb })
+    }
+
+    /// Deletes the earlier ControllerRevisions that list no child, or all of them once the parent is finalized.
+    pub fn delete_unused_controller_revisions(&self, context: &Context<'_>) -> Vec<Action> {
+        let delete = |controller_revision: &ControllerRevision| {
+            let stored = controller_revision.stored.as_ref()?;
+            context.unless_attempted(&stored.address, Verb::Delete { precondition: Precondition::of(stored) })
+        };
+        if context.is_finalized() {
+            let history = History::read(context.rule, context.observed);
+            return history.iter().flat_map(History::all).filter_map(delete).collect();
+        }
+        let Some(history) = &self.history else { return Vec::new() };
+        let unused = history.earlier.iter().filter(|earlier| !self.members.contains_key(&earlier.address));
+        unused.filter_map(delete).collect()
     }
 
     /// The parent's `Updated` condition.
-    pub fn condition(&self) -> Option<Value> {
-        let Progress { moved, total, waiting_for } = self.progress.as_ref()?;
-        let count = format!("{moved} of {total} children are up to date");
+    pub fn updated_condition(&self) -> Option<Value> {
+        let Progress { updated, total, waiting_for } = self.progress.as_ref()?;
+        if updated == total {
+            return Some(conditions::new(UPDATED, true, "OnLatestRevision", ""));
+        }
+        let count = format!("{updated} of {total} children are up to date");
         Some(match waiting_for {
-            _ if moved == total => conditions::new(conditions::UPDATED, true, "OnLatestRevision", ""),
-            Some(child) => {
-                conditions::new(conditions::UPDATED, false, "RolloutWaiting", &format!("{count}; waiting for {child}"))
-            }
-            None => conditions::new(conditions::UPDATED, false, "RolloutProgressing", &count),
+            Some(child) => conditions::new(UPDATED, false, "RolloutWaiting", &format!("{count}; waiting for {child}")),
+            None => conditions::new(UPDATED, false, "RolloutProgressing", &count),
         })
     }
+}
+
+impl Progress {
+    fn new(desired: &[DesiredChild<'_>], rolling: &[RollingChild<'_>], step: RolloutStep) -> Self {
+        let updated = rolling.iter().filter(|child| !child.is_outdated).count();
+        let waiting_for = match step {
+            RolloutStep::WaitFor(index) => Some(desired[index].child.address.clone()),
+            RolloutStep::Update(_) | RolloutStep::Idle => None,
+        };
+        Self { updated, total: rolling.len(), waiting_for }
+    }
+}
+
+fn rolling_children<'a>(
+    context: &Context<'a>,
+    history: Option<&History>,
+    desired: &[DesiredChild<'_>],
+) -> Vec<RollingChild<'a>> {
+    let mut rolling = Vec::new();
+    for (index, DesiredChild { child, stored, .. }) in desired.iter().enumerate() {
+        if !child.settings.update.rolls() {
+            continue;
+        }
+        let earlier = history.and_then(|history| history.earlier_that_lists(&child.address));
+        let earlier_version = earlier.and_then(|earlier| version_for(context, earlier, &child.address));
+        let is_outdated = match stored {
+            Some(stored) if !stored.is_terminating() => !child.keep && !children::has_hash_of(stored, child),
+            // A child that has gone is outdated if it is going to be created again in a different, earlier version.
+            _ => earlier_version.is_some_and(|earlier| earlier.hash != child.hash),
+        };
+        let earlier_controller_revision = earlier.map(|earlier| earlier.address.clone());
+        rolling.push(RollingChild { index, is_outdated, earlier_controller_revision, earlier_version });
+    }
+    rolling
+}
+
+/// What the hook returned for a child when it was shown the parent of an earlier ControllerRevision.
+fn version_for<'a>(context: &Context<'a>, earlier: &ControllerRevision, child: &Address) -> Option<&'a Child> {
+    let response = context.responses.earlier.get(&earlier.address.name)?;
+    response.children.as_ref()?.iter().find(|returned| returned.address == *child)
+}
+
+fn choose_step(desired: &[DesiredChild<'_>], rolling: &[RollingChild<'_>]) -> RolloutStep {
+    // Later waves wait for the current one, so waiting for one of their children would be a deadlock.
+    let current_wave = waves::current_wave(desired);
+    let candidates = || rolling.iter().filter(|child| desired[child.index].wave <= current_wave);
+
+    for child in candidates() {
+        let blocks_rollout = if child.is_outdated {
+            // It cannot be updated now: for example it is missing or terminating, or a request for it was refused.
+            desired[child.index].state != ChildState::Outdated
+        } else {
+            !desired[child.index].is_in_sync_and_ready()
+        };
+        if blocks_rollout {
+            return RolloutStep::WaitFor(child.index);
+        }
+    }
+
+    // A child that is not ready goes first, so that no second child goes down beside it. Otherwise the hook's order is
+    // followed.
+    let outdated = || candidates().filter(|child| child.is_outdated);
+    let not_ready = outdated().find(|child| desired[child.index].readiness != Readiness::Ready);
+    match not_ready.or_else(|| outdated().next()) {
+        Some(child) => RolloutStep::Update(child.index),
+        None => RolloutStep::Idle,
+    }
+}
+
+/// Makes an outdated child wait for its turn. Until then it is repaired, or created again, in its earlier version.
+fn keep_earlier_version<'a>(context: &Context<'a>, desired: &mut DesiredChild<'a>, earlier_version: Option<&'a Child>) {
+    if let Some(earlier_version) = earlier_version {
+        *desired = DesiredChild { wave: desired.wave, ..DesiredChild::new(context, earlier_version) };
+    }
+    // Even if it is in sync with its earlier version, it counts as outdated, so that later waves wait for its update.
+    if matches!(desired.state, ChildState::InSync | ChildState::Outdated) {
+        desired.state = ChildState::Outdated;
+        desired.deferred = true;
+    }
+}
+
+/// Whether the API server refused to create or update one of the ControllerRevisions in this sync.
+fn has_refused_write(context: &Context<'_>, history: &History) -> bool {
+    history.all().any(|ControllerRevision { address, .. }| {
+        context.refused(address, Step::Create) || context.refused(address, Step::Update)
+    })
 }

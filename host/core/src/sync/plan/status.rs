@@ -1,10 +1,14 @@
-//! The parent's status: the hook's fields, and the host's account of the sync.
+//! Decides what the parent's status should be, from the hook's fields and the host's, and whether it must be written.
+//!
+//! If the CRD makes `conditions` a list keyed by `type`, each field manager owns its own entries. Otherwise the list is
+//! atomic: an apply replaces all of it, so other managers' conditions must be sent along with ours. The host then owns
+//! the whole list, and records which types belong to others in an annotation on the parent.
 
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{Context, Health, Plan, conditions, parent};
+use super::{Context, Plan, conditions, health::Health, parent};
 use crate::{
     hook::response::Event,
     json::{self, JsonMap},
@@ -14,175 +18,226 @@ use crate::{
     text,
 };
 
+/// The write that brings the status up to date, if it needs one. Warnings about fields left out are added to `plan`.
 pub(super) fn write(context: &Context<'_>, health: &Health, plan: &mut Plan) -> Vec<Action> {
-    let (rule, parent) = (context.rule, context.parent());
-    let from_hook = context.response().and_then(|response| response.status.as_ref());
+    let rule = context.rule;
+    let hook_status = context.response().and_then(|response| response.status.as_ref());
     if rule.status == StatusSchema::Missing {
-        if from_hook.is_some_and(|status| !status.is_empty()) {
+        if hook_status.is_some_and(|status| !status.is_empty()) {
             let message =
                 format!("the hook's status is not written, because {} has no status subresource", rule.parent);
             plan.warnings.push(Event::warning("NoStatusSubresource", message));
         }
         return Vec::new();
     }
-    let host_is_silent = rule.decorates() || (health.releasing && context.is_deleted());
-    if (from_hook.is_none() && host_is_silent) || context.parent_refused(Step::AnnotateConditions) {
+
+    // The host adds nothing to a parent that the rule only decorates, and need not update one that is about to go.
+    let host_has_nothing_to_write = rule.decorates() || (health.releasing && context.parent_is_deleted());
+    if hook_status.is_none() && host_has_nothing_to_write {
+        return Vec::new();
+    }
+    // Without that annotation, a later sync would take other managers' conditions for ours, and remove them.
+    if context.parent_refused(Step::AnnotateConditions) {
         return Vec::new();
     }
 
-    let stored = parent.status();
-    let owned = parent.applied_fields(&rule.field_manager(), Part::Status).extract(&json!({"status": stored}));
-    let mut draft = Draft::new(context, &stored, json::into_map(owned.get("status").cloned().unwrap_or_default()));
-    // If the server refused the hook's status, the one before it stays and the refusal is reported beside it.
-    if let Some(status) = from_hook.filter(|_| !context.parent_refused(Step::Status)) {
-        let dropped = draft.take_from_hook(status);
-        if !dropped.is_empty() {
+    let stored = context.parent().status();
+    let mut builder = StatusBuilder::new(context, &stored);
+    // If the API server refused the hook's status, the previous one is kept, and the host's conditions report that.
+    if let Some(status) = hook_status
+        && !context.parent_refused(Step::Status)
+    {
+        let pruned = builder.set_hook_fields(status);
+        if !pruned.is_empty() {
             let message =
-                format!("not in the schema of {}, so left out: {}", rule.parent, text::first_few(&dropped, ", "));
+                format!("not in the schema of {}, so left out: {}", rule.parent, text::first_few(&pruned, ", "));
             plan.warnings.push(Event::warning("StatusPruned", message));
         }
     }
     if !rule.decorates() {
-        draft.add_from_host(if health.releasing { &[] } else { &health.conditions });
+        builder.set_observed_generation();
+        // A parent that the rule is about to release loses the host's conditions, as nothing would keep them true.
+        builder.set_host_conditions(if health.releasing { &[] } else { &health.conditions });
     }
-    draft.into_actions()
+    builder.merge_with_stored_conditions();
+    builder.into_actions()
 }
 
-/// The status that this rule is about to own.
-struct Draft<'a> {
+/// Builds the status that this rule applies.
+struct StatusBuilder<'a> {
     context: &'a Context<'a>,
+    /// The parent's whole status, as it is.
     stored: &'a Value,
+    /// The part of `stored` that the rule's field manager owns.
     owned: JsonMap,
-    wanted: JsonMap,
-    /// Where the conditions are one atomic list, the types that are other writers'.
-    foreign: BTreeSet<&'a str>,
+    /// The status to apply.
+    desired: JsonMap,
+    /// If the conditions are an atomic list, the types in it that other field managers set.
+    foreign_types: BTreeSet<&'a str>,
 }
 
-impl<'a> Draft<'a> {
-    /// Starts from what the rule owns now.
-    fn new(context: &'a Context<'a>, stored: &'a Value, owned: JsonMap) -> Self {
-        let mut draft = Self { context, stored, wanted: owned.clone(), owned, foreign: BTreeSet::new() };
-        let conditions = json::items(&stored["conditions"]);
-        if !context.rule.status.keys_conditions() && !conditions.is_empty() {
-            let noted = draft.noted_foreign();
-            let is_foreign = |condition: &&Value| match draft.owned.contains_key("conditions") {
-                true => noted.contains(conditions::type_of(condition)),
-                false => context.rule.decorates() || !conditions::is_from_host(condition),
+impl<'a> StatusBuilder<'a> {
+    /// Starts from what the rule owns now, which is what stays if the hook returns no status.
+    fn new(context: &'a Context<'a>, stored: &'a Value) -> Self {
+        let owned_fields = context.parent().applied_fields(&context.rule.field_manager(), Part::Status);
+        let mut owned_object = owned_fields.extract(&json!({"status": stored}));
+        let owned = json::into_map(owned_object.remove("status").unwrap_or_default());
+
+        let mut builder = Self { context, stored, desired: owned.clone(), owned, foreign_types: BTreeSet::new() };
+        if !context.rule.status.keys_conditions() && !builder.stored_conditions().is_empty() {
+            builder.split_atomic_conditions();
+        }
+        builder
+    }
+
+    /// Sorts the entries of an atomic list into ours, which go to `desired`, and those of other field managers.
+    fn split_atomic_conditions(&mut self) {
+        let we_wrote_the_list = self.owned.contains_key("conditions");
+        let annotated_types = annotated_foreign_types(self.context);
+        let mut ours = Vec::new();
+        for condition in self.stored_conditions() {
+            let condition_type = conditions::type_of(condition);
+            let is_foreign = if we_wrote_the_list {
+                annotated_types.contains(condition_type)
+            } else {
+                // Another manager wrote the list last, so only the host's own conditions can be recognised as ours.
+                self.context.rule.decorates() || !conditions::is_from_host(condition)
             };
-            let (foreign, ours): (Vec<&Value>, Vec<&Value>) = conditions.iter().partition(is_foreign);
-            draft.foreign = foreign.into_iter().map(conditions::type_of).collect();
-            draft.wanted.insert("conditions".into(), json!(ours));
+            if is_foreign {
+                self.foreign_types.insert(condition_type);
+            } else {
+                ours.push(condition.clone());
+            }
         }
-        draft
+        self.desired.insert("conditions".into(), Value::Array(ours));
     }
 
-    fn note_key(&self) -> String {
-        marks::foreign_conditions_annotation(&self.context.rule.name)
+    /// Replaces the desired status with the hook's. Returns the fields left out because the schema lacks them.
+    fn set_hook_fields(&mut self, status: &JsonMap) -> Vec<String> {
+        self.desired = status.clone();
+        self.context.rule.status.conform(&mut self.desired)
     }
 
-    fn noted_foreign(&self) -> BTreeSet<&'a str> {
-        self.context
-            .observed
-            .parent
-            .annotation(&self.note_key())
-            .into_iter()
-            .flat_map(|types| types.split(','))
-            .collect()
-    }
-
-    /// The wanted conditions, unless the hook means something else by the key.
-    fn conditions(&self) -> Option<Vec<Value>> {
-        match self.wanted.get("conditions") {
-            None => Some(Vec::new()),
-            Some(list) => list.as_array().filter(|list| list.iter().all(|it| it["type"].is_string())).cloned(),
+    fn set_observed_generation(&mut self) {
+        let Some(generation) = self.context.responses.generation.map(Value::from) else { return };
+        if self.context.rule.status.has_room_for("observedGeneration", &generation) {
+            self.desired.insert("observedGeneration".into(), generation);
         }
     }
 
-    /// Returns the fields that the schema has no room for.
-    fn take_from_hook(&mut self, status: &JsonMap) -> Vec<String> {
-        self.wanted = status.clone();
-        self.context.rule.status.conform(&mut self.wanted)
-    }
-
-    fn add_from_host(&mut self, own: &[Value]) {
-        let schema = &self.context.rule.status;
-        let generation = self.context.responses.generation.map(Value::from);
-        if let Some(generation) = generation.filter(|generation| schema.has_room_for("observedGeneration", generation))
-        {
-            self.wanted.insert("observedGeneration".into(), generation);
-        }
-        let Some(mut conditions) = self.conditions() else { return };
-        conditions.retain(|condition| !conditions::is_from_host(condition));
-        for mut condition in own.iter().cloned() {
-            conditions::stamp(&mut condition, &[], self.context.now);
+    /// Replaces the host's conditions. One is left out if the hook set the same type, or the schema does not allow it.
+    fn set_host_conditions(&mut self, host_conditions: &[Value]) {
+        let Some(mut desired) = self.desired_conditions() else { return };
+        desired.retain(|condition| !conditions::is_from_host(condition));
+        for mut condition in host_conditions.iter().cloned() {
+            // The schema is checked against the complete condition. The real time is set when the lists are merged.
+            conditions::set_transition_time(&mut condition, &[], self.context.now);
             if let Some(generation) = self.context.responses.generation {
                 condition["observedGeneration"] = generation.into();
             }
-            if conditions::find(&conditions, conditions::type_of(&condition)).is_none()
-                && schema.has_room_for("conditions", &json!([condition]))
-            {
-                conditions.push(condition);
+            let set_by_hook = conditions::find(&desired, conditions::type_of(&condition)).is_some();
+            if !set_by_hook && self.context.rule.status.has_room_for("conditions", &json!([condition])) {
+                desired.push(condition);
             }
         }
-        self.set_conditions(conditions);
+        self.set_desired_conditions(desired);
     }
 
-    fn set_conditions(&mut self, conditions: Vec<Value>) {
-        if conditions.is_empty() {
-            self.wanted.remove("conditions");
-        } else {
-            self.wanted.insert("conditions".into(), Value::Array(conditions));
+    /// Gives the desired conditions the stored order and transition times, so that only a real change causes a write.
+    fn merge_with_stored_conditions(&mut self) {
+        let Some(mut ours) = self.desired_conditions() else { return };
+        let schema = &self.context.rule.status;
+        let stored = self.stored_conditions();
+        for condition in &mut ours {
+            conditions::set_transition_time(condition, stored, self.context.now);
         }
-    }
+        // A type that this rule sets is its own from now on.
+        self.foreign_types.retain(|condition_type| conditions::find(&ours, condition_type).is_none());
 
-    /// Stamps the conditions and lines them up with the stored ones, so that only a real change is a difference.
-    fn settle_conditions(&mut self) {
-        let Some(mut ours) = self.conditions() else { return };
-        let (schema, stored) = (&self.context.rule.status, json::items(&self.stored["conditions"]));
-        ours.iter_mut().for_each(|condition| conditions::stamp(condition, stored, self.context.now));
-        self.foreign.retain(|name| conditions::find(&ours, name).is_none());
+        // A rule that sets no condition, and has none to remove, leaves the list to the other managers.
+        let writes_conditions = !ours.is_empty() || self.owned.contains_key("conditions");
+        let merged = if writes_conditions { conditions::merge(stored, &ours, &self.foreign_types) } else { Vec::new() };
+        self.set_desired_conditions(merged);
+        schema.conform(&mut self.desired);
 
-        let concerned = !ours.is_empty() || self.owned.contains_key("conditions");
-        self.set_conditions(if concerned { conditions::merge(stored, &ours, &self.foreign) } else { Vec::new() });
-        schema.conform(&mut self.wanted);
-        // There is no call to take an atomic list from its last writer while our entries in it are right.
-        if !schema.keys_conditions() && self.wanted.contains_key("conditions") && !stored.is_empty() {
+        // Count a stored atomic list as ours, so that it is not written just to take ownership from its last writer.
+        if !schema.keys_conditions() && self.desired.contains_key("conditions") && !stored.is_empty() {
             self.owned.insert("conditions".into(), json!(stored));
         }
     }
 
-    fn into_actions(mut self) -> Vec<Action> {
-        self.settle_conditions();
+    /// The next write, if the status differs: the annotation of foreign types if that is out of date, else the status.
+    fn into_actions(self) -> Vec<Action> {
         let (context, parent) = (self.context, self.context.parent());
-        let Some(mut change) = parent::change(context, &self.wanted, self.owned.clone(), self.stored) else {
+        let Some(mut change) = parent::find_change(context, &self.desired, self.owned.clone(), self.stored) else {
             return Vec::new();
         };
         change.field = change.field.map(|field| format!("status.{field}"));
 
-        // Once the whole list is ours, nothing else would tell whose each entry is.
-        if self.wanted.contains_key("conditions") && self.foreign != self.noted_foreign() {
-            let note = (!self.foreign.is_empty()).then(|| self.foreign.iter().copied().collect::<Vec<_>>().join(","));
-            let edit = parent::edit(context, Step::AnnotateConditions, json!({"annotations": {self.note_key(): note}}));
-            if !edit.is_empty() {
-                return edit;
-            }
+        let annotate = self.annotate_foreign_types();
+        if !annotate.is_empty() {
+            return annotate;
         }
 
-        let mut content = json::into_map(json!({"status": self.wanted}));
+        let mut content = json::into_map(json!({"status": self.desired}));
         omit_emptied_maps(&mut content, &json!({"status": self.owned}));
         let mut body = parent.address.object_with(content);
         Precondition::of(parent).add_to(&mut body);
-        let step =
-            if context.observed.attempted(&parent.address, Step::Status) { Step::SecondStatus } else { Step::Status };
-        context.once(&parent.address, Verb::Status { body, change, step }).into_iter().collect()
+        let is_second_write = context.observed.attempted(&parent.address, Step::Status);
+        let step = if is_second_write { Step::SecondStatus } else { Step::Status };
+        context.unless_attempted(&parent.address, Verb::Status { body, change, step }).into_iter().collect()
+    }
+
+    /// Updates the annotation of foreign types. Once we own the whole list, managedFields cannot tell whose each is.
+    fn annotate_foreign_types(&self) -> Vec<Action> {
+        if !self.desired.contains_key("conditions") || self.foreign_types == annotated_foreign_types(self.context) {
+            return Vec::new();
+        }
+        let types: Vec<&str> = self.foreign_types.iter().copied().collect();
+        let value = if types.is_empty() { Value::Null } else { json!(types.join(",")) };
+        let key = marks::foreign_conditions_annotation(&self.context.rule.name);
+        parent::patch_metadata(self.context, Step::AnnotateConditions, json!({"annotations": {key: value}}))
+    }
+
+    fn stored_conditions(&self) -> &'a [Value] {
+        json::items(&self.stored["conditions"])
+    }
+
+    /// `None` if the hook uses the key `conditions` for something other than a list of conditions.
+    fn desired_conditions(&self) -> Option<Vec<Value>> {
+        let Some(value) = self.desired.get("conditions") else { return Some(Vec::new()) };
+        let list = value.as_array()?;
+        let all_have_types = list.iter().all(|condition| condition["type"].is_string());
+        all_have_types.then(|| list.clone())
+    }
+
+    fn set_desired_conditions(&mut self, conditions: Vec<Value>) {
+        if conditions.is_empty() {
+            self.desired.remove("conditions");
+        } else {
+            self.desired.insert("conditions".into(), Value::Array(conditions));
+        }
     }
 }
 
-/// Applying `{}` over a map whose keys were all ours leaves a null, which a typed schema refuses.
-fn omit_emptied_maps(wanted: &mut JsonMap, owned: &Value) {
-    wanted.retain(|key, value| {
-        let Value::Object(inner) = value else { return true };
-        omit_emptied_maps(inner, &owned[key]);
-        !inner.is_empty() || owned[key].as_object().is_none_or(JsonMap::is_empty)
+/// The condition types that the parent's annotation records as set by other field managers.
+fn annotated_foreign_types<'a>(context: &Context<'a>) -> BTreeSet<&'a str> {
+    let key = marks::foreign_conditions_annotation(&context.rule.name);
+    match context.parent().annotation(&key) {
+        Some(types) => types.split(',').collect(),
+        None => BTreeSet::new(),
+    }
+}
+
+/// Removes from `desired` each empty map in which we now own keys.
+///
+/// Applying `{}` over a map whose keys were all ours leaves a null there, which a typed schema refuses.
+fn omit_emptied_maps(desired: &mut JsonMap, owned: &Value) {
+    desired.retain(|key, value| {
+        let Value::Object(map) = value else { return true };
+        omit_emptied_maps(map, &owned[key]);
+        let had_owned_keys = owned[key].as_object().is_some_and(|owned| !owned.is_empty());
+        let is_emptied = map.is_empty() && had_owned_keys;
+        !is_emptied
     });
 }

@@ -1,0 +1,104 @@
+//! The planner's inputs, and the questions about them that several stages ask.
+
+use super::Responses;
+use crate::{
+    hook::response::{Child, Response},
+    k8s::{
+        kind::Address,
+        object::Object,
+        readiness::{Readiness, readiness},
+    },
+    rule::resolved::{FinalizeReason, Mode, ResolvedRule},
+    sync::{
+        action::{Action, Step, Verb},
+        observed::Observed,
+    },
+};
+
+pub(super) struct Context<'a> {
+    pub rule: &'a ResolvedRule,
+    pub observed: &'a Observed,
+    pub responses: &'a Responses,
+    pub mode: Mode,
+    /// Unix milliseconds.
+    pub now: u64,
+}
+
+impl<'a> Context<'a> {
+    pub fn parent(&self) -> &'a Object {
+        &self.observed.parent
+    }
+
+    /// The children that the parent has now.
+    pub fn existing_children(&self) -> impl Iterator<Item = &'a Object> + use<'a> {
+        self.observed.children(self.rule).map(|child| &**child)
+    }
+
+    /// The response for the parent as it is now, unless the hook failed.
+    pub fn response(&self) -> Option<&'a Response> {
+        self.responses.latest.as_ref().ok()
+    }
+
+    /// The response's `children`. There are none if the hook failed or left the key out, and then no child changes.
+    pub fn returned_children(&self) -> Option<&'a [Child]> {
+        self.response()?.children.as_deref()
+    }
+
+    /// Whether the parent has the rule's finalizer, and is being deleted or no longer matches the rule's selectors.
+    pub fn is_finalizing(&self) -> bool {
+        matches!(self.mode, Mode::Finalize(_))
+    }
+
+    /// Whether the parent is finalizing because it is being deleted.
+    pub fn parent_is_deleted(&self) -> bool {
+        self.mode == Mode::Finalize(FinalizeReason::Deleted)
+    }
+
+    /// Whether the `finalize` hook has returned `finalized: true`, or the parent is finalizing with no such hook.
+    pub fn is_finalized(&self) -> bool {
+        self.is_finalizing() && self.response().is_some_and(|response| response.finalized)
+    }
+
+    /// False once a reply from the API server shows an edit of the parent that the hook has not seen.
+    ///
+    /// That edit may undo a mistake, so nothing is deleted or restarted on the old response. The edit triggers another
+    /// sync, which does whatever is still wanted.
+    pub fn response_is_current(&self) -> bool {
+        let own_edits = i64::from(self.own_patch_may_have_raised_generation());
+        let expected_generation = self.responses.generation.map(|seen| seen.saturating_add(own_edits));
+        self.parent().meta.generation <= expected_generation
+    }
+
+    fn own_patch_may_have_raised_generation(&self) -> bool {
+        if !self.observed.succeeded(&self.parent().address, Step::Patch) {
+            return false;
+        }
+        let patch = self.response().and_then(|response| response.patch.as_ref());
+        let changes_more_than_metadata = patch.is_some_and(|patch| patch.keys().any(|key| key != "metadata"));
+        // On some built-in kinds, even a change of annotations raises the generation.
+        changes_more_than_metadata || self.rule.parent.is_built_in()
+    }
+
+    /// Whether a child is ready, by its kind's `readyWhen` or else by the default for its kind.
+    pub fn readiness_of(&self, child: &Object) -> Readiness {
+        let ready_when = self.rule.child_rule(&child.address.kind).and_then(|spec| spec.ready_when.as_deref());
+        readiness(child, ready_when)
+    }
+
+    /// Whether the API server refused this step for this object, earlier in this sync.
+    pub fn refused(&self, address: &Address, step: Step) -> bool {
+        self.observed.refusal(address, step).is_some()
+    }
+
+    pub fn parent_refused(&self, step: Step) -> bool {
+        self.refused(&self.parent().address, step)
+    }
+
+    /// The action, unless this sync has already sent that step for that object. This is what makes a sync end.
+    pub fn unless_attempted(&self, address: &Address, verb: Verb) -> Option<Action> {
+        if self.observed.attempted(address, verb.step()) {
+            return None;
+        }
+        Some(Action { address: address.clone(), verb })
+    }
+}

@@ -1,0 +1,49 @@
+//! Decides whether a child has drifted: whether another field manager changed a field that the hook set.
+//!
+//! The API server removes a field from our managedFields entry when someone else changes it. So the test is whether the
+//! entry still covers everything that the hook returned. Defaults and fields that others add are not drift.
+
+use serde_json::Value;
+
+use super::Context;
+use crate::{
+    hook::response::Child,
+    json::{Comparison, JsonMap},
+    k8s::{
+        kind::Kind,
+        object::{Object, Part},
+    },
+    marks,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Drift {
+    /// The path of the first field that was changed, such as `.spec.replicas`, if it is known.
+    pub field: Option<String>,
+}
+
+/// Looks for drift in `stored`, which was last written from the same hook output as `child`.
+pub(super) fn detect(context: &Context<'_>, child: &Child, stored: &Object) -> Option<Drift> {
+    let applied = child.steady_content();
+    let stored_value = stored.value();
+    let owned_fields = stored.applied_fields(&context.rule.field_manager(), Part::Main);
+    let field = owned_fields
+        .first_drifted(&applied, &stored_value)
+        .or_else(|| overwritten_secret_data(&child.address.kind, &applied, &stored_value));
+
+    // The writer removes this manager's entry at the end of a repair, so one that remains shows an unfinished repair.
+    let has_unfinished_repair = || stored.has_manager(&marks::repair_manager(&context.rule.name));
+    (field.is_some() || has_unfinished_repair()).then_some(Drift { field })
+}
+
+/// The first key of a Secret's `data` whose value is not the one that we applied.
+///
+/// A write through `stringData` changes `data` without taking it from our managedFields entry, so values are compared.
+fn overwritten_secret_data(kind: &Kind, applied: &JsonMap, stored: &Value) -> Option<String> {
+    if kind.group_kind() != ("", "Secret") {
+        return None;
+    }
+    let comparison = Comparison { normalised: false, allow_extra: true };
+    let key_path = comparison.difference(applied.get("data")?, &stored["data"])?;
+    Some(format!(".data{key_path}"))
+}

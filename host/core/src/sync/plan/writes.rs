@@ -1,0 +1,90 @@
+//! Decides which children are written next, and whether each is created, updated in place or replaced.
+
+use serde_json::Value;
+
+use super::{
+    Context, child_marks,
+    children::{self, ChildState, DesiredChild},
+    waves,
+};
+use crate::{
+    hook::response::Child,
+    json::{Comparison, JsonMap},
+    k8s::{
+        object::{Object, Part},
+        path,
+    },
+    marks,
+    sync::action::{Action, Change, Precondition, Verb},
+};
+
+/// The next group of writes to children. A group has one wave and one [`waves::kind_order`], and the lowest is first.
+pub(super) fn next_writes(context: &Context<'_>, desired: &[DesiredChild<'_>]) -> Vec<Action> {
+    let order = |desired: &DesiredChild<'_>| (desired.wave, waves::kind_order(&desired.child.address.kind));
+    let mut pending: Vec<&DesiredChild<'_>> = desired.iter().filter(|desired| desired.needs_write_now()).collect();
+    pending.sort_by_key(|desired| order(desired));
+
+    for group in pending.chunk_by(|a, b| order(a) == order(b)) {
+        let actions: Vec<Action> = group
+            .iter()
+            .filter_map(|desired| context.unless_attempted(&desired.child.address, write_verb(context, desired)))
+            .collect();
+        if !actions.is_empty() {
+            return actions;
+        }
+    }
+    Vec::new()
+}
+
+fn write_verb(context: &Context<'_>, desired: &DesiredChild<'_>) -> Verb {
+    let child = desired.child;
+    let body_of_new_object = || child_marks::child_body(context, child, child.content.clone(), None);
+    let Some(stored) = desired.stored else {
+        return Verb::Create { body: body_of_new_object() };
+    };
+
+    let stored_value = stored.value();
+    let precondition = Precondition::of(stored);
+    let change = describe_change(desired, &stored_value);
+    if must_be_replaced(context, desired, stored) {
+        return Verb::Replace { body: body_of_new_object(), precondition, change };
+    }
+
+    let content = content_for_update(context, child, stored, &stored_value);
+    let mut body = child_marks::child_body(context, child, content, Some(stored));
+    precondition.add_to(&mut body);
+    Verb::Update { body, change }
+}
+
+fn describe_change(desired: &DesiredChild<'_>, stored: &Value) -> Change {
+    if let ChildState::Drifted(drift) = &desired.state {
+        return Change::at(drift.field.clone(), true);
+    }
+    let content = Value::Object(desired.child.steady_content().into_owned());
+    let field = Comparison { normalised: true, allow_extra: true }.difference(&content, stored);
+    Change::at(field, false)
+}
+
+/// Only new output from the hook replaces a child. Drift is always repaired in place.
+fn must_be_replaced(context: &Context<'_>, desired: &DesiredChild<'_>, stored: &Object) -> bool {
+    if desired.state != ChildState::Outdated || !desired.child.settings.is_replaced_on_change() {
+        return false;
+    }
+    let was_applied_before = stored.annotation(marks::HASH_ANNOTATION).is_some();
+    was_applied_before || children::replaces_after_invalid_update(context, desired.child)
+}
+
+/// The hook's content, with each `setOnce` field at its stored value, or left out if we no longer own that field.
+///
+/// These fields cannot simply be omitted: an apply removes every field that its manager owns and does not send.
+fn content_for_update(context: &Context<'_>, child: &Child, stored: &Object, stored_value: &Value) -> JsonMap {
+    let mut content = child.content.clone();
+    if child.set_once.is_empty() {
+        return content;
+    }
+    let owned = stored.applied_fields(&context.rule.field_manager(), Part::Main).extract(stored_value);
+    for field in &child.set_once {
+        path::copy(field, &owned, &mut content);
+    }
+    content
+}
