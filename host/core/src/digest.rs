@@ -1,4 +1,6 @@
-//! Content digests. Clusters store some of these, so the same input must give the same digest in every release.
+//! SHA-256 digests of bytes and of JSON values.
+//!
+//! Some of these digests are stored in clusters, so the same input must give the same digest in every release.
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};

@@ -1,6 +1,4 @@
-//! Small operations on JSON values, as the API server treats them.
-
-use std::fmt::Write;
+//! Operations on JSON values that take account of how the API server stores them.
 
 pub use json_patch::merge;
 use serde_json::{Map, Value};
@@ -9,17 +7,17 @@ use crate::k8s::quantity;
 
 pub type JsonMap = Map<String, Value>;
 
-/// Removes every key whose value is null. The server would store some as "" and refuse others.
+/// Removes every key whose value is null, at any depth. The API server stores some nulls as "" and refuses others.
 pub fn drop_nulls(map: &mut JsonMap) {
-    fn within(value: &mut Value) {
+    fn drop_nested_nulls(value: &mut Value) {
         match value {
             Value::Object(map) => drop_nulls(map),
-            Value::Array(items) => items.iter_mut().for_each(within),
+            Value::Array(items) => items.iter_mut().for_each(drop_nested_nulls),
             _ => {}
         }
     }
     map.retain(|_, value| !value.is_null());
-    map.values_mut().for_each(within);
+    map.values_mut().for_each(drop_nested_nulls);
 }
 
 /// The map, or an empty one if the value is anything else.
@@ -35,19 +33,27 @@ pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// Compact JSON with every map's keys sorted. Any crate in the build can make serde_json keep insertion order instead.
+/// Compact JSON with the keys of every map sorted.
+///
+/// serde_json sorts keys by default, but stops if any crate in the build enables its `preserve_order` feature.
 pub fn to_sorted_string(mut value: Value) -> String {
     value.sort_all_objects();
     value.to_string()
 }
 
-/// The deepest nesting of maps and lists in JSON text, found without recursion.
+/// How deeply maps and lists are nested in JSON text. This does not recurse, so it is safe on any input.
 pub fn depth(json: &str) -> usize {
-    let (mut current, mut deepest, mut in_string, mut escaped) = (0usize, 0, false, false);
+    let mut current: usize = 0;
+    let mut deepest = 0;
+    let mut in_string = false;
+    let mut after_backslash = false;
     for byte in json.bytes() {
+        if after_backslash {
+            after_backslash = false;
+            continue;
+        }
         match byte {
-            _ if escaped => escaped = false,
-            b'\\' => escaped = in_string,
+            b'\\' => after_backslash = in_string,
             b'"' => in_string = !in_string,
             b'{' | b'[' if !in_string => {
                 current += 1;
@@ -60,64 +66,111 @@ pub fn depth(json: &str) -> usize {
     deepest
 }
 
-/// The body of an apply. The server reads it as YAML, which would alter or refuse these characters if they were raw.
+/// Serializes the body of a server-side apply.
+///
+/// The API server parses that body as YAML, which changes or refuses some characters that JSON allows unescaped.
 pub fn to_apply_body(value: &Value) -> String {
     let text = value.to_string();
-    let fragile = |c| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
-    if !text.contains(fragile) {
+    if !text.contains(needs_escape_in_yaml) {
         return text;
     }
-    text.chars().fold(String::new(), |mut body, character| {
-        if fragile(character) {
-            let _ = write!(body, "\\u{:04x}", u32::from(character));
+    let mut body = String::with_capacity(text.len());
+    for character in text.chars() {
+        if needs_escape_in_yaml(character) {
+            body.push_str(&format!("\\u{:04x}", u32::from(character)));
         } else {
             body.push(character);
         }
-        body
-    })
+    }
+    body
 }
 
-/// How to compare what was sent with what the server stored.
+fn needs_escape_in_yaml(character: char) -> bool {
+    matches!(character, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// Options for comparing a value that was sent to the API server with the value that it stored.
 #[derive(Clone, Copy)]
 pub struct Comparison {
-    /// Built-in kinds respell quantities and leave out zero values.
+    /// Allow for what the API server does to built-in kinds: it rewrites quantities (`1000m` becomes `1`), and omits
+    /// fields whose value is empty, zero or false.
     pub normalised: bool,
-    /// Keys that were stored and not sent make no difference.
+    /// Ignore keys that are in the stored value but were not sent.
     pub allow_extra: bool,
 }
 
 impl Comparison {
-    /// The path of the first difference, such as `.spec.ports[0].port`.
+    /// The path of the first difference, such as `.spec.ports[0].port`, or `None` if the values match.
     pub fn difference(self, sent: &Value, stored: &Value) -> Option<String> {
         match (sent, stored) {
-            (Value::Object(sent), Value::Object(stored)) => {
-                let changed = sent.iter().find_map(|(key, value)| {
-                    let rest = self.difference(value, stored.get(key).unwrap_or(&Value::Null))?;
-                    Some(format!(".{key}{rest}"))
-                });
-                let extra = || stored.keys().find(|key| !self.allow_extra && !sent.contains_key(*key));
-                changed.or_else(|| extra().map(|key| format!(".{key}")))
-            }
-            (Value::Object(_), Value::Null) if self.normalised => self.difference(sent, &Value::Object(Map::new())),
+            (Value::Object(sent), Value::Object(stored)) => self.map_difference(sent, stored),
+            (Value::Object(sent), Value::Null) if self.normalised => self.map_difference(sent, &Map::new()),
             (Value::Array(sent), Value::Array(stored)) if sent.len() == stored.len() => {
-                let mut pairs = sent.iter().zip(stored).enumerate();
-                pairs.find_map(|(index, (sent, stored))| Some(format!("[{index}]{}", self.difference(sent, stored)?)))
+                self.list_difference(sent, stored)
             }
-            _ => (!self.same_leaf(sent, stored)).then(String::new),
+            _ if self.are_equivalent(sent, stored) => None,
+            // The values themselves differ, so the path from here is empty.
+            _ => Some(String::new()),
         }
     }
 
-    fn same_leaf(self, sent: &Value, stored: &Value) -> bool {
-        let amount = |value: &Value| value.as_f64().or_else(|| quantity::parse(value.as_str()?));
-        match (sent, stored) {
-            _ if sent == stored => true,
-            // The server stores 1.0 as 1.
-            (Value::Number(a), Value::Number(b)) => (a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64(),
-            _ if !self.normalised => false,
-            (_, Value::Null) => sent == "" || sent == 0 || sent == false || sent.as_array().is_some_and(Vec::is_empty),
-            _ => amount(sent).zip(amount(stored)).is_some_and(|(a, b)| (a - b).abs() <= a.abs() * 1e-15),
+    fn map_difference(self, sent: &JsonMap, stored: &JsonMap) -> Option<String> {
+        for (key, sent_value) in sent {
+            let stored_value = stored.get(key).unwrap_or(&Value::Null);
+            if let Some(path) = self.difference(sent_value, stored_value) {
+                return Some(format!(".{key}{path}"));
+            }
         }
+        if self.allow_extra {
+            return None;
+        }
+        let extra_key = stored.keys().find(|key| !sent.contains_key(*key))?;
+        Some(format!(".{extra_key}"))
     }
+
+    fn list_difference(self, sent: &[Value], stored: &[Value]) -> Option<String> {
+        for (index, (sent_item, stored_item)) in sent.iter().zip(stored).enumerate() {
+            if let Some(path) = self.difference(sent_item, stored_item) {
+                return Some(format!("[{index}]{path}"));
+            }
+        }
+        None
+    }
+
+    /// Compares two values that cannot be compared key by key or item by item.
+    fn are_equivalent(self, sent: &Value, stored: &Value) -> bool {
+        if sent == stored {
+            return true;
+        }
+        if let (Value::Number(sent), Value::Number(stored)) = (sent, stored) {
+            // The API server stores 1.0 as 1. Two integers are not compared as floats, which would round large ones.
+            let either_is_float = sent.is_f64() || stored.is_f64();
+            return either_is_float && sent.as_f64() == stored.as_f64();
+        }
+        if !self.normalised {
+            return false;
+        }
+        if stored.is_null() {
+            return is_zero_value(sent);
+        }
+        are_equal_quantities(sent, stored)
+    }
+}
+
+/// Whether Go's `omitempty` would leave the value out.
+fn is_zero_value(value: &Value) -> bool {
+    value == "" || value == 0 || value == false || value.as_array().is_some_and(Vec::is_empty)
+}
+
+fn are_equal_quantities(a: &Value, b: &Value) -> bool {
+    /// Allows for the rounding in scaling a quantity by its suffix.
+    const RELATIVE_TOLERANCE: f64 = 1e-15;
+    let amount = |value: &Value| match value {
+        Value::String(text) => quantity::parse(text),
+        other => other.as_f64(),
+    };
+    let (Some(a), Some(b)) = (amount(a), amount(b)) else { return false };
+    (a - b).abs() <= a.abs() * RELATIVE_TOLERANCE
 }
 
 #[cfg(test)]
@@ -137,7 +190,7 @@ mod tests {
     }
 
     #[test]
-    fn only_built_in_kinds_get_their_spellings_forgiven() {
+    fn only_a_normalised_comparison_allows_rewritten_quantities_and_omitted_fields() {
         let (sent, stored) = (json!({"cpu": "1000m", "n": 1.0, "value": ""}), json!({"cpu": "1", "n": 1}));
         let compare = |normalised| Comparison { normalised, allow_extra: false }.difference(&sent, &stored);
         assert_eq!((compare(true), compare(false)), (None, Some(".cpu".into())));

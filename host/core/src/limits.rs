@@ -1,18 +1,18 @@
-//! Fixed limits on input, each well above real use. docs/limits.md lists them for users.
+//! Fixed limits on the size of input. Each is far above what real use needs. docs/limits.md lists them for users.
 
-/// A YAML or JSON file.
+/// The size of a YAML or JSON file.
 pub const FILE_BYTES: usize = 64 << 20;
-/// Keys and values in such a file.
+/// The number of keys and values in a YAML or JSON file.
 pub const FILE_VALUES: usize = 5_000_000;
-/// What its anchors and aliases may expand to, counting each value as 100 bytes more than its text.
+/// The size that a file's YAML anchors and aliases may expand to. Each value counts as its text plus 100 bytes.
 pub const ALIAS_BYTES: usize = 32 << 20;
-/// Levels of maps and lists, in a file or a response.
+/// How deeply maps and lists may be nested, in a file or in a hook's response.
 pub const NESTING: usize = 100;
-/// A hook's response.
+/// The size of a hook's response.
 pub const RESPONSE_BYTES: usize = 32 << 20;
-/// Children in one response.
+/// The number of children in one response.
 pub const CHILDREN: usize = 10_000;
-/// Events in one response.
+/// The number of events in one response.
 pub const EVENTS: usize = 20;
-/// A module, after decompression.
+/// The size of a module, after decompression.
 pub const MODULE_BYTES: usize = 128 << 20;

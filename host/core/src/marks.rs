@@ -1,4 +1,6 @@
-//! The names that the host stores in clusters. They can never change.
+//! The labels, annotations, finalizers and field manager names that the host puts on objects.
+//!
+//! Existing clusters contain these names, so they must never change.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,55 +12,66 @@ use crate::{
     },
 };
 
-/// Makes a ConfigMap a rule, when "true".
+/// A ConfigMap with this label set to "true" is a rule.
 pub const RULE_LABEL: &str = "wasmcontroller.dev/rule";
 /// On the ConfigMap `RULE.status`: the rule's name.
 pub const STATUS_LABEL: &str = "wasmcontroller.dev/status-of";
-/// On a CRD from a crd.yaml: the rule that may update it.
+/// On a CRD that was installed from a crd.yaml: the name of the rule that may update it.
 pub const INSTALLED_BY_LABEL: &str = "wasmcontroller.dev/installed-by";
 /// On a child: its rule's name.
 pub const MANAGED_BY_LABEL: &str = "wasmcontroller.dev/managed-by";
 /// On a child: a [`ParentLink`].
 pub const PARENT_ANNOTATION: &str = "wasmcontroller.dev/parent";
-/// On a child: a hash of the hook's output for it.
+/// On a child: a hash of what the hook returned for it. On a CRD: a hash of its definition in crd.yaml.
 pub const HASH_ANNOTATION: &str = "wasmcontroller.dev/hash";
-/// On a child that was first made while finalizing, which has no owner reference.
+/// On a child that was created while its parent was being finalized. Such a child has no owner reference.
 pub const FINALIZING_ANNOTATION: &str = "wasmcontroller.dev/made-while-finalizing";
-/// On a ControllerRevision: the children that have not moved on from it.
+/// On a ControllerRevision: the children that a rolling update has not yet moved to a newer ControllerRevision.
 pub const MEMBERS_ANNOTATION: &str = "wasmcontroller.dev/members";
+/// Set by the hook on a child: its wave. A wave is written only once the earlier waves are ready.
 pub const WAVE_ANNOTATION: &str = "wasmcontroller.dev/wave";
+/// Set by the hook on a child: overrides the rule's `update` for that child.
 pub const UPDATE_ANNOTATION: &str = "wasmcontroller.dev/update";
+/// Set by the hook on a child: overrides the rule's `deletion` for that child.
 pub const DELETION_ANNOTATION: &str = "wasmcontroller.dev/deletion";
 
+/// The name of every field manager that writes for a rule starts with this.
 pub(crate) const MANAGER_PREFIX: &str = "wasmcontroller/";
 
+/// The field manager of a rule's writes.
 pub fn field_manager(rule: &str) -> String {
     format!("{MANAGER_PREFIX}{rule}")
 }
 
-/// The manager of the patch that clears the way for an apply. Its entry is dropped after that apply.
+/// The field manager of the JSON patch that the host sends when drift has made a rule's apply invalid.
+///
+/// Its managedFields entry is removed once the apply has succeeded.
 pub fn repair_manager(rule: &str) -> String {
     format!("{MANAGER_PREFIX}{rule}/repair")
 }
 
+/// The finalizer that a rule puts on its parents.
 pub fn finalizer(rule: &str) -> String {
     format!("wasmcontroller.dev/{rule}")
 }
 
-/// On a parent whose conditions are one atomic list: the types in it that other writers set.
+/// On a parent whose `status.conditions` is an atomic list: the condition types that other field managers set.
 pub fn foreign_conditions_annotation(rule: &str) -> String {
     format!("foreign-conditions.wasmcontroller.dev/{rule}")
 }
 
-/// Whether an object is a rule or a rule's status. No module may make or change one.
+/// Whether an object is a rule's ConfigMap or its status ConfigMap. A module may not create or change either.
 pub fn is_rule_or_status(kind: &Kind, labels: &StringMap) -> bool {
-    kind.group_kind() == ("", "ConfigMap") && labels.get(RULE_LABEL).or(labels.get(STATUS_LABEL)).is_some()
+    let is_config_map = kind.group_kind() == ("", "ConfigMap");
+    is_config_map && (labels.get(RULE_LABEL).is_some() || labels.get(STATUS_LABEL).is_some())
 }
 
-/// Names a child's parent, where an owner reference cannot.
+/// The value of [`PARENT_ANNOTATION`], which identifies a child's parent.
+///
+/// An owner reference is not enough: it cannot cross namespaces, and it makes the garbage collector delete the child.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ParentLink {
-    /// With its group: `Website.extensions.example.com`.
+    /// The kind and its group, such as `Website.extensions.example.com`.
     pub kind: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
@@ -67,26 +80,34 @@ pub struct ParentLink {
 }
 
 impl ParentLink {
+    /// The link that a child of `parent` should have.
     pub fn to(parent: &Object) -> Self {
         let Address { kind, namespace, name } = &parent.address;
-        Self { kind: qualified(kind), namespace: namespace.clone(), name: name.clone(), uid: parent.meta.uid.clone() }
+        Self {
+            kind: kind_with_group(kind),
+            namespace: namespace.clone(),
+            name: name.clone(),
+            uid: parent.meta.uid.clone(),
+        }
     }
 
+    /// The link that `child` has, or `None` if its annotation is missing or malformed.
     pub fn of(child: &Object) -> Option<Self> {
         serde_json::from_str(child.meta.annotations.get(PARENT_ANNOTATION)?).ok()
     }
 
-    /// Whether this is the parent at `address`, or an earlier one that had its name.
+    /// Whether the link points at `address`. The uid is not compared, so a deleted parent of the same name matches too.
     pub fn names(&self, address: &Address) -> bool {
         let (kind, group) = self.kind.split_once('.').unwrap_or((&self.kind, ""));
         self.name == address.name && self.namespace == address.namespace && (group, kind) == address.kind.group_kind()
     }
 
+    /// The link as the annotation's value.
     pub fn annotation(&self) -> String {
         json::to_sorted_string(serde_json::json!(self))
     }
 }
 
-fn qualified(kind: &Kind) -> String {
+fn kind_with_group(kind: &Kind) -> String {
     if kind.group().is_empty() { kind.kind.clone() } else { format!("{}.{}", kind.kind, kind.group()) }
 }

@@ -1,11 +1,13 @@
-//! Making other people's text safe and useful in a message.
+//! Helpers for text: escaping and shortening untrusted text for messages, and checking Kubernetes names.
 
-/// Escapes everything that could start a new log line or drive a terminal.
+/// Escapes control characters, line separators and bidirectional overrides.
+///
+/// The result cannot start a new log line or send commands to a terminal.
 pub fn one_line(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
     for character in text.chars() {
-        let reorders = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if character.is_control() || reorders {
+        let is_separator_or_bidi_control = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if character.is_control() || is_separator_or_bidi_control {
             line.extend(character.escape_default());
         } else {
             line.push(character);
@@ -14,7 +16,7 @@ pub fn one_line(text: &str) -> String {
     line
 }
 
-/// Cuts text to at most `max_bytes`, ending in an ellipsis if anything was lost.
+/// Shortens text to at most `max_bytes`. Shortened text ends in an ellipsis.
 pub fn clip(text: &str, max_bytes: usize) -> String {
     if text.len() <= max_bytes {
         return text.to_owned();
@@ -23,15 +25,19 @@ pub fn clip(text: &str, max_bytes: usize) -> String {
     format!("{}…", &text[..end])
 }
 
-/// Keeps both ends of a long text. The API server may quote a whole Pod template before it says what is wrong with it.
+/// Shortens text by removing its middle, and keeps up to `end_bytes` of each end.
+///
+/// This suits the API server's errors, which may quote a whole Pod template before they say what is wrong with it.
 pub fn clip_middle(text: &str, end_bytes: usize) -> String {
     if text.len() <= 2 * end_bytes {
         return text.to_owned();
     }
-    format!("{}{}", clip(text, end_bytes), &text[text.ceil_char_boundary(text.len() - end_bytes)..])
+    let head = clip(text, end_bytes);
+    let tail = &text[text.ceil_char_boundary(text.len() - end_bytes)..];
+    format!("{head}{tail}")
 }
 
-/// Joins the first few items, and counts the rest.
+/// Joins the first three items and counts the rest, as in `a, b, c, and 2 more`.
 pub fn first_few(items: &[String], separator: &str) -> String {
     const SHOWN: usize = 3;
     if items.len() <= SHOWN {
@@ -43,8 +49,8 @@ pub fn first_few(items: &[String], separator: &str) -> String {
 /// The candidate that `word` is most likely a misspelling of.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = clip(word, 64).to_lowercase();
-    let likeness = |candidate: &str| strsim::jaro_winkler(&word, &candidate.to_lowercase());
-    candidates.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+    let similarity = |candidate: &str| strsim::jaro_winkler(&word, &candidate.to_lowercase());
+    candidates.into_iter().max_by(|a, b| similarity(a).total_cmp(&similarity(b)))
 }
 
 /// Whether `name` is an RFC 1123 label, as the names of rules and namespaces must be.
@@ -53,7 +59,7 @@ pub fn is_dns_label(name: &str) -> bool {
     (1..=63).contains(&name.len()) && name.bytes().all(allowed) && !name.starts_with('-') && !name.ends_with('-')
 }
 
-/// Whether the API server could hold an object of this name, of any kind.
+/// Whether some kind of object could have this name. Such a name is safe to use as one segment of a URL's path.
 pub fn is_object_name(name: &str) -> bool {
     (1..=512).contains(&name.len()) && name != "." && name != ".." && !name.contains(['/', '%'])
 }
@@ -74,7 +80,7 @@ mod tests {
     }
 
     #[test]
-    fn a_name_that_would_change_a_url_is_no_object_name() {
+    fn a_name_that_would_change_the_path_of_a_url_is_not_an_object_name() {
         for name in ["", ".", "..", "a/b", "a%2fb"] {
             assert!(!is_object_name(name), "{name}");
         }

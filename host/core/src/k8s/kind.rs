@@ -1,4 +1,4 @@
-//! Kinds as the API server serves them, and the addresses of their objects.
+//! Kinds, as API discovery describes them, and the addresses of objects.
 
 use std::{fmt, sync::Arc};
 
@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use crate::rule::KindRef;
 
-/// The groups compiled into kube-apiserver. A name ending in k8s.io is not enough: CRDs use such names too.
+/// The API groups that are compiled into kube-apiserver. They are listed because CRDs use the suffix k8s.io too.
 const BUILT_IN_GROUPS: [&str; 24] = [
     "",
     "admissionregistration.k8s.io",
@@ -35,6 +35,7 @@ const BUILT_IN_GROUPS: [&str; 24] = [
     "storage.k8s.io",
 ];
 
+/// One version of a kind, with the name and scope of its resource.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Kind {
@@ -49,14 +50,18 @@ pub fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
-/// The resource that a kind most likely has, where no server or CRD says.
+/// Guesses a kind's plural by the rules of English, for when there is no API server or CRD to ask.
 pub fn regular_plural(kind: &str) -> String {
     let word = kind.to_lowercase();
-    match word.strip_suffix('y') {
-        Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
-        _ if ["s", "x", "z", "ch", "sh"].iter().any(|ending| word.ends_with(ending)) => format!("{word}es"),
-        _ => format!("{word}s"),
+    if let Some(stem) = word.strip_suffix('y')
+        && !stem.ends_with(['a', 'e', 'o', 'u'])
+    {
+        return format!("{stem}ies");
     }
+    if ["s", "x", "z", "ch", "sh"].iter().any(|ending| word.ends_with(ending)) {
+        return format!("{word}es");
+    }
+    format!("{word}s")
 }
 
 impl Kind {
@@ -88,12 +93,12 @@ impl Kind {
         self.api_version.rsplit('/').next().unwrap_or_default()
     }
 
-    /// The group and the kind, which name it whatever the version.
+    /// The group and the kind, which are the same in every version.
     pub fn group_kind(&self) -> (&str, &str) {
         (self.group(), &self.kind)
     }
 
-    /// `deployments.apps`, as RBAC messages and CRD names have it.
+    /// The plural and the group, such as `deployments.apps`. CRD names and RBAC errors use this form.
     pub fn resource(&self) -> String {
         if self.group().is_empty() { self.plural.clone() } else { format!("{}.{}", self.plural, self.group()) }
     }
@@ -102,24 +107,25 @@ impl Kind {
         BUILT_IN_GROUPS.contains(&self.group())
     }
 
-    /// Namespaces and CRDs: deleting one deletes everything in it.
+    /// True for Namespaces and CRDs, because deleting one also deletes every object in it or of its kind.
     pub fn contains_other_objects(&self) -> bool {
         matches!(self.group_kind(), ("", "Namespace") | ("apiextensions.k8s.io", "CustomResourceDefinition"))
     }
 
+    /// Whether an entry of a rule refers to this kind, by its `kind` or by its `resource`.
     pub fn is_named_by(&self, name: KindRef<'_>) -> bool {
         self.api_version == name.api_version && (name.kind == Some(&self.kind) || name.resource == Some(&self.plural))
     }
 }
 
-/// `Deployment.apps/v1`: the kind's key in a request.
+/// Such as `Deployment.apps/v1`. A hook's request uses this form as the key for a kind.
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.kind, self.api_version)
     }
 }
 
-/// Where an object is, or would be.
+/// An object's kind, namespace and name. The object need not exist.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Address {
     pub kind: Arc<Kind>,
@@ -128,20 +134,21 @@ pub struct Address {
 }
 
 impl Address {
-    /// The namespace is dropped if the kind has none.
+    /// `namespace` is ignored if the kind is cluster-scoped.
     pub fn new(kind: &Arc<Kind>, namespace: Option<&str>, name: &str) -> Self {
-        Self { kind: kind.clone(), namespace: namespace.filter(|_| kind.namespaced).map(Into::into), name: name.into() }
+        let namespace = if kind.namespaced { namespace.map(str::to_owned) } else { None };
+        Self { kind: kind.clone(), namespace, name: name.into() }
     }
 
-    /// `NAME`, or `NAMESPACE/NAME` if it has a namespace other than `home`.
-    pub fn name_relative_to(&self, home: Option<&str>) -> String {
+    /// `NAME` if the object is cluster-scoped or in `current_namespace`, and `NAMESPACE/NAME` otherwise.
+    pub fn name_relative_to(&self, current_namespace: Option<&str>) -> String {
         match self.namespace.as_deref() {
-            Some(namespace) if Some(namespace) != home => format!("{namespace}/{}", self.name),
+            Some(namespace) if Some(namespace) != current_namespace => format!("{namespace}/{}", self.name),
             _ => self.name.clone(),
         }
     }
 
-    /// The object at this address that has `content`.
+    /// Makes `content` a whole object by setting its `apiVersion`, `kind`, name and namespace from this address.
     pub fn object_with(&self, content: Map<String, Value>) -> Value {
         let mut object = Value::Object(content);
         object["apiVersion"] = json!(self.kind.api_version);

@@ -1,4 +1,4 @@
-//! What Kubernetes says: objects, kinds, selectors, paths, quantities, managedFields and readiness.
+//! Kubernetes concepts, without a client: objects, kinds, selectors, paths, quantities, managedFields and readiness.
 
 pub mod kind;
 pub mod managed_fields;

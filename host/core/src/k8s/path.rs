@@ -1,55 +1,48 @@
-//! The dotted paths of `patch`, `setOnce` and `revisionFields`.
+//! Operations on the dotted field paths that a rule gives in `patch`, `setOnce` and `revisionFields`.
 //!
-//! A path is matched against the keys that exist, so `data.tls.key` needs no escaping. One that passes
-//! through a list applies to each item.
+//! A path is not split at its dots. It is matched against the keys that the object has, so a key that contains dots,
+//! as in `data.tls.key`, needs no escaping.
+
+use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::json::JsonMap;
+use crate::json::{self, JsonMap};
 
-/// What is left of `path` below `key`: nothing, if it ends there.
-fn below<'a>(path: &'a str, key: &str) -> Option<&'a str> {
+/// The rest of `path` after its leading `key`. This is empty if the path ends there, and `None` if it starts otherwise.
+fn strip_key<'a>(path: &'a str, key: &str) -> Option<&'a str> {
     let rest = path.strip_prefix(key)?;
     if rest.is_empty() { Some(rest) } else { rest.strip_prefix('.') }
 }
 
-/// Makes `target` hold at `path` whatever `source` holds there, or nothing if it holds nothing.
+/// Copies the value at `path` from `source` to `target`. If `source` has none, the one in `target` is removed.
+///
+/// A path that passes through a list applies to each item of the list.
 pub fn copy(path: &str, source: &JsonMap, target: &mut JsonMap) {
-    let mut keys: Vec<String> =
-        source.keys().chain(target.keys()).filter(|key| below(path, key).is_some()).cloned().collect();
-    keys.sort();
-    keys.dedup();
-    for key in keys {
-        let from = source.get(&key).unwrap_or(&Value::Null);
-        let mut to = target.remove(&key).unwrap_or_default();
-        match below(path, &key).unwrap_or_default() {
-            "" => to = from.clone(),
-            rest => copy_within(rest, from, &mut to),
+    let all_keys = source.keys().chain(target.keys());
+    let matching_keys: BTreeSet<(String, &str)> =
+        all_keys.filter_map(|key| strip_key(path, key).map(|rest| (key.clone(), rest))).collect();
+    for (key, rest) in matching_keys {
+        let source_value = source.get(&key).unwrap_or(&Value::Null);
+        let mut target_value = target.remove(&key).unwrap_or_default();
+        if rest.is_empty() {
+            target_value = source_value.clone();
+        } else {
+            copy_into_value(rest, source_value, &mut target_value);
         }
-        if !to.is_null() {
-            target.insert(key, to);
+        if !target_value.is_null() {
+            target.insert(key, target_value);
         }
     }
 }
 
-fn copy_within(path: &str, source: &Value, target: &mut Value) {
+/// Like [`copy`], for values of any type. Null stands for a missing value, so a map that this empties becomes null.
+fn copy_into_value(path: &str, source: &Value, target: &mut Value) {
     match target {
-        Value::Array(items) => {
-            for (index, item) in items.iter_mut().enumerate() {
-                let candidates = crate::json::items(source);
-                let counterpart = match item.get("name") {
-                    Some(name) => candidates.iter().find(|candidate| candidate.get("name") == Some(name)),
-                    None => candidates.get(index),
-                };
-                // An item that is new is being created, so it keeps its own value.
-                if let Some(counterpart) = counterpart.or(source.is_null().then_some(source)) {
-                    copy_within(path, counterpart, item);
-                }
-            }
-        }
+        Value::Array(items) => copy_into_items(path, source, items),
         Value::Object(_) | Value::Null => {
             let was_empty_map = target.as_object().is_some_and(JsonMap::is_empty);
-            let mut map = crate::json::into_map(target.take());
+            let mut map = json::into_map(target.take());
             copy(path, source.as_object().unwrap_or(&JsonMap::new()), &mut map);
             if !map.is_empty() || was_empty_map {
                 *target = Value::Object(map);
@@ -59,38 +52,65 @@ fn copy_within(path: &str, source: &Value, target: &mut Value) {
     }
 }
 
-/// Adds to `target` what `source` holds at `path`. A path that enters a list takes the whole list.
+/// Items are paired by their `name`, or by position if they have none.
+fn copy_into_items(path: &str, source: &Value, target_items: &mut [Value]) {
+    let source_items = json::items(source);
+    for (index, target_item) in target_items.iter_mut().enumerate() {
+        let source_item = match target_item.get("name") {
+            // The source has no list at all, so the value is removed from every item.
+            _ if source.is_null() => Some(&Value::Null),
+            Some(name) => source_items.iter().find(|item| item.get("name") == Some(name)),
+            None => source_items.get(index),
+        };
+        // An item that the source's list lacks is being created, so it keeps its own value.
+        if let Some(source_item) = source_item {
+            copy_into_value(path, source_item, target_item);
+        }
+    }
+}
+
+/// Adds the value at `path` in `source` to `target`. A path that passes through a list selects the whole list.
 pub fn select(path: &str, source: &JsonMap, target: &mut JsonMap) {
     for (key, value) in source {
-        match (below(path, key), value) {
-            (None, _) => {}
-            (Some(rest), Value::Object(inner)) if !rest.is_empty() => {
-                let mut selected = crate::json::into_map(target.remove(key).unwrap_or_default());
+        let Some(rest) = strip_key(path, key) else { continue };
+        match value {
+            Value::Object(inner) if !rest.is_empty() => {
+                let mut selected = json::into_map(target.remove(key).unwrap_or_default());
                 select(rest, inner, &mut selected);
                 if !selected.is_empty() {
                     target.insert(key.clone(), Value::Object(selected));
                 }
             }
-            _ => target.extend([(key.clone(), value.clone())]),
+            _ => {
+                target.insert(key.clone(), value.clone());
+            }
         }
     }
 }
 
-/// Removes what is at `path`, and the maps that this empties.
+/// Removes the value at `path`, and any maps that become empty as a result.
 pub fn remove(path: &str, target: &mut JsonMap) {
     copy(path, &JsonMap::new(), target);
 }
 
-/// The first field of `map` that lies under none of `allowed`.
+/// The path of the first field in `map` that is not at or under one of the `allowed` paths.
 pub fn first_outside(allowed: &[&str], map: &JsonMap) -> Option<String> {
-    map.iter().find_map(|(key, value)| {
-        let rests: Vec<&str> = allowed.iter().filter_map(|path| below(path, key)).collect();
-        match value {
-            _ if rests.contains(&"") => None,
-            Value::Object(inner) if !rests.is_empty() => Some(format!("{key}.{}", first_outside(&rests, inner)?)),
-            _ => Some(key.clone()),
+    for (key, value) in map {
+        let allowed_under_key: Vec<&str> = allowed.iter().filter_map(|path| strip_key(path, key)).collect();
+        let whole_value_is_allowed = allowed_under_key.contains(&"");
+        if whole_value_is_allowed {
+            continue;
         }
-    })
+        match value {
+            Value::Object(inner) if !allowed_under_key.is_empty() => {
+                if let Some(path) = first_outside(&allowed_under_key, inner) {
+                    return Some(format!("{key}.{path}"));
+                }
+            }
+            _ => return Some(key.clone()),
+        }
+    }
+    None
 }
 
 #[cfg(test)]
@@ -114,7 +134,7 @@ mod tests {
     }
 
     #[test]
-    fn a_value_is_carried_even_where_the_target_lacks_its_map() {
+    fn copying_creates_a_missing_map_and_removes_an_emptied_one() {
         assert_eq!(copied("data.a", json!({"data": {"a": "1", "b": "2"}}), json!({})), json!({"data": {"a": "1"}}));
         assert_eq!(copied("data.a", json!({}), json!({"data": {"a": "1"}})), json!({}));
     }
@@ -128,7 +148,7 @@ mod tests {
     }
 
     #[test]
-    fn a_field_beside_an_allowed_one_is_outside() {
+    fn only_fields_under_an_allowed_path_are_allowed() {
         let allowed = ["metadata.labels", "spec.template.metadata"];
         let patch = |value| first_outside(&allowed, &into_map(value));
         assert_eq!(patch(json!({"metadata": {"labels": {"a": "b"}}, "spec": {}})), None);

@@ -1,4 +1,4 @@
-//! Kubernetes quantities, such as `1000m` and `64Mi`.
+//! Parses Kubernetes quantities, such as `1000m` and `64Mi`.
 
 const SUFFIXES: [(&str, f64); 15] = [
     ("Ki", (1u64 << 10) as f64),
@@ -18,8 +18,19 @@ const SUFFIXES: [(&str, f64); 15] = [
     ("E", 1e18),
 ];
 
+/// The amount that a quantity stands for, or `None` if the text is not a finite quantity.
 pub fn parse(text: &str) -> Option<f64> {
-    let (digits, scale) =
-        SUFFIXES.iter().find_map(|(suffix, scale)| Some((text.strip_suffix(suffix)?, *scale))).unwrap_or((text, 1.0));
-    Some(digits.parse::<f64>().ok()? * scale).filter(|amount| amount.is_finite())
+    let (number, multiplier) = split_suffix(text);
+    let amount = number.parse::<f64>().ok()? * multiplier;
+    amount.is_finite().then_some(amount)
+}
+
+/// The text before the suffix, and the suffix's multiplier.
+fn split_suffix(text: &str) -> (&str, f64) {
+    for (suffix, multiplier) in SUFFIXES {
+        if let Some(number) = text.strip_suffix(suffix) {
+            return (number, multiplier);
+        }
+    }
+    (text, 1.0)
 }

@@ -1,4 +1,4 @@
-//! Reading objects, wherever they are: on the API server, in a watch's cache or in the model.
+//! The trait for reading objects, whether from the API server, a watch cache or the in-memory model of the server.
 
 use std::{fmt, sync::Arc};
 
@@ -10,7 +10,7 @@ use crate::k8s::{
     selector::Selector,
 };
 
-/// An error always means that the source failed. An object that does not exist is `None`.
+/// Gets and lists objects. An error means that the source could not be read: a missing object is `Ok(None)`.
 #[async_trait]
 pub trait ObjectReader: Send + Sync {
     async fn get(&self, address: &Address) -> Result<Option<Arc<Object>>, ReadError>;
@@ -18,10 +18,11 @@ pub trait ObjectReader: Send + Sync {
     async fn list(&self, query: &Query) -> Result<Vec<Arc<Object>>, ReadError>;
 }
 
+/// Which objects to list.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Query {
     pub kind: Arc<Kind>,
-    /// None means every namespace.
+    /// `None` means every namespace.
     pub namespace: Option<String>,
     pub selector: Selector,
 }
@@ -34,6 +35,7 @@ impl Query {
     }
 }
 
+/// A get or a list that failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("could not {request}: {message}")]
 pub struct ReadError {
@@ -43,13 +45,14 @@ pub struct ReadError {
     pub forbidden: bool,
 }
 
+/// The request that a [`ReadError`] is about.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ReadRequest {
     Get(Address),
     List(Arc<Kind>),
 }
 
-/// Completes "could not …".
+/// A verb phrase, such as `list pods`, that fits after "could not".
 impl fmt::Display for ReadRequest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

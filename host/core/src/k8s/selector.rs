@@ -1,6 +1,6 @@
-//! Label and annotation selectors, with Kubernetes' meaning and its text form.
+//! Label and annotation selectors. They match as in Kubernetes, and can be parsed from and printed as text.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -40,35 +40,52 @@ pub enum Operator {
     DoesNotExist,
 }
 
-/// Requirements that must all hold. An empty selector matches everything.
+/// A validated selector. An object matches if it meets every requirement, so an empty selector matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Selector(Vec<Requirement>);
 
+/// Why a selector is invalid.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SelectorError {
+    #[error("{operator:?} on {key:?} needs values")]
+    MissingValues { key: String, operator: Operator },
+    #[error("{operator:?} on {key:?} takes no values")]
+    UnexpectedValues { key: String, operator: Operator },
+    #[error("{0:?} is not a label key")]
+    InvalidKey(String),
+    #[error("{0:?} is not a label value")]
+    InvalidValue(String),
+    #[error("{0:?} should read `KEY in (A,B)` or `KEY notin (A,B)`")]
+    InvalidSetRequirement(String),
+}
+
 impl LabelSelector {
-    pub fn compile(&self) -> Result<Selector, String> {
-        Selector::new(&self.match_labels, &self.match_expressions)?.of_labels()
+    /// Validates the selector, and converts it to the form that can match.
+    pub fn compile(&self) -> Result<Selector, SelectorError> {
+        let selector = Selector::new(&self.match_labels, &self.match_expressions)?;
+        selector.check_label_syntax()?;
+        Ok(selector)
     }
 }
 
 impl AnnotationSelector {
-    pub fn compile(&self) -> Result<Selector, String> {
+    /// Like [`LabelSelector::compile`], but allows any text in keys and values.
+    pub fn compile(&self) -> Result<Selector, SelectorError> {
         Selector::new(&self.match_annotations, &self.match_expressions)
     }
 }
 
 impl Selector {
-    fn new(exact: &Labels, expressions: &[Requirement]) -> Result<Self, String> {
-        for Requirement { key, operator, values } in expressions {
-            match (operator, values.is_empty()) {
-                (Operator::In | Operator::NotIn, true) => return Err(format!("{operator:?} on {key:?} needs values")),
-                (Operator::Exists | Operator::DoesNotExist, false) => {
-                    return Err(format!("{operator:?} on {key:?} takes no values"));
-                }
-                _ => {}
-            }
+    fn new(exact: &Labels, expressions: &[Requirement]) -> Result<Self, SelectorError> {
+        let mut requirements = Vec::new();
+        for (key, value) in exact {
+            requirements.push(Requirement::new(key, Operator::In, [value.as_str()]));
         }
-        let exact = exact.iter().map(|(key, value)| Requirement::new(key, Operator::In, [value.as_str()]));
-        Ok(Self(exact.chain(expressions.iter().cloned()).collect()))
+        for expression in expressions {
+            expression.check_values_suit_operator()?;
+            requirements.push(expression.clone());
+        }
+        Ok(Self(requirements))
     }
 
     /// Matches the objects that have this label with this value.
@@ -76,33 +93,33 @@ impl Selector {
         Self(vec![Requirement::new(key, Operator::In, [value])])
     }
 
-    /// Reads the form that `kubectl -l` takes, such as `app=web,tier in (a,b),!legacy`.
-    pub fn parse(text: &str) -> Result<Self, String> {
+    /// Parses the form that `kubectl -l` takes, such as `app=web,tier in (a,b),!legacy`.
+    pub fn parse(text: &str) -> Result<Self, SelectorError> {
         if text.trim().is_empty() {
             return Ok(Self::default());
         }
-        let mut in_set = false;
-        let clauses = text.split(|character| {
-            in_set = character == '(' || (in_set && character != ')');
-            character == ',' && !in_set
-        });
-        Self(clauses.map(|clause| Requirement::parse(clause.trim())).collect::<Result<_, _>>()?).of_labels()
+        let mut requirements = Vec::new();
+        for requirement in split_requirements(text) {
+            requirements.push(Requirement::parse(requirement.trim())?);
+        }
+        let selector = Self(requirements);
+        selector.check_label_syntax()?;
+        Ok(selector)
     }
 
-    /// Refuses text that no label can hold, which would match nothing in silence.
-    fn of_labels(self) -> Result<Self, String> {
-        let is_word = |text: &str, more: &[char]| {
-            text.chars().all(|c| c.is_ascii_alphanumeric() || ['-', '_', '.'].contains(&c) || more.contains(&c))
-        };
+    /// Refuses characters that a label cannot contain. Such a selector would silently match nothing.
+    fn check_label_syntax(&self) -> Result<(), SelectorError> {
+        let allowed_in_value = |character: char| character.is_ascii_alphanumeric() || "-_.".contains(character);
+        let allowed_in_key = |character: char| allowed_in_value(character) || character == '/';
         for Requirement { key, values, .. } in &self.0 {
-            if key.is_empty() || !is_word(key, &['/']) {
-                return Err(format!("{key:?} is not a label key"));
+            if key.is_empty() || !key.chars().all(allowed_in_key) {
+                return Err(SelectorError::InvalidKey(key.clone()));
             }
-            if let Some(value) = values.iter().find(|value| !is_word(value, &[])) {
-                return Err(format!("{value:?} is not a label value"));
+            if let Some(value) = values.iter().find(|value| !value.chars().all(allowed_in_value)) {
+                return Err(SelectorError::InvalidValue(value.clone()));
             }
         }
-        Ok(self)
+        Ok(())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -110,19 +127,10 @@ impl Selector {
     }
 
     pub fn matches(&self, labels: &StringMap) -> bool {
-        self.0.iter().all(|requirement| {
-            let value = labels.get(&requirement.key);
-            let listed = value.is_some_and(|value| requirement.values.iter().any(|listed| listed == value));
-            match requirement.operator {
-                Operator::In => listed,
-                Operator::NotIn => !listed,
-                Operator::Exists => value.is_some(),
-                Operator::DoesNotExist => value.is_none(),
-            }
-        })
+        self.0.iter().all(|requirement| requirement.matches(labels))
     }
 
-    /// The labels that every match carries, by which a selector can be indexed.
+    /// The labels that every matching object must have. A selector can be indexed by any of them.
     pub fn required_labels(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().filter_map(|requirement| match (requirement.operator, requirement.values.as_slice()) {
             (Operator::In, [value]) => Some((requirement.key.as_str(), value.as_str())),
@@ -131,15 +139,29 @@ impl Selector {
     }
 }
 
-impl std::fmt::Display for Selector {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let clauses = self.0.iter().map(|Requirement { key, operator, values }| match operator {
+/// Splits a selector's text at the commas that are outside parentheses.
+fn split_requirements(text: &str) -> impl Iterator<Item = &str> {
+    let mut in_parentheses = false;
+    text.split(move |character| {
+        match character {
+            '(' => in_parentheses = true,
+            ')' => in_parentheses = false,
+            _ => {}
+        }
+        character == ',' && !in_parentheses
+    })
+}
+
+/// The text form, which [`Selector::parse`] and the API server's `labelSelector` parameter accept.
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let requirements = self.0.iter().map(|Requirement { key, operator, values }| match operator {
             Operator::In => format!("{key} in ({})", values.join(",")),
             Operator::NotIn => format!("{key} notin ({})", values.join(",")),
             Operator::Exists => key.clone(),
             Operator::DoesNotExist => format!("!{key}"),
         });
-        f.write_str(&clauses.collect::<Vec<_>>().join(","))
+        f.write_str(&requirements.collect::<Vec<_>>().join(","))
     }
 }
 
@@ -148,25 +170,50 @@ impl Requirement {
         Self { key: key.to_owned(), operator, values: values.into_iter().map(str::to_owned).collect() }
     }
 
-    fn parse(clause: &str) -> Result<Self, String> {
-        if let Some((head, set)) = clause.split_once('(') {
-            let words: Vec<&str> = head.split_whitespace().collect();
-            let (key, operator, set) = match (words.as_slice(), set.strip_suffix(')')) {
-                ([key, "in"], Some(set)) => (key, Operator::In, set),
-                ([key, "notin"], Some(set)) => (key, Operator::NotIn, set),
-                _ => return Err(format!("{clause:?} should read `KEY in (A,B)` or `KEY notin (A,B)`")),
+    /// Parses one requirement: `KEY in (A,B)`, `KEY notin (A,B)`, `KEY=A`, `KEY==A`, `KEY!=A`, `!KEY` or `KEY`.
+    fn parse(text: &str) -> Result<Self, SelectorError> {
+        if let Some((key_and_operator, rest)) = text.split_once('(') {
+            let words: Vec<&str> = key_and_operator.split_whitespace().collect();
+            let (key, operator, values) = match (words.as_slice(), rest.strip_suffix(')')) {
+                ([key, "in"], Some(values)) => (key, Operator::In, values),
+                ([key, "notin"], Some(values)) => (key, Operator::NotIn, values),
+                _ => return Err(SelectorError::InvalidSetRequirement(text.to_owned())),
             };
-            return Ok(Self::new(key, operator, set.split(',').map(str::trim)));
+            return Ok(Self::new(key, operator, values.split(',').map(str::trim)));
         }
-        for (sign, operator) in [("!=", Operator::NotIn), ("==", Operator::In), ("=", Operator::In)] {
-            if let Some((key, value)) = clause.split_once(sign) {
+        // `=` comes last, because the other two contain it.
+        for (symbol, operator) in [("!=", Operator::NotIn), ("==", Operator::In), ("=", Operator::In)] {
+            if let Some((key, value)) = text.split_once(symbol) {
                 return Ok(Self::new(key.trim(), operator, [value.trim()]));
             }
         }
-        Ok(match clause.strip_prefix('!') {
-            Some(key) => Self::new(key.trim(), Operator::DoesNotExist, []),
-            None => Self::new(clause, Operator::Exists, []),
-        })
+        match text.strip_prefix('!') {
+            Some(key) => Ok(Self::new(key.trim(), Operator::DoesNotExist, [])),
+            None => Ok(Self::new(text, Operator::Exists, [])),
+        }
+    }
+
+    fn check_values_suit_operator(&self) -> Result<(), SelectorError> {
+        let operator = self.operator;
+        let needs_values = matches!(operator, Operator::In | Operator::NotIn);
+        if needs_values && self.values.is_empty() {
+            return Err(SelectorError::MissingValues { key: self.key.clone(), operator });
+        }
+        if !needs_values && !self.values.is_empty() {
+            return Err(SelectorError::UnexpectedValues { key: self.key.clone(), operator });
+        }
+        Ok(())
+    }
+
+    fn matches(&self, labels: &StringMap) -> bool {
+        let value = labels.get(&self.key);
+        let is_listed = value.is_some_and(|value| self.values.iter().any(|listed| listed == value));
+        match self.operator {
+            Operator::In => is_listed,
+            Operator::NotIn => !is_listed,
+            Operator::Exists => value.is_some(),
+            Operator::DoesNotExist => value.is_none(),
+        }
     }
 }
 
@@ -175,7 +222,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn text_selectors_mean_what_they_mean_to_kubectl() {
+    fn text_selectors_match_as_they_do_in_kubectl() {
         let labels = StringMap::from(&Labels::from([("app".into(), "web".into()), ("tier".into(), "a".into())]));
         for (text, matches) in [
             ("", true),

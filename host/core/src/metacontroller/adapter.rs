@@ -1,4 +1,4 @@
-//! Makes a hook that speaks Metacontroller's protocol look like any other.
+//! Wraps a module that uses Metacontroller's protocol, so that the rest of the host can call it like any other.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -9,23 +9,25 @@ use super::{
     Original,
     original::Endpoint,
     related::{self, Related},
-    request::Native,
-    response,
+    request::HostRequest,
+    response::{self, ResponseError},
 };
 use crate::{
     hook::call::{Call, Hook, HookError, HookName, LogLine, Lookup, Outcome},
     json::JsonMap,
 };
 
-/// How a request reaches the module.
+/// How a request is passed to the module.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Transport {
-    /// As it is. The `sync` export also gets the calls for which the module has none.
+    /// The module gets Metacontroller's request as its own. Calls to a hook that it does not export go to its `sync`.
     Document,
-    /// Through `sync`, after a line of JSON with the `hook`, `path` and `env` that a web server would have known.
+    /// The module is a script that expects an HTTP POST. Every call goes to its `sync`, and the request is preceded by
+    /// one line of JSON with the `hook` name, the URL's `path` and the `env` variables.
     Post,
 }
 
+/// Wraps a module that was written for the controller `original`.
 pub fn adapt(module: Arc<dyn Hook>, original: Original, transport: Transport) -> Arc<dyn Hook> {
     Arc::new(Adapter { module, original, transport })
 }
@@ -43,72 +45,113 @@ impl Hook for Adapter {
     }
 
     async fn call(&self, call: &Call, lookup: Arc<dyn Lookup>) -> Outcome {
-        let mut session = Session { adapter: self, call, lookup, logs: Vec::new() };
-        Outcome { result: session.run().await, logs: session.logs }
+        let mut adapted = AdaptedCall { adapter: self, call, lookup, logs: Vec::new() };
+        let result = adapted.run().await;
+        Outcome { result, logs: adapted.logs }
     }
 }
 
-/// One call of ours, which is up to two of the module's.
-struct Session<'a> {
+/// One call from the host. It calls the module's customize hook, if there is one, and then its sync or finalize hook.
+struct AdaptedCall<'a> {
     adapter: &'a Adapter,
     call: &'a Call,
     lookup: Arc<dyn Lookup>,
     logs: Vec<LogLine>,
 }
 
-impl Session<'_> {
+impl AdaptedCall<'_> {
     async fn run(&mut self) -> Result<String, HookError> {
-        let (original, call) = (&self.adapter.original, self.call);
+        let original = &self.adapter.original;
+        let call = self.call;
+        // A controller may have only a finalize hook. Its sync then wants no children.
         let Some(endpoint) = original.endpoint(call.hook) else { return Ok(json!({"children": []}).to_string()) };
-        let unreadable = |error: serde_json::Error| HookError::Aborted(format!("the request is unreadable: {error}"));
-        let native: Native<'_> = serde_json::from_str(&call.request).map_err(unreadable)?;
-        let parent: Value = serde_json::from_str(native.parent.get()).map_err(unreadable)?;
+        let request: HostRequest<'_> = serde_json::from_str(&call.request).map_err(unreadable_request)?;
+        let parent: Value = serde_json::from_str(request.parent.get()).map_err(unreadable_request)?;
 
         let mut related = Related::new();
         if let Some(customize) = &original.hooks.customize {
             let scope = related::Scope {
-                kinds: &native.readable,
-                home: parent["metadata"]["namespace"].as_str(),
-                anywhere: customize.is_v2() && endpoint.is_v2(),
-                qualified: endpoint.is_v2(),
+                readable_kinds: &request.readable,
+                parent_namespace: parent["metadata"]["namespace"].as_str(),
+                any_namespace: customize.is_v2() && endpoint.is_v2(),
+                keys_have_namespace: endpoint.is_v2(),
             };
-            let ask = async {
-                let reply = self.post("customize", customize, &native.config, native.to_customize(original)).await?;
-                let reply = response::parse(customize, &reply, &["relatedResources"]).map_err(HookError::Retry)?;
-                related::find(&scope, reply, &*self.lookup).await
-            };
-            related = ask.await.map_err(|error| match error {
-                HookError::Retry(cause) => HookError::Retry(format!("customize: {cause}")),
-                other => other,
-            })?;
+            related = self.find_related(customize, &request, &scope).await.map_err(mention_customize)?;
         }
-        let request = native.to_sync(original, endpoint, &related).map_err(unreadable)?;
-        let reply = self.post(call.hook.as_str(), endpoint, &native.config, request).await?;
-        response::translate(original, endpoint, &parent, &reply).map_err(HookError::Retry)
+        let body = request.to_sync(original, endpoint, &related).map_err(unreadable_request)?;
+        let reply = self.call_module(Some(call.hook), endpoint, &request.config, body).await?;
+        response::translate(original, endpoint, &parent, &reply).map_err(invalid_response)
     }
 
-    async fn post(&mut self, name: &str, to: &Endpoint, config: &JsonMap, body: String) -> Result<String, HookError> {
+    /// Calls the customize hook, and looks up the objects that it asks for.
+    async fn find_related(
+        &mut self,
+        customize: &Endpoint,
+        request: &HostRequest<'_>,
+        scope: &related::Scope<'_>,
+    ) -> Result<Related, HookError> {
+        let body = request.to_customize(&self.adapter.original);
+        let reply = self.call_module(None, customize, &request.config, body).await?;
+        let reply = response::parse(customize, &reply, &["relatedResources"]).map_err(invalid_response)?;
+        Ok(related::find(scope, reply, &*self.lookup).await?)
+    }
+
+    /// `hook` is `None` for the customize hook, which only Metacontroller has.
+    async fn call_module(
+        &mut self,
+        hook: Option<HookName>,
+        endpoint: &Endpoint,
+        config: &JsonMap,
+        body: String,
+    ) -> Result<String, HookError> {
         let Adapter { module, transport, .. } = self.adapter;
-        let (hook, request) = match transport {
+        let (export, request) = match transport {
             Transport::Post => {
-                let head = json!({"hook": name, "path": to.path(), "env": environment(config)});
-                (HookName::Sync, format!("{head}\n{body}"))
+                let name = hook.map_or("customize", HookName::as_str);
+                let header = json!({"hook": name, "path": endpoint.path(), "env": environment(config)});
+                (HookName::Sync, format!("{header}\n{body}"))
             }
-            Transport::Document if name == "finalize" && module.implements(HookName::Finalize) => {
+            Transport::Document if hook == Some(HookName::Finalize) && module.implements(HookName::Finalize) => {
                 (HookName::Finalize, body)
             }
             Transport::Document => (HookName::Sync, body),
         };
-        let call = Call { hook, request, now: self.call.now, seed: self.call.seed };
+        let call = Call { hook: export, request, now: self.call.now, seed: self.call.seed };
         let outcome = module.call(&call, self.lookup.clone()).await;
         self.logs.extend(outcome.logs);
         outcome.result
     }
 }
 
-/// Text stays as it is, and other values become JSON. What no environment can hold is left out.
+fn unreadable_request(error: serde_json::Error) -> HookError {
+    HookError::Aborted(format!("the request is unreadable: {error}"))
+}
+
+fn invalid_response(error: ResponseError) -> HookError {
+    HookError::Retry(error.to_string())
+}
+
+/// Tells the user that it was the customize hook that failed.
+fn mention_customize(error: HookError) -> HookError {
+    match error {
+        HookError::Retry(cause) => HookError::Retry(format!("customize: {cause}")),
+        other => other,
+    }
+}
+
+/// The rule's `config` as environment variables. Nulls, and entries that an environment cannot contain, are left out.
 fn environment(config: &JsonMap) -> BTreeMap<&str, String> {
-    let set = config.iter().filter(|(name, value)| !value.is_null() && !name.is_empty() && !name.contains(['=', '\0']));
-    let texts = set.map(|(name, value)| (name.as_str(), value.as_str().map_or_else(|| value.to_string(), Into::into)));
-    texts.filter(|(_, text): &(_, String)| !text.contains('\0')).collect()
+    let mut variables = BTreeMap::new();
+    for (name, value) in config {
+        let text = match value {
+            Value::Null => continue,
+            Value::String(text) => text.clone(),
+            other => other.to_string(),
+        };
+        let is_valid_name = !name.is_empty() && !name.contains(['=', '\0']);
+        if is_valid_name && !text.contains('\0') {
+            variables.insert(name.as_str(), text);
+        }
+    }
+    variables
 }

@@ -1,4 +1,4 @@
-//! From one of Metacontroller's controllers to rules.
+//! Converts a CompositeController or a DecoratorController to rules, for the `import` command.
 
 use std::time::Duration;
 
@@ -14,95 +14,66 @@ use crate::{
     yaml::{self, Document, SourceError},
 };
 
+/// Metacontroller's default for a webhook's `timeout`.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// What one controller becomes.
+/// The result of importing one controller.
 pub struct Imported {
+    /// The controller's name.
     pub name: String,
-    /// The name and the rule.yaml of each rule.
+    /// The name and the rule.yaml of each rule. There is one rule for each of the controller's parent kinds.
     pub rules: Vec<(String, String)>,
-    /// What does not carry over, and what is left to do.
+    /// Messages for the user: settings that were not converted, and steps that are left to do.
     pub notes: Vec<String>,
 }
 
+/// Whether an object is one of the two kinds that [`import`] converts.
 pub fn is_controller(object: &Value) -> bool {
     object["apiVersion"].as_str().map(group_of) == Some("metacontroller.k8s.io")
         && (object["kind"] == "CompositeController" || object["kind"] == "DecoratorController")
 }
 
-/// `module` is the name of the hook's file, and `reads` has an API version and a kind for each grant.
+/// Converts one controller.
+///
+/// `module` is the name of the hook's file. `reads` has the API version and the kind or plural of each `--reads` flag.
 pub fn import(document: &Document, module: &str, reads: &[(String, String)]) -> Result<Imported, SourceError> {
-    let block = without_server_fields(&document.value);
-    let original = Original::try_from(block.clone()).map_err(|cause| document.error_at("", cause))?;
-    let mut reader = Reader { document, notes: Vec::new() };
-    let (parents, children, known): (_, _, &[&str]) = match original.decorates {
-        true => (reader.entries("/spec/resources")?, "/spec/attachments", &["resources", "attachments"]),
-        false => (
-            document.value["spec"].get("parentResource").map(|_| "/spec/parentResource".into()).into_iter().collect(),
-            "/spec/childResources",
-            &["parentResource", "childResources", "generateSelector"],
-        ),
-    };
-    if parents.is_empty() {
-        return Err(document.error_at("/spec", format!("spec.{} is missing or empty", known[0])));
-    }
-    let spec = reader.read("/spec", &[known, &["hooks", "resyncPeriodSeconds"]].concat());
-    let children: Vec<Value> = reader.entries(children)?.iter().map(|child| reader.child(child)).collect();
-    let resync = Some(&spec["resyncPeriodSeconds"]).filter(|seconds| !seconds.is_null() && **seconds != 0);
-    let timeout = reader.timeout()?;
-    let reads = reader.reads(&original, reads);
-    let mut paths: Vec<String> = original.hooks.all().map(Endpoint::path).collect();
-    paths.dedup();
-    if paths.len() > 1 && module.ends_with("js") {
-        reader.notes.push(format!(
-            "{module} gets the calls to {}. If each had its own file, export one handler for each from {module}",
-            paths.join(", ")
-        ));
-    }
+    let original = Original::try_from(without_server_fields(&document.value))
+        .map_err(|error| document.error_at("", error.to_string()))?;
+    let mut converter = Converter { document, original: &original, notes: Vec::new() };
 
-    let mut rules: Vec<(String, String)> = Vec::new();
-    for pointer in &parents {
-        let (parent, revision_fields) = reader.parent(pointer, original.decorates);
-        let mut wanted = original.name.clone();
-        if parents.len() > 1 {
-            wanted = format!("{wanted}-{}", parent["resource"].as_str().unwrap_or_default());
-        }
-        if rules.iter().any(|(name, _)| *name == rule_name(&wanted)) {
-            wanted = format!("{wanted}-{}", rules.len() + 1);
-        }
-        let name = rule_name(&wanted);
-        if name != wanted {
-            reader.notes.push(format!("a rule's name is a DNS label, so {wanted} becomes {name}"));
-        }
+    let parent_pointers = converter.parent_pointers()?;
+    converter.note_unknown_spec_keys();
+    let children = converter.children()?;
+    let resync = converter.resync();
+    let timeout = converter.timeout()?;
+    let reads = converter.reads(reads);
+    converter.note_hooks_that_share_a_script(module);
+
+    let mut rules = Vec::new();
+    for pointer in &parent_pointers {
+        let parent = converter.parent(pointer);
+        let revision_fields = converter.revision_fields(pointer);
+        let name = converter.rule_name(&parent, parent_pointers.len() > 1, &rules);
         let keys = [
             ("name", json!(name)),
             ("parent", parent),
             ("children", json!(children)),
             ("reads", json!(reads)),
             ("module", json!(module)),
-            ("resync", json!(resync.map(|seconds| format!("{seconds}s")))),
+            ("resync", json!(resync)),
             ("revisionFields", revision_fields),
             ("limits", json!({"timeout": timeout.to_string()})),
         ];
-        let mut text = String::new();
-        for (key, value) in keys.into_iter().filter(|(_, value)| !value.is_null() && *value != json!([])) {
-            let mut entry = json::into_map(json!({key: value}));
-            json::drop_nulls(&mut entry);
-            text.push_str(&yaml::write(&entry.into()));
+        let text = write_rule(&keys, &original);
+        if let Err(error) = Rule::parse("rule.yaml", text.as_bytes()) {
+            return Err(document.error_at("", format!("this makes no valid rule: {}", error.message)));
         }
-        text.push_str("# The hook's environment variables.\nconfig: {}\n");
-        text.push_str(
-            "# The original, which the hook is sent. Only its kind, name, hooks and generateSelector still count.\n",
-        );
-        text.push_str(&yaml::write(&json!({"metacontroller": block})));
-        let invalid =
-            |error: SourceError| document.error_at("", format!("this makes no valid rule: {}", error.message));
-        Rule::parse("rule.yaml", text.as_bytes()).map_err(invalid)?;
         rules.push((name, text));
     }
-    Ok(Imported { name: original.name, rules, notes: reader.notes })
+    Ok(Imported { name: original.name.clone(), rules, notes: converter.notes })
 }
 
+/// The file may be the output of `kubectl get`, so this keeps only what the controller's author wrote.
 fn without_server_fields(object: &Value) -> Value {
     let mut metadata = json::into_map(object["metadata"].clone());
     metadata.retain(|key, _| ["name", "labels", "annotations"].contains(&key.as_str()));
@@ -112,97 +83,189 @@ fn without_server_fields(object: &Value) -> Value {
     json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": metadata, "spec": object["spec"]})
 }
 
-fn rule_name(wanted: &str) -> String {
-    let name = wanted.to_ascii_lowercase().replace(|character: char| !character.is_ascii_alphanumeric(), "-");
-    if text::is_dns_label(&name) {
-        return name;
+/// The text of a rule.yaml. Each key is written separately, to keep their order. Nulls and empty lists are left out.
+fn write_rule(keys: &[(&str, Value)], original: &Original) -> String {
+    let mut text = String::new();
+    for (key, value) in keys {
+        if value.is_null() || *value == json!([]) {
+            continue;
+        }
+        let mut entry = json::into_map(json!({*key: value}));
+        json::drop_nulls(&mut entry);
+        text.push_str(&yaml::write(&entry.into()));
     }
-    let stem: String = name.trim_start_matches('-').chars().take(54).collect();
-    format!("{stem}-{}", &digest::sha256(wanted)[..8]).trim_start_matches('-').to_owned()
+    text.push_str("# The hook's environment variables.\nconfig: {}\n");
+    text.push_str(
+        "# The original, which the hook is sent. Only its kind, name, hooks and generateSelector still count.\n",
+    );
+    text.push_str(&yaml::write(&json!({"metacontroller": original})));
+    text
 }
 
-/// Reads a controller's parts, and notes every key that it has no use for.
-struct Reader<'a> {
+/// Replaces the characters that a DNS label cannot have. If that is not enough, shortens the name and adds a hash.
+fn to_dns_label(name: &str) -> String {
+    let label = name.to_ascii_lowercase().replace(|character: char| !character.is_ascii_alphanumeric(), "-");
+    if text::is_dns_label(&label) {
+        return label;
+    }
+    // With the hyphen and the hash, this makes the 63 characters that a label may have.
+    let prefix: String = label.trim_start_matches('-').chars().take(54).collect();
+    let hash = &digest::sha256(name)[..8];
+    if prefix.is_empty() { hash.to_owned() } else { format!("{prefix}-{hash}") }
+}
+
+/// `/spec/hooks` becomes `spec.hooks`.
+fn dotted(pointer: &str) -> String {
+    pointer[1..].replace('/', ".")
+}
+
+/// Converts a controller's fields to a rule's, and collects notes for the user. Fields are given as JSON pointers.
+struct Converter<'a> {
     document: &'a Document,
+    original: &'a Original,
     notes: Vec<String>,
 }
 
-impl<'a> Reader<'a> {
-    fn at(&self, pointer: &str) -> &'a Value {
+impl<'a> Converter<'a> {
+    /// A missing value is null.
+    fn value_at(&self, pointer: &str) -> &'a Value {
         self.document.value.pointer(pointer).unwrap_or(&Value::Null)
     }
 
-    fn note(&mut self, pointer: &str, text: &str) {
-        let (line, place) = (self.document.line_of(pointer), pointer[1..].replace('/', "."));
-        self.notes.push(format!("{place} (line {line}) {text}"));
+    fn note_at(&mut self, pointer: &str, text: &str) {
+        let line = self.document.line_of(pointer);
+        self.notes.push(format!("{} (line {line}) {text}", dotted(pointer)));
     }
 
-    fn read(&mut self, pointer: &str, known: &[&str]) -> &'a Value {
-        let value = self.at(pointer);
-        for key in value.as_object().into_iter().flat_map(|map| map.keys()) {
-            if !known.contains(&key.as_str()) {
-                self.note(&format!("{pointer}/{key}"), "does not carry over");
+    /// Returns the map at `pointer`, and adds a note for each of its keys that the import does not know.
+    fn read_map(&mut self, pointer: &str, known_keys: &[&str]) -> &'a Value {
+        let value = self.value_at(pointer);
+        if let Value::Object(map) = value {
+            for key in map.keys().filter(|key| !known_keys.contains(&key.as_str())) {
+                self.note_at(&format!("{pointer}/{key}"), "does not carry over");
             }
         }
         value
     }
 
-    /// Pointers to the items of a list.
-    fn entries(&self, pointer: &str) -> Result<Vec<String>, SourceError> {
-        match self.at(pointer) {
-            list @ (Value::Array(_) | Value::Null) => {
-                Ok((0..items(list).len()).map(|index| format!("{pointer}/{index}")).collect())
-            }
-            _ => Err(self.document.error_at(pointer, format!("{} must be a list", pointer[1..].replace('/', ".")))),
+    /// A pointer to each item of the list at `pointer`. A missing list has no items.
+    fn item_pointers(&self, pointer: &str) -> Result<Vec<String>, SourceError> {
+        match self.value_at(pointer) {
+            Value::Null => Ok(Vec::new()),
+            Value::Array(items) => Ok((0..items.len()).map(|index| format!("{pointer}/{index}")).collect()),
+            _ => Err(self.document.error_at(pointer, format!("{} must be a list", dotted(pointer)))),
         }
     }
 
-    /// The rule's `parent` and `revisionFields`.
-    fn parent(&mut self, pointer: &str, decorates: bool) -> (Value, Value) {
-        let copied = ["apiVersion", "resource", "labelSelector", "annotationSelector", "ignoreStatusChanges"];
-        let source = self.read(pointer, &[&copied[..], &["revisionHistory"]].concat());
-        let mut parent: Value = copied.into_iter().map(|key| (key, source[key].clone())).collect();
-        parent["decorate"] = json!(decorates.then_some(true));
-        (parent, self.read(&format!("{pointer}/revisionHistory"), &["fieldPaths"])["fieldPaths"].clone())
+    /// A pointer to each parent kind. A CompositeController has one, and a DecoratorController has a list.
+    fn parent_pointers(&self) -> Result<Vec<String>, SourceError> {
+        let missing = |pointer| self.document.error_at("/spec", format!("{} is missing or empty", dotted(pointer)));
+        if self.original.decorates {
+            let pointers = self.item_pointers("/spec/resources")?;
+            return if pointers.is_empty() { Err(missing("/spec/resources")) } else { Ok(pointers) };
+        }
+        let pointer = "/spec/parentResource";
+        match self.document.value.pointer(pointer) {
+            Some(_) => Ok(vec![pointer.to_owned()]),
+            None => Err(missing(pointer)),
+        }
+    }
+
+    fn note_unknown_spec_keys(&mut self) {
+        let known_keys: &[&str] = if self.original.decorates {
+            &["resources", "attachments", "hooks", "resyncPeriodSeconds"]
+        } else {
+            &["parentResource", "childResources", "generateSelector", "hooks", "resyncPeriodSeconds"]
+        };
+        self.read_map("/spec", known_keys);
+    }
+
+    /// The rule's `name`: the controller's, with a suffix if that is needed to tell its rules apart.
+    fn rule_name(&mut self, parent: &Value, has_several_parents: bool, earlier_rules: &[(String, String)]) -> String {
+        let mut wanted = self.original.name.clone();
+        if has_several_parents {
+            wanted = format!("{wanted}-{}", parent["resource"].as_str().unwrap_or_default());
+        }
+        let is_taken = earlier_rules.iter().any(|(name, _)| *name == to_dns_label(&wanted));
+        if is_taken {
+            wanted = format!("{wanted}-{}", earlier_rules.len() + 1);
+        }
+        let name = to_dns_label(&wanted);
+        if name != wanted {
+            self.notes.push(format!("a rule's name is a DNS label, so {wanted} becomes {name}"));
+        }
+        name
+    }
+
+    /// The rule's `parent`.
+    fn parent(&mut self, pointer: &str) -> Value {
+        let copied_keys = ["apiVersion", "resource", "labelSelector", "annotationSelector", "ignoreStatusChanges"];
+        let source = self.read_map(pointer, &[&copied_keys[..], &["revisionHistory"]].concat());
+        let mut parent: Value = copied_keys.into_iter().map(|key| (key, source[key].clone())).collect();
+        if self.original.decorates {
+            parent["decorate"] = true.into();
+        }
+        parent
+    }
+
+    /// The rule's `revisionFields`.
+    fn revision_fields(&mut self, parent_pointer: &str) -> Value {
+        let history = self.read_map(&format!("{parent_pointer}/revisionHistory"), &["fieldPaths"]);
+        history["fieldPaths"].clone()
+    }
+
+    /// The rule's `children`.
+    fn children(&mut self) -> Result<Vec<Value>, SourceError> {
+        let list = if self.original.decorates { "/spec/attachments" } else { "/spec/childResources" };
+        Ok(self.item_pointers(list)?.iter().map(|pointer| self.child(pointer)).collect())
     }
 
     fn child(&mut self, pointer: &str) -> Value {
-        let source = self.read(pointer, &["apiVersion", "resource", "updateStrategy"]);
-        let strategy = self.read(&format!("{pointer}/updateStrategy"), &["method", "statusChecks"]);
-        let method = Some(&strategy["method"]).filter(|method| !method.is_null() && *method != "");
+        let source = self.read_map(pointer, &["apiVersion", "resource", "updateStrategy"]);
         let mut child = json!({"apiVersion": source["apiVersion"], "resource": source["resource"]});
-        child["update"] = method.cloned().unwrap_or("OnDelete".into());
 
-        let checks = format!("{pointer}/updateStrategy/statusChecks");
-        let conditions = &self.read(&checks, &["conditions"])["conditions"];
-        let rolls = child["update"].as_str().is_some_and(|method| method.starts_with("Rolling"));
-        if rolls || !conditions.is_null() {
-            // With no checks, Metacontroller waits for nothing.
-            child["readyWhen"] = if conditions.is_null() { json!([]) } else { conditions.clone() };
+        // Metacontroller's default is OnDelete, and a rule's is InPlace.
+        let method = &self.read_map(&format!("{pointer}/updateStrategy"), &["method", "statusChecks"])["method"];
+        child["update"] = if method.is_null() || method == "" { "OnDelete".into() } else { method.clone() };
+
+        let checks_pointer = format!("{pointer}/updateStrategy/statusChecks");
+        let conditions = &self.read_map(&checks_pointer, &["conditions"])["conditions"];
+        let is_rolling = method.as_str().is_some_and(|method| method.starts_with("Rolling"));
+        if !conditions.is_null() {
+            child["readyWhen"] = conditions.clone();
+        } else if is_rolling {
+            // With no checks, Metacontroller does not wait for a child. An empty list turns off the kind's default.
+            child["readyWhen"] = json!([]);
         }
-        for (index, _) in items(conditions).iter().enumerate().filter(|(_, check)| check["status"].is_null()) {
-            self.note(&format!("{checks}/conditions/{index}"), "has no status, which now means \"True\"");
+        for (index, condition) in items(conditions).iter().enumerate() {
+            if condition["status"].is_null() {
+                let pointer = format!("{checks_pointer}/conditions/{index}");
+                self.note_at(&pointer, "has no status, which now means \"True\"");
+            }
         }
+
+        // Metacontroller deletes these with their parent, and by default a rule does not.
         if source["resource"] == "namespaces" || source["resource"] == "customresourcedefinitions" {
             child["deletion"] = "WithParent".into();
         }
         child
     }
 
-    /// The longest of the webhooks'.
+    /// The rule's `resync`.
+    fn resync(&self) -> Option<String> {
+        let seconds = self.value_at("/spec/resyncPeriodSeconds");
+        if seconds.is_null() || seconds == 0 { None } else { Some(format!("{seconds}s")) }
+    }
+
+    /// The rule's `limits.timeout`: the longest of the webhooks' timeouts.
     fn timeout(&mut self) -> Result<Period, SourceError> {
         const HOOKS: [&str; 3] = ["sync", "finalize", "customize"];
-        let hooks = self.read("/spec/hooks", &HOOKS);
+        let hooks = self.read_map("/spec/hooks", &HOOKS);
         let mut timeouts = Vec::new();
-        for hook in HOOKS.into_iter().filter(|hook| !hooks[hook].is_null()) {
-            self.read(&format!("/spec/hooks/{hook}"), &["version", "webhook"]);
-            let pointer = format!("/spec/hooks/{hook}/webhook");
-            let webhook = self.read(&pointer, &["url", "service", "path", "timeout", "responseUnMarshallMode"]);
-            timeouts.push(match &webhook["timeout"] {
-                Value::Null => Period(DEFAULT_TIMEOUT),
-                given => Period::try_from(given.clone())
-                    .map_err(|cause| self.document.error_at(&format!("{pointer}/timeout"), cause))?,
-            });
+        for hook in HOOKS {
+            if !hooks[hook].is_null() {
+                timeouts.push(self.hook_timeout(&format!("/spec/hooks/{hook}"))?);
+            }
         }
         let longest = timeouts.iter().copied().max().unwrap_or(Period(DEFAULT_TIMEOUT));
         if timeouts.iter().any(|timeout| *timeout != longest) {
@@ -211,8 +274,20 @@ impl<'a> Reader<'a> {
         Ok(longest)
     }
 
-    fn reads(&mut self, original: &Original, granted: &[(String, String)]) -> Vec<Value> {
-        let Some(customize) = &original.hooks.customize else {
+    fn hook_timeout(&mut self, hook_pointer: &str) -> Result<Period, SourceError> {
+        self.read_map(hook_pointer, &["version", "webhook"]);
+        let pointer = format!("{hook_pointer}/webhook");
+        let webhook = self.read_map(&pointer, &["url", "service", "path", "timeout", "responseUnMarshallMode"]);
+        if webhook["timeout"].is_null() {
+            return Ok(Period(DEFAULT_TIMEOUT));
+        }
+        Period::try_from(webhook["timeout"].clone())
+            .map_err(|error| self.document.error_at(&format!("{pointer}/timeout"), error.to_string()))
+    }
+
+    /// The rule's `reads`. Only a customize hook can use them.
+    fn reads(&mut self, granted: &[(String, String)]) -> Vec<Value> {
+        let Some(customize) = &self.original.hooks.customize else {
             if !granted.is_empty() {
                 self.notes.push("it has no customize hook, so it is granted no reads".into());
             }
@@ -224,12 +299,28 @@ impl<'a> Reader<'a> {
                     .into(),
             );
         }
-        let anywhere = customize.is_v2().then_some(true);
-        let grant = |(version, kind): &(String, String)| {
-            // Controllers name kinds by their plurals, so people will too.
-            let key = if kind.starts_with(char::is_uppercase) { "kind" } else { "resource" };
-            json!({"apiVersion": version, key: kind, "anyNamespace": anywhere})
-        };
-        granted.iter().map(grant).collect()
+        let mut reads = Vec::new();
+        for (api_version, name) in granted {
+            // Metacontroller names kinds by their plurals, so a user may well give a plural here too.
+            let key = if name.starts_with(char::is_uppercase) { "kind" } else { "resource" };
+            let mut read = json!({"apiVersion": api_version, key: name});
+            if customize.is_v2() {
+                read["anyNamespace"] = true.into();
+            }
+            reads.push(read);
+        }
+        reads
+    }
+
+    /// Metacontroller's Node.js server has one file for each path, but a rule has one module.
+    fn note_hooks_that_share_a_script(&mut self, module: &str) {
+        let mut paths: Vec<String> = self.original.hooks.all().map(Endpoint::path).collect();
+        paths.dedup();
+        if paths.len() > 1 && module.ends_with("js") {
+            self.notes.push(format!(
+                "{module} gets the calls to {}. If each had its own file, export one handler for each from {module}",
+                paths.join(", ")
+            ));
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! A rule's `metacontroller` block: the CompositeController or DecoratorController that it was made from.
+//! Parses a rule's `metacontroller` key: the CompositeController or DecoratorController that it was imported from.
 
 use std::borrow::Cow;
 
@@ -8,19 +8,40 @@ use serde_json::Value;
 
 use crate::{hook::call::HookName, text, yaml};
 
+/// The Metacontroller controller that a rule was imported from.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "Value")]
 pub struct Original {
-    /// As it was written. Every request carries it.
+    /// The whole controller, as it was written. The hook gets it as `controller` in every request.
     pub(super) document: Value,
     pub(super) name: String,
+    /// True for a DecoratorController, and false for a CompositeController.
     pub(super) decorates: bool,
+    /// A CompositeController's `generateSelector`.
     pub(super) generates_selector: bool,
     pub(super) hooks: Hooks,
 }
 
+/// Why a value is not a controller that the host can run.
+#[derive(Debug, thiserror::Error)]
+pub enum OriginalError {
+    #[error("{}", explain_with_path(.0))]
+    Deserialize(serde_path_to_error::Error<serde_json::Error>),
+    #[error("spec.hooks has neither sync nor finalize")]
+    NoHook,
+    #[error("{:?} cannot be the path of a URL", text::clip(.0, 100))]
+    InvalidWebhookPath(String),
+}
+
+fn explain_with_path(error: &serde_path_to_error::Error<serde_json::Error>) -> String {
+    let cause = yaml::explain(&error.inner().to_string());
+    let is_at_top_level = error.path().iter().next().is_none();
+    if is_at_top_level { cause } else { format!("{}: {cause}", error.path()) }
+}
+
+/// The fields of a controller that the host reads.
 #[derive(Deserialize)]
-struct Document {
+struct Controller {
     kind: ControllerKind,
     metadata: Metadata,
     spec: Spec,
@@ -51,6 +72,7 @@ pub(super) struct Hooks {
     pub customize: Option<Endpoint>,
 }
 
+/// One entry of `spec.hooks`.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub(super) struct Endpoint {
     version: Option<Version>,
@@ -69,7 +91,7 @@ struct Webhook {
     url: Option<String>,
     path: Option<String>,
     #[serde(rename = "responseUnMarshallMode")]
-    strictness: Option<String>,
+    unmarshal_mode: Option<String>,
 }
 
 impl Original {
@@ -80,9 +102,14 @@ impl Original {
         }
     }
 
-    /// What its documents call the parent, and the children.
-    pub(super) fn nouns(&self) -> (&'static str, &'static str) {
-        if self.decorates { ("object", "attachments") } else { ("parent", "children") }
+    /// The key of the parent in a request.
+    pub(super) fn parent_key(&self) -> &'static str {
+        if self.decorates { "object" } else { "parent" }
+    }
+
+    /// The key of the children in a request and in a response.
+    pub(super) fn children_key(&self) -> &'static str {
+        if self.decorates { "attachments" } else { "children" }
     }
 }
 
@@ -97,41 +124,49 @@ impl Endpoint {
         self.version == Some(Version::V2)
     }
 
+    /// Whether an unknown key in the response is an error. By default it is in v2, and is not in v1.
     pub fn refuses_unknown_keys(&self) -> bool {
-        let mode = self.webhook.as_ref().and_then(|webhook| webhook.strictness.as_deref());
-        mode.map_or(self.is_v2(), |mode| mode == "strict")
+        match self.webhook.as_ref().and_then(|webhook| webhook.unmarshal_mode.as_deref()) {
+            Some(mode) => mode == "strict",
+            None => self.is_v2(),
+        }
     }
 
-    /// What follows the host in the webhook's URL.
+    /// The path and query that Metacontroller would post to. It always starts with a slash.
     pub fn path(&self) -> String {
-        let path = self.webhook.as_ref().and_then(|webhook| match &webhook.url {
-            Some(url) => {
-                let rest = url.split_once("://").map_or(url.as_str(), |(_, rest)| rest);
-                rest.find(['/', '?']).and_then(|start| rest[start..].split('#').next())
-            }
-            None => webhook.path.as_deref(),
-        });
-        let path = path.unwrap_or_default();
+        let path = match &self.webhook {
+            Some(Webhook { url: Some(url), .. }) => path_and_query(url),
+            Some(Webhook { path: Some(path), .. }) => path,
+            _ => "",
+        };
         format!("/{}", path.strip_prefix('/').unwrap_or(path))
     }
 }
 
-impl TryFrom<Value> for Original {
-    type Error = String;
+fn path_and_query(url: &str) -> &str {
+    let without_scheme = url.split_once("://").map_or(url, |(_scheme, rest)| rest);
+    let Some(end_of_host) = without_scheme.find(['/', '?']) else { return "" };
+    let after_host = &without_scheme[end_of_host..];
+    after_host.split_once('#').map_or(after_host, |(rest, _fragment)| rest)
+}
 
-    fn try_from(document: Value) -> Result<Self, String> {
-        let Document { kind, metadata, spec } = serde_path_to_error::deserialize(&document).map_err(|error| {
-            let cause = yaml::explain(&error.inner().to_string());
-            if error.path().iter().next().is_none() { cause } else { format!("{}: {cause}", error.path()) }
-        })?;
-        let (decorates, hooks) = (kind == ControllerKind::DecoratorController, spec.hooks);
+impl TryFrom<Value> for Original {
+    type Error = OriginalError;
+
+    fn try_from(document: Value) -> Result<Self, OriginalError> {
+        let Controller { kind, metadata, spec } =
+            serde_path_to_error::deserialize(&document).map_err(OriginalError::Deserialize)?;
+        let hooks = spec.hooks;
         if hooks.sync.is_none() && hooks.finalize.is_none() {
-            return Err("spec.hooks has neither sync nor finalize".into());
+            return Err(OriginalError::NoHook);
         }
-        if let Some(path) = hooks.all().map(Endpoint::path).find(|path| !path.chars().all(|c| c.is_ascii_graphic())) {
-            return Err(format!("{:?} cannot be the path of a URL", text::clip(&path, 100)));
+        for path in hooks.all().map(Endpoint::path) {
+            if !path.chars().all(|character| character.is_ascii_graphic()) {
+                return Err(OriginalError::InvalidWebhookPath(path));
+            }
         }
-        let generates_selector = !decorates && spec.generate_selector.unwrap_or_default();
+        let decorates = kind == ControllerKind::DecoratorController;
+        let generates_selector = !decorates && spec.generate_selector.unwrap_or(false);
         Ok(Self { document, name: metadata.name, decorates, generates_selector, hooks })
     }
 }

@@ -1,11 +1,13 @@
-//! Answers a customize response through ordinary lookups, so that the parent is subscribed to what it names.
+//! Finds the related objects that a customize hook asks for.
+//!
+//! They are read through ordinary lookups, so a later change to one of them syncs the parent again.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
-use super::request::Identity;
+use super::request::ObjectName;
 use crate::{
     hook::call::{HookError, Lookup, LookupError},
     json::{self, JsonMap},
@@ -13,34 +15,72 @@ use crate::{
     text, yaml,
 };
 
-/// The most lookups for one customize response.
-const MOST_LOOKUPS: usize = 10_000;
-const EVERYWHERE: &str = "*";
+/// The limit on lookups for one customize response.
+const MAX_LOOKUPS: usize = 10_000;
+/// The namespace that makes a lookup cover the whole cluster.
+const ALL_NAMESPACES: &str = "*";
 
-/// By kind, then by key.
+/// The `related` field of a request: objects by kind, and then by name or `NAMESPACE/NAME`.
 pub type Related = BTreeMap<String, BTreeMap<String, Box<RawValue>>>;
 
+/// What a customize hook may ask for, and how the results are keyed.
 pub struct Scope<'a> {
-    /// What the rule may read.
-    pub kinds: &'a [Kind],
-    /// The parent's namespace.
-    pub home: Option<&'a str>,
-    /// A namespaced parent sees beyond its namespace.
-    pub anywhere: bool,
-    /// Its keys have namespaces in them.
-    pub qualified: bool,
+    pub readable_kinds: &'a [Kind],
+    /// `None` for a cluster-scoped parent.
+    pub parent_namespace: Option<&'a str>,
+    /// Whether the hook of a namespaced parent may ask for objects outside the parent's namespace.
+    pub any_namespace: bool,
+    /// Whether an object's key includes its namespace. For a cluster-scoped parent it always does.
+    pub keys_have_namespace: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RelatedError {
+    #[error("{}", explain_with_path(.0))]
+    InvalidResponse(serde_path_to_error::Error<serde_json::Error>),
+    #[error(
+        "the rule may not read {resource}: add {{apiVersion: {api_version}, resource: {resource}{}}} to its `reads`",
+        if *.needs_any_namespace { ", anyNamespace: true" } else { "" }
+    )]
+    KindNotReadable { api_version: String, resource: String, needs_any_namespace: bool },
+    #[error("it asks for {resource} in {namespace}, but only v2 hooks see outside their parent's namespace")]
+    OtherNamespace { resource: String, namespace: String },
+    #[error("its resources take more than the limit of {MAX_LOOKUPS} lookups")]
+    TooManyLookups,
+    #[error(transparent)]
+    Lookup(#[from] LookupError),
+    #[error("a related object is unreadable: {0}")]
+    UnreadableObject(#[from] serde_json::Error),
+}
+
+fn explain_with_path(error: &serde_path_to_error::Error<serde_json::Error>) -> String {
+    let cause = yaml::explain(&error.inner().to_string());
+    text::clip(&format!("{}: {cause}", error.path()), 400)
+}
+
+impl From<RelatedError> for HookError {
+    fn from(error: RelatedError) -> Self {
+        match error {
+            // These two are not the module's fault.
+            RelatedError::Lookup(LookupError::Unavailable(_)) | RelatedError::UnreadableObject(_) => {
+                Self::Aborted(error.to_string())
+            }
+            _ => Self::Retry(error.to_string()),
+        }
+    }
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Reply {
+struct CustomizeResponse {
     #[serde(default)]
-    related_resources: Vec<Option<Wish>>,
+    related_resources: Vec<Option<RelatedResource>>,
 }
 
+/// One entry of `relatedResources`.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Wish {
+struct RelatedResource {
     api_version: String,
     resource: String,
     label_selector: Option<JsonMap>,
@@ -51,20 +91,21 @@ struct Wish {
     names: Vec<String>,
 }
 
-pub async fn find(scope: &Scope<'_>, mut reply: JsonMap, lookup: &dyn Lookup) -> Result<Related, HookError> {
+/// Looks up everything that `reply`, a customize hook's response, asks for.
+pub async fn find(scope: &Scope<'_>, mut reply: JsonMap, lookup: &dyn Lookup) -> Result<Related, RelatedError> {
     json::drop_nulls(&mut reply);
-    let reply: Reply = serde_path_to_error::deserialize(Value::Object(reply)).map_err(|error| {
-        HookError::Retry(text::clip(&format!("{}: {}", error.path(), yaml::explain(&error.inner().to_string())), 400))
-    })?;
-    let mut search = Search { scope, lookup, lookups: 0 };
+    let reply: CustomizeResponse =
+        serde_path_to_error::deserialize(Value::Object(reply)).map_err(RelatedError::InvalidResponse)?;
+    let with_namespace = scope.keys_have_namespace || scope.parent_namespace.is_none();
+    let mut finder = Finder { scope, lookup, lookup_count: 0 };
     let mut related = Related::new();
-    for wish in reply.related_resources.into_iter().flatten() {
-        let kind = scope.kind(&wish.api_version, &wish.resource)?;
+    for wanted in reply.related_resources.into_iter().flatten() {
+        let kind = scope.readable_kind(&wanted.api_version, &wanted.resource)?;
         let objects = related.entry(kind.to_string()).or_default();
-        for object in search.fulfil(kind, &wish).await? {
-            let identity = Identity::of(&object).map_err(unreadable)?;
-            if wish.names.is_empty() || wish.names.contains(&identity.name) {
-                objects.insert(identity.key(scope.qualified || scope.home.is_none()), object);
+        for object in finder.candidates(kind, &wanted).await? {
+            let name = ObjectName::of(&object)?;
+            if wanted.names.is_empty() || wanted.names.contains(&name.name) {
+                objects.insert(name.into_key(with_namespace), object);
             }
         }
     }
@@ -72,63 +113,85 @@ pub async fn find(scope: &Scope<'_>, mut reply: JsonMap, lookup: &dyn Lookup) ->
 }
 
 impl<'a> Scope<'a> {
-    fn kind(&self, api_version: &str, resource: &str) -> Result<&'a Kind, HookError> {
-        let found = self.kinds.iter().find(|kind| kind.api_version == api_version && kind.plural == resource);
-        found.ok_or_else(|| {
-            let (api_version, resource) = (text::clip(api_version, 100), text::clip(resource, 100));
-            let reach = if self.anywhere && self.home.is_some() { ", anyNamespace: true" } else { "" };
-            HookError::Retry(format!(
-                "the rule may not read {resource}: add {{apiVersion: {api_version}, resource: {resource}{reach}}} to \
-                 its `reads`"
-            ))
+    fn readable_kind(&self, api_version: &str, resource: &str) -> Result<&'a Kind, RelatedError> {
+        let found = self.readable_kinds.iter().find(|kind| kind.api_version == api_version && kind.plural == resource);
+        found.ok_or_else(|| RelatedError::KindNotReadable {
+            api_version: text::clip(api_version, 100),
+            resource: text::clip(resource, 100),
+            needs_any_namespace: self.any_namespace && self.parent_namespace.is_some(),
         })
+    }
+
+    /// The one namespace that the hook may read from, or `None` if it may read from the whole cluster.
+    fn only_namespace(&self) -> Option<&'a str> {
+        if self.any_namespace { None } else { self.parent_namespace }
     }
 }
 
-struct Search<'a> {
+/// Makes the lookups for one customize response, and counts them.
+struct Finder<'a> {
     scope: &'a Scope<'a>,
     lookup: &'a dyn Lookup,
-    lookups: usize,
+    lookup_count: usize,
 }
 
-impl Search<'_> {
-    /// At least the objects that are wished for. Names are yet to be checked.
-    async fn fulfil(&mut self, kind: &Kind, wish: &Wish) -> Result<Vec<Box<RawValue>>, HookError> {
+impl Finder<'_> {
+    /// The objects that match the entry's namespaces and labels. The caller must still filter them by `names`.
+    async fn candidates(&mut self, kind: &Kind, wanted: &RelatedResource) -> Result<Vec<Box<RawValue>>, RelatedError> {
+        let has_label_selector = wanted.label_selector.as_ref().is_some_and(|selector| !selector.is_empty());
         let mut found = Vec::new();
-        for namespace in self.namespaces(kind, wish).await? {
-            let is_one_place = namespace != EVERYWHERE || !kind.namespaced;
-            if wish.names.is_empty() || !is_one_place || wish.label_selector.as_ref().is_some_and(|it| !it.is_empty()) {
-                found.extend(self.list(kind, &namespace, wish.label_selector.as_ref()).await?);
-                continue;
-            }
-            for name in wish.names.iter().filter(|name| text::is_object_name(name)) {
-                self.count()?;
-                let object = self.lookup.get(&kind.api_version, &kind.kind, name, Some(&namespace)).await;
-                found.extend(object.map_err(refused)?.map(RawValue::from_string).transpose().map_err(unreadable)?);
+        for namespace in self.namespaces_to_search(kind, wanted).await? {
+            let spans_namespaces = kind.namespaced && namespace == ALL_NAMESPACES;
+            let can_get_by_name = !wanted.names.is_empty() && !spans_namespaces && !has_label_selector;
+            if can_get_by_name {
+                for name in wanted.names.iter().filter(|name| text::is_object_name(name)) {
+                    found.extend(self.get(kind, &namespace, name).await?);
+                }
+            } else {
+                found.extend(self.list(kind, &namespace, wanted.label_selector.as_ref()).await?);
             }
         }
         Ok(found)
     }
 
-    async fn namespaces(&mut self, kind: &Kind, wish: &Wish) -> Result<Vec<String>, HookError> {
-        let named = Some(wish.namespace.as_str()).filter(|name| !name.is_empty());
-        let confined = self.scope.home.filter(|_| !self.scope.anywhere);
+    async fn namespaces_to_search(
+        &mut self,
+        kind: &Kind,
+        wanted: &RelatedResource,
+    ) -> Result<Vec<String>, RelatedError> {
+        let allowed = self.scope.only_namespace();
         if !kind.namespaced {
-            return Ok(confined.is_none().then(|| EVERYWHERE.to_owned()).into_iter().collect());
+            // A hook that is limited to one namespace gets no cluster-scoped objects.
+            return Ok(if allowed.is_some() { Vec::new() } else { vec![ALL_NAMESPACES.to_owned()] });
         }
-        if let Some((other, _)) = named.zip(confined).filter(|(named, home)| named != home) {
-            let (resource, other) = (&kind.plural, text::clip(other, 100));
-            return Err(HookError::Retry(format!(
-                "it asks for {resource} in {other}, but only v2 hooks see outside their parent's namespace"
-            )));
+        let requested = if wanted.namespace.is_empty() { None } else { Some(wanted.namespace.as_str()) };
+        if let (Some(requested), Some(allowed)) = (requested, allowed)
+            && requested != allowed
+        {
+            let namespace = text::clip(requested, 100);
+            return Err(RelatedError::OtherNamespace { resource: kind.plural.clone(), namespace });
         }
-        let only = named.or(confined);
-        let Some(selector) = &wish.namespace_selector else { return Ok(vec![only.unwrap_or(EVERYWHERE).to_owned()]) };
-        let matches = self.list(self.scope.kind("v1", "namespaces")?, EVERYWHERE, Some(selector)).await?;
-        let names = matches.iter().map(|namespace| Identity::of(namespace).map(|identity| identity.name));
-        let mut names: Vec<String> = names.collect::<Result<_, _>>().map_err(unreadable)?;
-        names.retain(|name| only.is_none_or(|only| only == name));
+        let only = requested.or(allowed);
+        let Some(selector) = &wanted.namespace_selector else {
+            return Ok(vec![only.unwrap_or(ALL_NAMESPACES).to_owned()]);
+        };
+        let namespace_kind = self.scope.readable_kind("v1", "namespaces")?;
+        let mut names = Vec::new();
+        for namespace in self.list(namespace_kind, ALL_NAMESPACES, Some(selector)).await? {
+            let name = ObjectName::of(&namespace)?.name;
+            if only.is_none_or(|only| only == name) {
+                names.push(name);
+            }
+        }
         Ok(names)
+    }
+
+    async fn get(&mut self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<Box<RawValue>>, RelatedError> {
+        self.count_lookup()?;
+        match self.lookup.get(&kind.api_version, &kind.kind, name, Some(namespace)).await? {
+            Some(object) => Ok(Some(RawValue::from_string(object)?)),
+            None => Ok(None),
+        }
     }
 
     async fn list(
@@ -136,29 +199,18 @@ impl Search<'_> {
         kind: &Kind,
         namespace: &str,
         selector: Option<&JsonMap>,
-    ) -> Result<Vec<Box<RawValue>>, HookError> {
-        self.count()?;
+    ) -> Result<Vec<Box<RawValue>>, RelatedError> {
+        self.count_lookup()?;
         let options = json!({"labelSelector": selector, "namespace": namespace}).to_string();
-        let listed = self.lookup.list(&kind.api_version, &kind.kind, &options).await.map_err(refused)?;
-        serde_json::from_str(&listed).map_err(unreadable)
+        let objects = self.lookup.list(&kind.api_version, &kind.kind, &options).await?;
+        Ok(serde_json::from_str(&objects)?)
     }
 
-    fn count(&mut self) -> Result<(), HookError> {
-        self.lookups += 1;
-        if self.lookups > MOST_LOOKUPS {
-            return Err(HookError::Retry(format!("its resources take more than the limit of {MOST_LOOKUPS} lookups")));
+    fn count_lookup(&mut self) -> Result<(), RelatedError> {
+        self.lookup_count += 1;
+        if self.lookup_count > MAX_LOOKUPS {
+            return Err(RelatedError::TooManyLookups);
         }
         Ok(())
     }
-}
-
-fn refused(error: LookupError) -> HookError {
-    match error {
-        LookupError::Unavailable(cause) => HookError::Aborted(cause),
-        LookupError::Undeclared(cause) | LookupError::Invalid(cause) => HookError::Retry(cause),
-    }
-}
-
-fn unreadable(error: serde_json::Error) -> HookError {
-    HookError::Aborted(format!("a related object is unreadable: {error}"))
 }

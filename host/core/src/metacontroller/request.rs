@@ -1,4 +1,4 @@
-//! From our request to Metacontroller's.
+//! Converts the host's request to the requests that Metacontroller would send.
 
 use std::collections::BTreeMap;
 
@@ -8,60 +8,67 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::{Original, original::Endpoint, related::Related};
 use crate::{json::JsonMap, k8s::kind::Kind};
 
-/// Our request. Objects pass through unparsed.
+/// The host's own request. The objects in it stay as JSON text.
 #[derive(Deserialize)]
-pub struct Native<'a> {
+pub struct HostRequest<'a> {
     #[serde(borrow)]
     pub parent: &'a RawValue,
+    /// By kind, and then by each child's key.
     #[serde(borrow)]
     children: BTreeMap<String, BTreeMap<String, &'a RawValue>>,
     pub config: JsonMap,
     finalizing: bool,
+    /// The kinds that the rule may look up.
     #[serde(default)]
     pub readable: Vec<Kind>,
 }
 
+/// An object's name and namespace.
 #[derive(Deserialize)]
-pub struct Identity {
+pub struct ObjectName {
     pub name: String,
     pub namespace: Option<String>,
 }
 
-impl Identity {
+impl ObjectName {
     pub fn of(object: &RawValue) -> serde_json::Result<Self> {
         #[derive(Deserialize)]
-        struct Object {
-            metadata: Identity,
+        struct OnlyMetadata {
+            metadata: ObjectName,
         }
-        serde_json::from_str(object.get()).map(|Object { metadata }| metadata)
+        Ok(serde_json::from_str::<OnlyMetadata>(object.get())?.metadata)
     }
 
-    /// An object's key in a request.
-    pub fn key(self, qualified: bool) -> String {
-        match self.namespace.filter(|_| qualified) {
-            Some(namespace) => format!("{namespace}/{}", self.name),
-            None => self.name,
+    /// The object's key in a request: `NAMESPACE/NAME` if it has a namespace and that is asked for, or else `NAME`.
+    pub fn into_key(self, with_namespace: bool) -> String {
+        match self.namespace {
+            Some(namespace) if with_namespace => format!("{namespace}/{}", self.name),
+            _ => self.name,
         }
     }
 }
 
-impl Native<'_> {
+impl HostRequest<'_> {
+    /// The request for the customize hook.
     pub fn to_customize(&self, original: &Original) -> String {
         format!(r#"{{"controller":{},"parent":{}}}"#, original.document, self.parent)
     }
 
-    pub fn to_sync(&self, original: &Original, to: &Endpoint, related: &Related) -> serde_json::Result<String> {
-        // The keys of v1 are ours.
+    /// The request for the sync or the finalize hook.
+    pub fn to_sync(&self, original: &Original, endpoint: &Endpoint, related: &Related) -> serde_json::Result<String> {
         let mut children = self.children.clone();
-        for objects in children.values_mut().filter(|_| to.is_v2()) {
-            let keyed = objects.values().map(|object| Ok((Identity::of(object)?.key(true), *object)));
-            *objects = keyed.collect::<serde_json::Result<_>>()?;
+        // v1 keys children as the host does. In v2, the key of every namespaced child includes its namespace.
+        if endpoint.is_v2() {
+            for children_of_kind in children.values_mut() {
+                for child in std::mem::take(children_of_kind).into_values() {
+                    children_of_kind.insert(ObjectName::of(child)?.into_key(true), child);
+                }
+            }
         }
-        let (parent_key, children_key) = original.nouns();
         serde_json::to_string(&BTreeMap::from([
             ("controller", to_raw_value(original)?),
-            (parent_key, self.parent.to_owned()),
-            (children_key, to_raw_value(&children)?),
+            (original.parent_key(), self.parent.to_owned()),
+            (original.children_key(), to_raw_value(&children)?),
             ("related", to_raw_value(related)?),
             ("finalizing", to_raw_value(&self.finalizing)?),
         ]))

@@ -1,4 +1,4 @@
-//! From Metacontroller's response to ours, which is then checked like any other.
+//! Converts a Metacontroller hook's response to the host's format. The result is then validated like any response.
 
 use std::collections::HashMap;
 
@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::{
     Original,
-    leftovers::{DECORATOR_ANNOTATION, LAST_APPLIED, UID_LABEL},
     original::Endpoint,
+    predecessor::{DECORATOR_ANNOTATION, LAST_APPLIED, UID_LABEL},
 };
 use crate::{
     json::{self, JsonMap},
@@ -15,42 +15,69 @@ use crate::{
     text,
 };
 
-/// `KIND FIELD...`: the top of the status of each built-in kind that has one.
+/// The top-level status fields of each built-in kind that has a status. Each line is `KIND FIELD FIELD...`.
 const BUILT_IN_STATUS: &str = include_str!("built_in_status.txt");
 
-/// A response of any hook, which may have these `keys`.
-pub fn parse(from: &Endpoint, reply: &str, keys: &[&str]) -> Result<JsonMap, String> {
-    let reply = serde_json::from_str(reply).map_err(|error| format!("the response is not JSON: {error}"))?;
-    let Value::Object(reply) = reply else { return Err("the response is not a JSON object".into()) };
-    match reply.keys().find(|key| from.refuses_unknown_keys() && !keys.contains(&key.as_str())) {
-        Some(key) => {
-            let nearest = text::nearest(key, keys.iter().copied()).unwrap_or_default();
-            Err(format!("the response has the unknown key `{}`; did you mean `{nearest}`?", text::clip(key, 100)))
-        }
-        None => Ok(reply),
-    }
+/// Why a hook's response could not be converted.
+#[derive(Debug, thiserror::Error)]
+pub enum ResponseError {
+    #[error("the response is not JSON: {0}")]
+    NotJson(serde_json::Error),
+    #[error("the response is not a JSON object")]
+    NotAnObject,
+    #[error("the response has the unknown key `{}`; did you mean `{nearest}`?", text::clip(.key, 100))]
+    UnknownKey { key: String, nearest: &'static str },
+    #[error("`{0}` in the response is not a list")]
+    NotAList(&'static str),
+    #[error("`{0}` in the response is not a map")]
+    NotAMap(&'static str),
 }
 
-pub fn translate(original: &Original, from: &Endpoint, parent: &Value, reply: &str) -> Result<String, String> {
-    let (_, children_key) = original.nouns();
-    let keys = [children_key, "status", "resyncAfterSeconds", "finalized", "labels", "annotations"];
-    let mut reply = parse(from, reply, if original.decorates { &keys } else { &keys[..4] })?;
+/// Parses the response of any hook. If the endpoint is strict, the response may have only `known_keys`.
+pub fn parse(endpoint: &Endpoint, reply: &str, known_keys: &[&'static str]) -> Result<JsonMap, ResponseError> {
+    let reply = serde_json::from_str(reply).map_err(ResponseError::NotJson)?;
+    let Value::Object(reply) = reply else { return Err(ResponseError::NotAnObject) };
+    if endpoint.refuses_unknown_keys()
+        && let Some(key) = reply.keys().find(|key| !known_keys.contains(&key.as_str()))
+    {
+        let nearest = text::nearest(key, known_keys.iter().copied()).unwrap_or_default();
+        return Err(ResponseError::UnknownKey { key: key.clone(), nearest });
+    }
+    Ok(reply)
+}
+
+/// Converts the `reply` of a sync or finalize hook.
+pub fn translate(
+    original: &Original,
+    endpoint: &Endpoint,
+    parent: &Value,
+    reply: &str,
+) -> Result<String, ResponseError> {
+    let children_key = original.children_key();
+    // Only a DecoratorController may change its parent's metadata.
+    let metadata_keys: &[&str] = if original.decorates { &["labels", "annotations"] } else { &[] };
+    let known_keys = [&[children_key, "status", "resyncAfterSeconds", "finalized"], metadata_keys].concat();
+    let mut reply = parse(endpoint, reply, &known_keys)?;
     let mut take = |key: &str| reply.remove(key).unwrap_or_default();
 
     let children = match take(children_key) {
         Value::Array(children) => children,
         Value::Null => Vec::new(),
-        _ => return Err(format!("`{children_key}` in the response is not a list")),
+        _ => return Err(ResponseError::NotAList(children_key)),
     };
-    let resync = Some(take("resyncAfterSeconds")).filter(|seconds| seconds.as_f64().is_none_or(|it| it > 0.0));
+    // To Metacontroller, zero or less means no resync.
+    let mut resync = take("resyncAfterSeconds");
+    if resync.as_f64().is_some_and(|seconds| seconds <= 0.0) {
+        resync = Value::Null;
+    }
     let mut response = json!({"resyncAfterSeconds": resync, "finalized": take("finalized")});
-    response["children"] = mark_children(original, parent, children).into();
-    response["status"] = status(original, parent, take("status"));
-    for key in ["labels", "annotations"].into_iter().filter(|_| original.decorates) {
+    response["children"] = translate_children(original, parent, children).into();
+    response["status"] = translate_status(original, parent, take("status"));
+    for &key in metadata_keys {
         let mut changes = match take(key) {
             Value::Object(changes) => changes,
             Value::Null => continue,
-            _ => return Err(format!("`{key}` in the response is not a map")),
+            _ => return Err(ResponseError::NotAMap(key)),
         };
         changes.retain(|name, value| parent["metadata"][key][name] != *value);
         if !changes.is_empty() {
@@ -60,57 +87,93 @@ pub fn translate(original: &Original, from: &Endpoint, parent: &Value, reply: &s
     Ok(response.to_string())
 }
 
-/// Adds what Metacontroller would. As there, nulls are passed over, and of two with one name the later counts.
-fn mark_children(original: &Original, parent: &Value, returned: Vec<Value>) -> Vec<Value> {
-    let (mut children, mut places) = (Vec::new(), HashMap::new());
-    for mut child in returned.into_iter().filter(|child| !child.is_null()) {
-        if let Some(Value::Object(metadata)) = child.get_mut("metadata") {
-            if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
-                annotations.remove(LAST_APPLIED);
-            }
-            if original.decorates {
-                set(metadata, "annotations", DECORATOR_ANNOTATION, json!(original.name));
-            } else if original.generates_selector {
-                set(metadata, "labels", UID_LABEL, parent["metadata"]["uid"].clone());
-            }
+/// As in Metacontroller, a null child is skipped, and a later child replaces an earlier one with the same name.
+fn translate_children(original: &Original, parent: &Value, returned: Vec<Value>) -> Vec<Value> {
+    let mut children = Vec::new();
+    let mut index_by_identity = HashMap::new();
+    for mut child in returned {
+        if child.is_null() {
+            continue;
         }
-        let namespace = [&child, parent].map(|object| &object["metadata"]["namespace"]);
-        let namespace = namespace.into_iter().find(|name| !name.is_null() && *name != "");
-        let identity = json!([child["apiVersion"], child["kind"], namespace, child["metadata"]["name"]]).to_string();
-        match *places.entry(identity).or_insert(children.len()) {
-            place if place < children.len() => children[place] = child,
-            _ => children.push(child),
+        if let Some(Value::Object(metadata)) = child.get_mut("metadata") {
+            add_metacontroller_metadata(original, parent, metadata);
+        }
+        let index = *index_by_identity.entry(identity(&child, parent)).or_insert(children.len());
+        if index < children.len() {
+            children[index] = child;
+        } else {
+            children.push(child);
         }
     }
     children
 }
 
-/// A map of the wrong type is left for the check to name.
-fn set(metadata: &mut JsonMap, map: &str, key: &str, value: Value) {
-    let map = metadata.entry(map).or_insert(Value::Null);
+/// Gives a child the label or annotation that Metacontroller would, because hooks may rely on it.
+fn add_metacontroller_metadata(original: &Original, parent: &Value, metadata: &mut JsonMap) {
+    // A hook that copies an observed child may have copied this too.
+    if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
+        annotations.remove(LAST_APPLIED);
+    }
+    if original.decorates {
+        insert_nested(metadata, "annotations", DECORATOR_ANNOTATION, json!(original.name));
+    } else if original.generates_selector {
+        insert_nested(metadata, "labels", UID_LABEL, parent["metadata"]["uid"].clone());
+    }
+}
+
+/// Sets `metadata[field][key]`. If `field` is not a map it is left alone, and validating the response reports it.
+fn insert_nested(metadata: &mut JsonMap, field: &str, key: &str, value: Value) {
+    let map = metadata.entry(field).or_insert(Value::Null);
     if map.is_null() || map.is_object() {
         map[key] = value;
     }
 }
 
-/// Null leaves the status as it is.
-fn status(original: &Original, parent: &Value, mut status: Value) -> Value {
-    let text = |key: &str| parent[key].as_str().unwrap_or_default();
-    let (kind, stored) = (Kind::new(text("apiVersion"), text("kind"), "", false), &parent["status"]);
-    if kind.is_built_in() {
-        // Metacontroller's PUT drops what the kind does not have. An apply is refused for it.
-        let mut rows = BUILT_IN_STATUS.lines().filter_map(|row| row.split_once(' '));
-        let fields = rows.find(|(name, _)| *name == kind.kind).map_or("", |(_, fields)| fields);
-        if let Value::Object(status) = &mut status {
-            status.retain(|key, _| stored.get(key).is_some() || fields.split(' ').any(|field| field == key));
-        }
+/// A child's type, namespace and name, as one string. A child with no namespace is in its parent's.
+fn identity(child: &Value, parent: &Value) -> String {
+    let namespaces = [&child["metadata"]["namespace"], &parent["metadata"]["namespace"]];
+    let namespace = namespaces.into_iter().find(|namespace| !namespace.is_null() && *namespace != "");
+    json!([child["apiVersion"], child["kind"], namespace, child["metadata"]["name"]]).to_string()
+}
+
+/// In the result, null tells the host to leave the parent's status as it is.
+fn translate_status(original: &Original, parent: &Value, mut status: Value) -> Value {
+    if let Value::Object(status) = &mut status {
+        drop_unknown_built_in_fields(parent, status);
     }
     match status {
+        // A CompositeController's status is replaced whole, so returning none clears it.
         Value::Null if !original.decorates => json!({}),
+        // A DecoratorController often returns the status that it was sent, which needs no write.
         Value::Object(mut status) if original.decorates => {
             json::drop_nulls(&mut status);
-            if stored.as_object() == Some(&status) { Value::Null } else { status.into() }
+            let is_unchanged = parent["status"].as_object() == Some(&status);
+            if is_unchanged { Value::Null } else { status.into() }
         }
         other => other,
     }
+}
+
+/// If the parent is of a built-in kind, removes the top-level status fields which that kind does not have.
+///
+/// The API server ignores such fields in Metacontroller's PUT, but would refuse them in the host's apply.
+fn drop_unknown_built_in_fields(parent: &Value, status: &mut JsonMap) {
+    let api_version = parent["apiVersion"].as_str().unwrap_or_default();
+    let kind = parent["kind"].as_str().unwrap_or_default();
+    if !Kind::new(api_version, kind, "", false).is_built_in() {
+        return;
+    }
+    let known_fields = built_in_status_fields(kind);
+    // A field that the parent already has is valid too: the cluster may be newer than the list.
+    status.retain(|field, _| known_fields.contains(&field.as_str()) || parent["status"].get(field).is_some());
+}
+
+fn built_in_status_fields(kind: &str) -> Vec<&'static str> {
+    for line in BUILT_IN_STATUS.lines() {
+        let mut words = line.split(' ');
+        if words.next() == Some(kind) {
+            return words.collect();
+        }
+    }
+    Vec::new()
 }

@@ -1,12 +1,17 @@
+//! Tests of reading Metacontroller's controllers, and of converting its hooks' responses.
+
 use serde_json::{Value, json};
 
-use super::{Original, response::translate};
+use super::{
+    Original,
+    response::{ResponseError, translate},
+};
 
 fn original(kind: &str, sync: Value) -> Original {
     Original::try_from(json!({"kind": kind, "metadata": {"name": "c"}, "spec": {"hooks": {"sync": sync}}})).unwrap()
 }
 
-fn translated(kind: &str, version: &str, reply: Value) -> Result<Value, String> {
+fn translated(kind: &str, version: &str, reply: Value) -> Result<Value, ResponseError> {
     let original = original(kind, json!({"version": version}));
     let parent =
         json!({"apiVersion": "example.com/v1", "metadata": {"namespace": "n", "labels": {"a": "1", "b": "2"}}});
@@ -15,7 +20,7 @@ fn translated(kind: &str, version: &str, reply: Value) -> Result<Value, String> 
 }
 
 #[test]
-fn the_path_is_what_follows_the_host() {
+fn a_webhooks_path_comes_from_its_url_or_its_path_field() {
     for (webhook, path) in [
         (json!({"url": "http://a.b:80/x/y?z=1#part"}), "/x/y?z=1"),
         (json!({"url": "http://a.b"}), "/"),
@@ -26,7 +31,7 @@ fn the_path_is_what_follows_the_host() {
 }
 
 #[test]
-fn missing_children_mean_none_and_only_a_composite_loses_its_status() {
+fn an_empty_response_means_no_children_and_clears_only_a_composites_status() {
     for (kind, status) in [("CompositeController", json!({})), ("DecoratorController", Value::Null)] {
         let response = translated(kind, "v1", json!({"children": null, "resyncAfterSeconds": -1})).unwrap();
         assert_eq!(response, json!({"children": [], "status": status, "resyncAfterSeconds": null, "finalized": null}));
@@ -36,12 +41,12 @@ fn missing_children_mean_none_and_only_a_composite_loses_its_status() {
 #[test]
 fn only_v2_refuses_unknown_keys() {
     assert!(translated("CompositeController", "v1", json!({"childern": []})).is_ok());
-    let error = translated("CompositeController", "v2", json!({"childern": []})).unwrap_err();
+    let error = translated("CompositeController", "v2", json!({"childern": []})).unwrap_err().to_string();
     assert!(error.ends_with("did you mean `children`?"), "{error}");
 }
 
 #[test]
-fn of_two_children_with_one_name_the_later_counts() {
+fn a_later_child_replaces_an_earlier_one_with_the_same_name() {
     let later = json!({"kind": "Pod", "metadata": {"name": "a", "namespace": "n"}});
     let reply = json!({"children": [{"kind": "Pod", "metadata": {"name": "a"}}, null, later]});
     assert_eq!(translated("CompositeController", "v1", reply).unwrap()["children"], json!([later]));

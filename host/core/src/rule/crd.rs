@@ -1,4 +1,4 @@
-//! A CustomResourceDefinition from a rule's crd.yaml, as the host applies it.
+//! Prepares a CRD from a rule's crd.yaml for applying, and decides whether to update the stored one.
 
 use serde_json::{Value, json};
 
@@ -9,16 +9,17 @@ use crate::{
     marks,
 };
 
+/// A CRD as a rule wants it to be.
 pub struct DesiredCrd {
     rule: String,
     hash: String,
-    /// What is applied, with the host's label and hash and without the name.
+    /// What to apply. It includes the host's label and hash annotation, but not the CRD's name.
     pub content: JsonMap,
 }
 
 impl DesiredCrd {
     pub fn new(rule: &str, crd: &Value) -> Self {
-        // The file may be the output of `kubectl get`, so only what an author writes is taken from it.
+        // The file may be the output of `kubectl get`, so the fields that the API server sets are left out.
         let mut content = json::into_map(json!({
             "metadata": {"labels": crd["metadata"]["labels"], "annotations": crd["metadata"]["annotations"]},
             "spec": crd["spec"],
@@ -35,7 +36,7 @@ impl DesiredCrd {
         stored.label(marks::INSTALLED_BY_LABEL) == Some(&self.rule) && stored.was_written_by(&self.rule)
     }
 
-    /// Whether crd.yaml has changed since the stored CRD was applied, or somebody has edited that.
+    /// Whether crd.yaml has changed since the stored CRD was applied, or the stored CRD has drifted.
     pub fn differs_from(&self, stored: &Object) -> bool {
         let applied = stored.applied_fields(&marks::field_manager(&self.rule), Part::Main);
         stored.annotation(marks::HASH_ANNOTATION) != Some(&self.hash)

@@ -1,4 +1,7 @@
-//! rule.yaml: what a controller watches, and what it may own and read.
+//! The types of rule.yaml, which says what a controller watches and what it may own and read.
+//!
+//! [`Rule::parse`] reads and validates the file. [`resolved::ResolvedRule`] adds the results of API discovery.
+//! The doc comments of the `JsonSchema` types are the descriptions in schemas/rule.json, which users see in editors.
 
 pub mod crd;
 mod namespaces;
@@ -12,7 +15,7 @@ pub use namespaces::Namespaces;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
-pub use units::{ByteSize, Period};
+pub use units::{ByteSize, Period, UnitError};
 
 use crate::{
     hook::call::HookName,
@@ -38,27 +41,27 @@ pub struct Rule {
     pub module: String,
     /// A Secret in the host's namespace with credentials for the module's registry.
     pub pull_secret: Option<String>,
-    /// The hooks of a WASI command, which cannot say for itself. Defaults to `[sync]`.
+    /// The hooks that the module implements, if it is a WASI command. Defaults to `[sync]`.
     pub hooks: Option<Vec<HookName>>,
-    /// Only parents in these namespaces. Empty means all.
+    /// Limits the rule to parents in these namespaces. Empty means all namespaces.
     #[serde(default)]
     #[schemars(with = "Vec<String>")]
     pub namespaces: Namespaces,
-    /// Handed to the hook in every request.
+    /// Settings that are passed to the hook in every request.
     #[serde(default)]
     pub config: Map<String, Value>,
     /// Syncs every parent this often, even if nothing changed.
     pub resync: Option<Period>,
-    /// The parent's fields that a rolling update rolls out.
+    /// The parent's fields whose changes are rolled out gradually, to children with a rolling `update`.
     #[serde(default = "default_revision_fields")]
     pub revision_fields: Vec<String>,
     #[serde(default)]
     pub limits: Limits,
-    /// A service account in the host's namespace. The rule's reads and writes are made as it.
+    /// A service account in the host's namespace. The host impersonates it for the rule's reads and writes.
     pub service_account: Option<String>,
     #[serde(default)]
     pub delete_guard: DeleteGuard,
-    /// Written by `import`: the original controller, whose protocol the hook speaks.
+    /// The Metacontroller controller that `import` made this rule from. The hook uses Metacontroller's protocol.
     pub metacontroller: Option<Original>,
 }
 
@@ -77,7 +80,7 @@ pub struct ParentRule {
     /// Another controller owns this kind, so the host adds nothing to its status. Always true for built-in kinds.
     #[serde(default)]
     pub decorate: bool,
-    /// The parts of the parent that the hook's `patch` may set.
+    /// The paths in the parent that the hook's `patch` may set.
     #[serde(default = "default_patch")]
     pub patch: Vec<String>,
     /// A change to the parent's status alone causes no sync.
@@ -101,13 +104,13 @@ pub struct ChildRule {
     /// Fields that are set at creation, and never repaired or removed.
     #[serde(default)]
     pub set_once: Vec<String>,
-    /// Takes over an object that has a child's name and no controller.
+    /// Adopts an existing object that has a child's name, if no other controller owns it.
     #[serde(default)]
     pub adopt: bool,
-    /// A namespaced parent may own these in other namespaces, or cluster-scoped.
+    /// Lets a namespaced parent own children of this kind that are in other namespaces or cluster-scoped.
     #[serde(default)]
     pub any_namespace: bool,
-    /// The rule runs without this kind until it is installed.
+    /// Lets the rule run while this kind is not installed in the cluster.
     #[serde(default)]
     pub optional: bool,
 }
@@ -119,7 +122,7 @@ pub struct ReadRule {
     pub kind: Option<String>,
     /// The plural name, in place of `kind`.
     pub resource: Option<String>,
-    /// A namespaced parent may look these up in other namespaces.
+    /// Lets a namespaced parent's hook look up this kind in other namespaces.
     #[serde(default)]
     pub any_namespace: bool,
 }
@@ -135,7 +138,7 @@ pub enum Update {
     RollingRecreate,
 }
 
-/// What happens to a child when its parent goes.
+/// What happens to a child when its parent is deleted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 pub enum Deletion {
     WithParent,
@@ -153,7 +156,7 @@ pub struct ConditionCheck {
     pub reason: Option<String>,
 }
 
-/// What one call may use.
+/// The memory and time that one call to the hook may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Limits {
@@ -173,7 +176,7 @@ impl Default for Limits {
 pub struct DeleteGuard {
     pub count: u32,
     pub percent: f64,
-    /// The digest of a revision that may go ahead all the same, as the rule's status gives it.
+    /// The digest of a held revision, as the rule's status shows it. Setting it lets that revision run.
     pub approve: Option<String>,
 }
 
@@ -184,8 +187,11 @@ impl Default for DeleteGuard {
 }
 
 impl DeleteGuard {
+    /// Whether deleting `deletes` of the rule's `children` is over both thresholds.
     pub fn is_exceeded_by(&self, deletes: usize, children: usize) -> bool {
-        deletes > self.count as usize && deletes as f64 * 100.0 > self.percent * children as f64
+        let is_over_count = deletes > self.count as usize;
+        let is_over_percent = deletes as f64 * 100.0 > self.percent * children as f64;
+        is_over_count && is_over_percent
     }
 }
 
@@ -202,15 +208,15 @@ fn default_condition_status() -> String {
 }
 
 impl Rule {
-    /// Reads and checks a rule. `file` names it in errors.
+    /// Parses and validates a rule.yaml. `file` is the name to use in errors.
     pub fn parse(file: &str, bytes: &[u8]) -> Result<Self, SourceError> {
         let document = yaml::read_one(file, bytes)?;
         let rule: Self = document.parse()?;
-        validate::rule(&rule).map_err(|fault| document.error_at(&fault.pointer, fault.message))?;
+        validate::validate(&rule).map_err(|error| document.error_at(&error.pointer, error.cause.to_string()))?;
         Ok(rule)
     }
 
-    /// Whether some kind of child may have no owner reference, and so be left for the host to delete.
+    /// Whether some children may have no owner reference, so that the host must delete them, not the garbage collector.
     pub fn has_host_deleted_children(&self) -> bool {
         self.children.iter().any(|child| child.any_namespace || child.deletion == Some(Deletion::AfterFinalize))
     }
@@ -224,10 +230,12 @@ impl Rule {
 }
 
 impl Update {
+    /// Whether children are updated gradually rather than all at once.
     pub fn rolls(self) -> bool {
         matches!(self, Self::RollingInPlace | Self::RollingRecreate)
     }
 
+    /// Whether a child is updated by deleting it and creating it again.
     pub fn recreates(self) -> bool {
         matches!(self, Self::Recreate | Self::RollingRecreate)
     }
@@ -247,17 +255,22 @@ impl std::fmt::Display for KindRef<'_> {
     }
 }
 
-// The three keys are repeated in each entry because serde cannot both flatten and refuse unknown keys.
-macro_rules! names_a_kind {
+// Each of these types declares `apiVersion`, `kind` and `resource` itself. A shared struct would need serde's
+// `flatten`, which does not work together with `deny_unknown_fields`.
+macro_rules! impl_kind_ref {
     ($($entry:ty),*) => {$(
         impl $entry {
             pub fn kind_ref(&self) -> KindRef<'_> {
-                KindRef { api_version: &self.api_version, kind: self.kind.as_deref(), resource: self.resource.as_deref() }
+                KindRef {
+                    api_version: &self.api_version,
+                    kind: self.kind.as_deref(),
+                    resource: self.resource.as_deref(),
+                }
             }
         }
     )*};
 }
-names_a_kind!(ParentRule, ChildRule, ReadRule);
+impl_kind_ref!(ParentRule, ChildRule, ReadRule);
 
 #[cfg(test)]
 mod tests;

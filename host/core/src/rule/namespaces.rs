@@ -1,4 +1,4 @@
-//! Which namespaces a rule covers. Watches, lists and the rights that `rbac` prints all follow from this.
+//! Which namespaces a rule covers. Watches, lists and the permissions that `rbac` prints are all derived from this.
 
 use serde::{Deserialize, Serialize};
 

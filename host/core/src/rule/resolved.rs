@@ -1,12 +1,12 @@
-//! A rule together with what the cluster says of its kinds.
+//! A rule combined with what API discovery says about its kinds, and the questions that a sync asks of it.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use crate::{
     k8s::{
         kind::{Address, Kind},
         object::Object,
-        selector::Selector,
+        selector::{Selector, SelectorError},
         status_schema::StatusSchema,
     },
     marks::{self, ParentLink},
@@ -14,9 +14,11 @@ use crate::{
     sync::predecessor::Predecessor,
 };
 
+/// A rule whose parent kind the cluster serves.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ResolvedRule {
     pub name: String,
+    /// The parsed rule.yaml.
     pub spec: Arc<Rule>,
     pub host_namespace: String,
     pub parent: Arc<Kind>,
@@ -25,79 +27,92 @@ pub struct ResolvedRule {
     pub reads: Vec<Declared<ReadRule>>,
     /// Whether the module has a `finalize` hook.
     pub finalizes: bool,
-    /// The rule is being removed: it finishes the finalizing under way, and releases the other parents.
+    /// The rule is being removed. It finishes finalizing the parents that need it, and releases all the others.
     pub retiring: bool,
-    labels: Selector,
-    annotations: Selector,
+    label_selector: Selector,
+    annotation_selector: Selector,
 }
 
-/// An entry of the rule, and its kind if the cluster serves it.
+/// An entry under `children` or `reads`. Its `kind` is `None` if the cluster does not serve that kind.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Declared<T> {
     pub spec: T,
     pub kind: Option<Arc<Kind>>,
 }
 
-/// What resolving a rule needs to know of its surroundings.
+/// What resolving a rule needs to know about the host, the cluster and the module.
 pub struct ResolveContext<'a> {
     pub host_namespace: &'a str,
-    /// At least those of the rule's kinds that are served.
+    /// Kinds that the cluster serves. This must include every served kind that the rule names.
     pub kinds: &'a [Arc<Kind>],
+    /// The schema of the parent's status.
     pub status: StatusSchema,
+    /// Whether the module has a `finalize` hook.
     pub finalizes: bool,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum ResolveError {
+    /// The rule may resolve later, once its parent's CRD is installed.
     #[error("the parent kind {0} is not served")]
     ParentMissing(String),
+    /// The rule does not suit the kinds that the cluster serves.
     #[error("{0}")]
     Invalid(String),
 }
 
 impl ResolvedRule {
-    pub fn new(name: &str, spec: &Arc<Rule>, around: ResolveContext<'_>) -> Result<Self, ResolveError> {
-        let find = |name: KindRef<'_>| around.kinds.iter().find(|kind| kind.is_named_by(name)).cloned();
-        let parent_ref = spec.parent.kind_ref();
-        let parent = find(parent_ref).ok_or_else(|| ResolveError::ParentMissing(parent_ref.to_string()))?;
+    pub fn new(name: &str, spec: &Arc<Rule>, context: ResolveContext<'_>) -> Result<Self, ResolveError> {
+        let served = |kind_ref: KindRef<'_>| context.kinds.iter().find(|kind| kind.is_named_by(kind_ref)).cloned();
+        let Some(parent) = served(spec.parent.kind_ref()) else {
+            return Err(ResolveError::ParentMissing(spec.parent.kind_ref().to_string()));
+        };
         if !parent.namespaced && !spec.namespaces.is_all() {
             return Err(ResolveError::Invalid(format!("`namespaces` cannot select {parent}, which is cluster-scoped")));
         }
+        let children =
+            spec.children.iter().map(|child| Declared { kind: served(child.kind_ref()), spec: child.clone() });
+        let reads = spec.reads.iter().map(|read| Declared { kind: served(read.kind_ref()), spec: read.clone() });
+        let invalid_selector = |error: SelectorError| ResolveError::Invalid(error.to_string());
         let rule = Self {
             name: name.to_owned(),
             spec: spec.clone(),
-            host_namespace: around.host_namespace.to_owned(),
+            host_namespace: context.host_namespace.to_owned(),
             parent,
-            status: around.status,
-            children: spec
-                .children
-                .iter()
-                .map(|spec| Declared { kind: find(spec.kind_ref()), spec: spec.clone() })
-                .collect(),
-            reads: spec.reads.iter().map(|spec| Declared { kind: find(spec.kind_ref()), spec: spec.clone() }).collect(),
-            finalizes: around.finalizes,
+            status: context.status,
+            children: children.collect(),
+            reads: reads.collect(),
+            finalizes: context.finalizes,
             retiring: false,
-            labels: spec.parent.label_selector.compile().map_err(ResolveError::Invalid)?,
-            annotations: spec.parent.annotation_selector.compile().map_err(ResolveError::Invalid)?,
+            label_selector: spec.parent.label_selector.compile().map_err(invalid_selector)?,
+            annotation_selector: spec.parent.annotation_selector.compile().map_err(invalid_selector)?,
         };
-        // Each entry would see the other's objects as unwanted, and delete them.
-        let kinds: Vec<_> = rule.child_kinds().map(|(kind, _)| kind.group_kind()).collect();
-        if let Some((_, (_, kind))) = kinds.iter().enumerate().find(|(index, kind)| kinds[..*index].contains(kind)) {
-            return Err(ResolveError::Invalid(format!("{kind} is under `children` twice; keep one version of it")));
-        }
+        rule.check_child_kinds_are_distinct()?;
         Ok(rule)
     }
 
-    /// The child kinds that are served.
+    /// Two versions of one kind are the same objects. Each entry would see the other's as unwanted, and delete them.
+    fn check_child_kinds_are_distinct(&self) -> Result<(), ResolveError> {
+        let mut seen = HashSet::new();
+        for (kind, _) in self.child_kinds() {
+            if !seen.insert(kind.group_kind()) {
+                let message = format!("{} is under `children` twice; keep one version of it", kind.kind);
+                return Err(ResolveError::Invalid(message));
+            }
+        }
+        Ok(())
+    }
+
+    /// The child kinds that the cluster serves, each with its entry in the rule.
     pub fn child_kinds(&self) -> impl Iterator<Item = (&Arc<Kind>, &ChildRule)> {
         self.children.iter().filter_map(|child| Some((child.kind.as_ref()?, &child.spec)))
     }
 
     pub fn child_rule(&self, kind: &Kind) -> Option<&ChildRule> {
-        self.child_kinds().find(|(candidate, _)| ***candidate == *kind).map(|(_, spec)| spec)
+        self.child_kinds().find(|(candidate, _)| candidate.as_ref() == kind).map(|(_, spec)| spec)
     }
 
-    /// The kinds without which the rule can only finalize.
+    /// The required kinds that the cluster does not serve. While there are any, the rule finalizes but does not sync.
     pub fn missing_kinds(&self) -> Vec<String> {
         let children = self.children.iter().filter(|child| child.kind.is_none() && !child.spec.optional);
         let reads = self.reads.iter().filter(|read| read.kind.is_none());
@@ -106,26 +121,28 @@ impl ResolvedRule {
     }
 
     pub fn has_selector(&self) -> bool {
-        !self.labels.is_empty() || !self.annotations.is_empty()
+        !self.label_selector.is_empty() || !self.annotation_selector.is_empty()
     }
 
+    /// Whether an object of the parent kind matches the rule's namespaces and selectors.
     pub fn selects(&self, parent: &Object) -> bool {
         self.spec.namespaces.contains(parent.address.namespace.as_deref())
-            && self.labels.matches(&parent.meta.labels)
-            && self.annotations.matches(&parent.meta.annotations)
+            && self.label_selector.matches(&parent.meta.labels)
+            && self.annotation_selector.matches(&parent.meta.annotations)
     }
 
-    /// The kinds that a sync observes beside the parent, each with the namespaces to list or watch it in.
+    /// The kinds that a sync observes apart from the parent, each with the namespaces to list or watch it in.
     pub fn observed_kinds(&self) -> Vec<(Arc<Kind>, Vec<Option<&str>>)> {
-        let mut kinds: Vec<_> = self.child_kinds().map(|(kind, spec)| (kind.clone(), spec.any_namespace)).collect();
-        if self.keeps_controller_revisions() && self.child_rule(&Kind::controller_revision()).is_none() {
-            kinds.push((Kind::controller_revision(), false));
+        let mut kinds = Vec::new();
+        for (kind, child) in self.child_kinds() {
+            kinds.push((kind.clone(), self.spec.namespaces.scopes(kind, child.any_namespace)));
         }
-        let with_scopes = |(kind, any_namespace): (Arc<Kind>, bool)| {
-            let scopes = self.spec.namespaces.scopes(&kind, any_namespace);
-            (kind, scopes)
-        };
-        kinds.into_iter().map(with_scopes).collect()
+        let controller_revision = Kind::controller_revision();
+        if self.keeps_controller_revisions() && self.child_rule(&controller_revision).is_none() {
+            let scopes = self.spec.namespaces.scopes(&controller_revision, false);
+            kinds.push((controller_revision, scopes));
+        }
+        kinds
     }
 
     /// The namespaces to list or watch parents in.
@@ -133,28 +150,29 @@ impl ResolvedRule {
         self.spec.namespaces.scopes(&self.parent, false)
     }
 
-    /// The parent that an object's annotation names, if that is of this rule's parent kind.
+    /// The address in a child's parent annotation, if it is of this rule's parent kind.
     pub fn parent_named_by(&self, child: &Object) -> Option<Address> {
         let link = ParentLink::of(child)?;
         let parent = Address::new(&self.parent, link.namespace.as_deref(), &link.name);
         link.names(&parent).then_some(parent)
     }
 
+    /// Whether another controller owns the parent kind, so that the host adds nothing of its own to a parent's status.
     pub fn decorates(&self) -> bool {
         self.spec.parent.decorate || self.parent.is_built_in()
     }
 
-    /// Whether the parent's earlier fields are kept in ControllerRevisions.
+    /// Whether some children have rolling updates, which store the parent's earlier fields in ControllerRevisions.
     pub fn keeps_controller_revisions(&self) -> bool {
         self.spec.children.iter().any(|child| child.update.rolls())
     }
 
-    /// Where the ControllerRevisions of a parent live.
+    /// The namespace of a parent's ControllerRevisions: its own, or the host's if the parent is cluster-scoped.
     pub fn controller_revision_namespace<'a>(&'a self, parent: &'a Address) -> &'a str {
         parent.namespace.as_deref().unwrap_or(&self.host_namespace)
     }
 
-    /// Whether the rule itself, whatever its hook returns, leads to finalizers on parents.
+    /// Whether rule.yaml or the module calls for a finalizer on parents. A child's annotation can call for one too.
     pub fn uses_finalizers(&self) -> bool {
         self.finalizes || self.spec.has_host_deleted_children()
     }
@@ -169,40 +187,48 @@ impl ResolvedRule {
 
     /// The controller that this rule takes over from.
     pub fn predecessor(&self) -> Option<&dyn Predecessor> {
-        self.spec.metacontroller.as_ref().map(|original| original as _)
+        self.spec.metacontroller.as_ref().map(|original| original as &dyn Predecessor)
     }
 
-    /// Whether the hook's `patch` is a merge patch, and an OnDelete child is never written once it exists.
+    /// Whether the rule was imported from Metacontroller.
+    ///
+    /// If so, the hook's `patch` is a merge patch, and an OnDelete child is never written once it exists.
     pub fn is_imported(&self) -> bool {
         self.spec.metacontroller.is_some()
     }
 
-    /// Whether a finalizer is this rule's to remove.
+    /// Whether this rule may remove a finalizer: its own, or its predecessor's.
     pub fn owns_finalizer(&self, finalizer: &str) -> bool {
         finalizer == self.finalizer() || self.predecessor().is_some_and(|earlier| earlier.finalizer() == finalizer)
     }
 
+    /// Decides what to do with a parent in its current state.
     pub fn mode(&self, parent: &Object) -> Mode {
-        let held = parent.meta.finalizers.iter().any(|finalizer| self.owns_finalizer(finalizer));
-        if parent.is_terminating() || !self.selects(parent) {
-            let reason = if parent.is_terminating() { FinalizeReason::Deleted } else { FinalizeReason::Unselected };
-            return if held { Mode::Finalize(reason) } else { Mode::Ignore };
+        let has_our_finalizer = parent.meta.finalizers.iter().any(|finalizer| self.owns_finalizer(finalizer));
+        let if_it_has_our_finalizer = |mode| if has_our_finalizer { mode } else { Mode::Ignore };
+        if parent.is_terminating() {
+            return if_it_has_our_finalizer(Mode::Finalize(FinalizeReason::Deleted));
         }
-        match (self.retiring, held) {
-            (true, true) => Mode::Release,
-            (false, _) if self.missing_kinds().is_empty() => Mode::Sync,
-            _ => Mode::Ignore,
+        if !self.selects(parent) {
+            return if_it_has_our_finalizer(Mode::Finalize(FinalizeReason::Unselected));
         }
+        if self.retiring {
+            return if_it_has_our_finalizer(Mode::Release);
+        }
+        if self.missing_kinds().is_empty() { Mode::Sync } else { Mode::Ignore }
     }
 }
 
 /// What a rule does with a parent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
+    /// Calls the `sync` hook, and writes what it returns.
     Sync,
+    /// Cleans up after the parent, and then removes the finalizer.
     Finalize(FinalizeReason),
-    /// Removes the finalizer and nothing else.
+    /// Removes the finalizer without cleaning up, because the rule is being removed.
     Release,
+    /// Does nothing.
     Ignore,
 }
 

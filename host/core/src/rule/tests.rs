@@ -1,3 +1,5 @@
+//! Tests of parsing and validating rule.yaml.
+
 use super::*;
 
 const MINIMAL: &str = "parent:\n  apiVersion: example.com/v1\n  kind: Website\nmodule: hook.js\n";
@@ -37,6 +39,7 @@ fn a_mistake_is_reported_with_its_line_and_cause() {
         ("childs: []\n", 5, "did you mean `children`"),
         ("children:\n- apiVersion: v1\n  kind: Pod\n  updat: Recreate\n", 8, "did you mean `update`"),
         ("children:\n- apiVersion: v1\n  kind: Pod\n  update: recreate\n", 8, "did you mean `Recreate`"),
+        ("childs:\n", 5, "did you mean `children`"),
         ("children:\n- apiVersion: v1\n", 6, "either `kind` or `resource`"),
         ("children:\n- {apiVersion: v1, kind: Pod}\n- {apiVersion: v1, kind: Pod}\n", 7, "twice"),
         ("reads:\n- {apiVersion: ../v1, kind: Pod}\n", 6, "not an API version"),
@@ -57,8 +60,7 @@ fn a_mistake_is_reported_with_its_line_and_cause() {
 #[test]
 fn the_delete_guard_holds_only_above_both_its_count_and_its_percentage() {
     let guard = DeleteGuard::default();
-    assert_eq!(
-        [(10, 10), (11, 11), (20, 100), (21, 100)].map(|(n, of)| guard.is_exceeded_by(n, of)),
-        [false, true, false, true]
-    );
+    for (deletes, children, is_exceeded) in [(10, 10, false), (11, 11, true), (20, 100, false), (21, 100, true)] {
+        assert_eq!(guard.is_exceeded_by(deletes, children), is_exceeded, "{deletes} of {children}");
+    }
 }

@@ -1,4 +1,4 @@
-//! Sizes and durations, spelt as in Kubernetes manifests.
+//! Sizes and durations, written as in Kubernetes manifests.
 
 use std::{borrow::Cow, fmt, str::FromStr, time::Duration};
 
@@ -18,36 +18,50 @@ pub struct ByteSize(pub u64);
 #[serde(try_from = "Value")]
 pub struct Period(pub Duration);
 
-impl FromStr for ByteSize {
-    type Err = String;
+/// Text that could not be parsed as a [`ByteSize`] or a [`Period`].
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum UnitError {
+    #[error("{0:?} is not a size, such as 64Mi")]
+    InvalidSize(String),
+    #[error("{0:?} is not a duration, such as 500ms, 30s, 10m or 1h30m")]
+    InvalidDuration(String),
+}
 
-    fn from_str(text: &str) -> Result<Self, String> {
+impl FromStr for ByteSize {
+    type Err = UnitError;
+
+    fn from_str(text: &str) -> Result<Self, UnitError> {
         match quantity::parse(text) {
             Some(bytes) if bytes >= 1.0 => Ok(Self(bytes as u64)),
-            _ => Err(format!("{text:?} is not a size, such as 64Mi")),
+            _ => Err(UnitError::InvalidSize(text.to_owned())),
         }
     }
 }
 
 impl FromStr for Period {
-    type Err = String;
+    type Err = UnitError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, UnitError> {
         const TEN_YEARS: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
-        let duration = text.parse::<jiff::SignedDuration>().ok().and_then(|signed| Duration::try_from(signed).ok());
-        match duration {
-            Some(duration) if !duration.is_zero() && duration <= TEN_YEARS => Ok(Self(duration)),
-            _ => Err(format!("{text:?} is not a duration, such as 500ms, 30s, 10m or 1h30m")),
+        let invalid = || UnitError::InvalidDuration(text.to_owned());
+        let signed: jiff::SignedDuration = text.parse().map_err(|_| invalid())?;
+        let duration = Duration::try_from(signed).map_err(|_| invalid())?;
+        if duration.is_zero() || duration > TEN_YEARS {
+            return Err(invalid());
         }
+        Ok(Self(duration))
     }
 }
 
+/// Uses the largest unit that divides the size exactly.
 impl fmt::Display for ByteSize {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match [(30, "Gi"), (20, "Mi"), (10, "Ki")].into_iter().find(|(bits, _)| self.0.trailing_zeros() >= *bits) {
-            Some((bits, unit)) => write!(f, "{}{unit}", self.0 >> bits),
-            None => write!(f, "{}", self.0),
+        for (unit, unit_bytes) in [("Gi", 1 << 30), ("Mi", 1 << 20), ("Ki", 1 << 10)] {
+            if self.0.is_multiple_of(unit_bytes) {
+                return write!(f, "{}{unit}", self.0 / unit_bytes);
+            }
         }
+        write!(f, "{}", self.0)
     }
 }
 
@@ -57,13 +71,18 @@ impl fmt::Display for Period {
     }
 }
 
-macro_rules! written_as_text {
+/// Lets a unit be deserialized through its `FromStr`, and gives it a JSON Schema.
+macro_rules! impl_from_value_and_schema {
     ($unit:ident, $schema:tt) => {
         impl TryFrom<Value> for $unit {
-            type Error = String;
+            type Error = UnitError;
 
-            fn try_from(value: Value) -> Result<Self, String> {
-                value.as_str().map_or_else(|| value.to_string().parse(), str::parse)
+            fn try_from(value: Value) -> Result<Self, UnitError> {
+                match value {
+                    Value::String(text) => text.parse(),
+                    // YAML reads an unquoted size such as 1048576 as a number.
+                    other => other.to_string().parse(),
+                }
             }
         }
 
@@ -78,5 +97,5 @@ macro_rules! written_as_text {
         }
     };
 }
-written_as_text!(ByteSize, {"type": ["string", "integer"], "examples": ["64Mi"]});
-written_as_text!(Period, {"type": "string", "examples": ["5s", "10m"]});
+impl_from_value_and_schema!(ByteSize, {"type": ["string", "integer"], "examples": ["64Mi"]});
+impl_from_value_and_schema!(Period, {"type": "string", "examples": ["5s", "10m"]});

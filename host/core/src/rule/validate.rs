@@ -1,124 +1,192 @@
-//! What a rule's types cannot say.
+//! Checks a parsed rule for the mistakes that its types do not catch. These checks need no cluster.
 
 use std::time::Duration;
 
-use super::{ByteSize, KindRef, Rule};
-use crate::{hook::call::HookName, text};
+use super::{ByteSize, ChildRule, DeleteGuard, KindRef, ParentRule, ReadRule, Rule};
+use crate::{hook::call::HookName, k8s::selector::SelectorError, text};
 
-pub struct Fault {
-    /// A JSON pointer to the value at fault.
+/// The first mistake in a rule.
+pub struct ValidationError {
+    /// A JSON pointer to the invalid value, from which the error gets its line number.
     pub pointer: String,
-    pub message: String,
+    pub cause: Cause,
 }
 
-fn fault(pointer: impl Into<String>, message: impl Into<String>) -> Fault {
-    Fault { pointer: pointer.into(), message: message.into() }
+#[derive(Debug, thiserror::Error)]
+pub enum Cause {
+    #[error("{0:?} is not a DNS label: use up to 63 lower-case letters, digits and hyphens")]
+    NotDnsLabel(String),
+    #[error("`module` is empty")]
+    EmptyModule,
+    #[error("`pullSecret` is not the name of a Secret")]
+    InvalidPullSecret,
+    #[error("`serviceAccount` is the bare name of an account in the host's namespace")]
+    InvalidServiceAccount,
+    #[error("`percent` must be from 0 to 100")]
+    PercentOutOfRange,
+    #[error("`approve` takes a revision's whole digest, from the rule's status")]
+    InvalidDigest,
+    #[error("`hooks` must include sync")]
+    NoSyncHook,
+    #[error("no module runs in less than 1Mi; write a size with its unit, such as 64Mi")]
+    MemoryTooSmall,
+    #[error("`resync` must be at least 1s")]
+    ResyncTooShort,
+    #[error(transparent)]
+    InvalidSelector(SelectorError),
+
+    #[error("{0:?} is not an API version, such as v1 or apps/v1")]
+    InvalidApiVersion(String),
+    #[error("{0:?} is not a kind, such as Deployment")]
+    InvalidKind(String),
+    #[error("{0:?} is not a resource, such as deployments")]
+    InvalidResource(String),
+    #[error("give either `kind` or `resource`")]
+    NeedsKindOrResource,
+    #[error("{kind} is under `{list}` twice")]
+    DuplicateKind { kind: String, list: &'static str },
+
+    #[error("{0:?} is not keys joined by dots, such as spec.replicas")]
+    MalformedPath(String),
+    #[error("{0:?} is not allowed: of metadata, only labels and annotations are")]
+    ForbiddenMetadataPath(String),
+    #[error("{0:?} is not allowed here")]
+    ForbiddenPath(String),
 }
 
-pub fn rule(rule: &Rule) -> Result<(), Fault> {
-    if let Some(name) = &rule.name {
-        dns_label("/name", name)?;
+impl Cause {
+    fn at(self, pointer: impl Into<String>) -> ValidationError {
+        ValidationError { pointer: pointer.into(), cause: self }
     }
-    for (index, namespace) in rule.namespaces.names().iter().enumerate() {
-        dns_label(&format!("/namespaces/{index}"), namespace)?;
-    }
-    if rule.module.is_empty() {
-        return Err(fault("/module", "`module` is empty"));
-    }
-    if rule.pull_secret.as_deref().is_some_and(|name| !text::is_object_name(name)) {
-        return Err(fault("/pullSecret", "`pullSecret` is not the name of a Secret"));
-    }
-    if rule.service_account.as_deref().is_some_and(|name| !name.split('.').all(text::is_dns_label)) {
-        return Err(fault(
-            "/serviceAccount",
-            "`serviceAccount` is the bare name of an account in the host's namespace",
-        ));
-    }
-    if !(0.0..=100.0).contains(&rule.delete_guard.percent) {
-        return Err(fault("/deleteGuard/percent", "`percent` must be from 0 to 100"));
-    }
-    let is_digest =
-        |text: &str| text.strip_prefix("sha256:").is_some_and(|hex| hex.len() == 64 && hex::decode(hex).is_ok());
-    if rule.delete_guard.approve.as_deref().is_some_and(|digest| !is_digest(digest)) {
-        return Err(fault("/deleteGuard/approve", "`approve` takes a revision's whole digest, from the rule's status"));
-    }
+}
+
+pub fn validate(rule: &Rule) -> Result<(), ValidationError> {
+    check_names(rule)?;
+    check_delete_guard(&rule.delete_guard)?;
     if rule.hooks.as_ref().is_some_and(|hooks| !hooks.contains(&HookName::Sync)) {
-        return Err(fault("/hooks", "`hooks` must include sync"));
+        return Err(Cause::NoSyncHook.at("/hooks"));
     }
     if rule.limits.memory < ByteSize(1 << 20) {
-        return Err(fault(
-            "/limits/memory",
-            "no module runs in less than 1Mi; write a size with its unit, such as 64Mi",
-        ));
+        return Err(Cause::MemoryTooSmall.at("/limits/memory"));
     }
     if rule.resync.is_some_and(|period| period.0 < Duration::from_secs(1)) {
-        return Err(fault("/resync", "`resync` must be at least 1s"));
+        return Err(Cause::ResyncTooShort.at("/resync"));
     }
-
-    kind("/parent", rule.parent.kind_ref())?;
-    rule.parent.label_selector.compile().map_err(|cause| fault("/parent/labelSelector", cause))?;
-    rule.parent.annotation_selector.compile().map_err(|cause| fault("/parent/annotationSelector", cause))?;
-    paths("/parent/patch", &rule.parent.patch)?;
-    paths("/revisionFields", &rule.revision_fields)?;
-
-    kinds("children", rule.children.iter().map(|child| child.kind_ref()).collect())?;
-    kinds("reads", rule.reads.iter().map(|read| read.kind_ref()).collect())?;
-    rule.children
-        .iter()
-        .enumerate()
-        .try_for_each(|(index, child)| paths(&format!("/children/{index}/setOnce"), &child.set_once))
+    check_parent(&rule.parent)?;
+    check_paths("/revisionFields", &rule.revision_fields)?;
+    check_kind_list("children", rule.children.iter().map(ChildRule::kind_ref).collect())?;
+    check_kind_list("reads", rule.reads.iter().map(ReadRule::kind_ref).collect())?;
+    for (index, child) in rule.children.iter().enumerate() {
+        check_paths(&format!("/children/{index}/setOnce"), &child.set_once)?;
+    }
+    Ok(())
 }
 
-fn dns_label(pointer: &str, name: &str) -> Result<(), Fault> {
-    if text::is_dns_label(name) {
-        return Ok(());
+/// Checks the keys that name something: the rule itself, namespaces, the module, a Secret and a service account.
+fn check_names(rule: &Rule) -> Result<(), ValidationError> {
+    if let Some(name) = &rule.name {
+        check_dns_label("/name", name)?;
     }
-    Err(fault(pointer, format!("{name:?} is not a DNS label: use up to 63 lower-case letters, digits and hyphens")))
+    for (index, namespace) in rule.namespaces.names().iter().enumerate() {
+        check_dns_label(&format!("/namespaces/{index}"), namespace)?;
+    }
+    if rule.module.is_empty() {
+        return Err(Cause::EmptyModule.at("/module"));
+    }
+    if rule.pull_secret.as_deref().is_some_and(|name| !text::is_object_name(name)) {
+        return Err(Cause::InvalidPullSecret.at("/pullSecret"));
+    }
+    if rule.service_account.as_deref().is_some_and(|name| !is_dns_subdomain(name)) {
+        return Err(Cause::InvalidServiceAccount.at("/serviceAccount"));
+    }
+    Ok(())
 }
 
-fn kinds(list: &str, entries: Vec<KindRef<'_>>) -> Result<(), Fault> {
+fn check_dns_label(pointer: &str, name: &str) -> Result<(), ValidationError> {
+    if !text::is_dns_label(name) {
+        return Err(Cause::NotDnsLabel(name.to_owned()).at(pointer));
+    }
+    Ok(())
+}
+
+fn is_dns_subdomain(name: &str) -> bool {
+    name.split('.').all(text::is_dns_label)
+}
+
+fn check_delete_guard(guard: &DeleteGuard) -> Result<(), ValidationError> {
+    if !(0.0..=100.0).contains(&guard.percent) {
+        return Err(Cause::PercentOutOfRange.at("/deleteGuard/percent"));
+    }
+    if guard.approve.as_deref().is_some_and(|digest| !is_sha256_digest(digest)) {
+        return Err(Cause::InvalidDigest.at("/deleteGuard/approve"));
+    }
+    Ok(())
+}
+
+fn is_sha256_digest(text: &str) -> bool {
+    let Some(digits) = text.strip_prefix("sha256:") else { return false };
+    digits.len() == 64 && digits.bytes().all(|digit| digit.is_ascii_hexdigit())
+}
+
+fn check_parent(parent: &ParentRule) -> Result<(), ValidationError> {
+    check_kind("/parent", parent.kind_ref())?;
+    if let Err(error) = parent.label_selector.compile() {
+        return Err(Cause::InvalidSelector(error).at("/parent/labelSelector"));
+    }
+    if let Err(error) = parent.annotation_selector.compile() {
+        return Err(Cause::InvalidSelector(error).at("/parent/annotationSelector"));
+    }
+    check_paths("/parent/patch", &parent.patch)
+}
+
+/// `list` is the key that the entries are under: `children` or `reads`.
+fn check_kind_list(list: &'static str, entries: Vec<KindRef<'_>>) -> Result<(), ValidationError> {
     for (index, entry) in entries.iter().enumerate() {
         let pointer = format!("/{list}/{index}");
-        kind(&pointer, *entry)?;
+        check_kind(&pointer, *entry)?;
         if entries[..index].contains(entry) {
-            return Err(fault(pointer, format!("{entry} is under `{list}` twice")));
+            return Err(Cause::DuplicateKind { kind: entry.to_string(), list }.at(pointer));
         }
     }
     Ok(())
 }
 
-fn kind(pointer: &str, entry: KindRef<'_>) -> Result<(), Fault> {
-    let (group, version) = entry.api_version.split_once('/').unwrap_or(("core", entry.api_version));
-    if !group.split('.').all(text::is_dns_label) || !text::is_dns_label(version) {
-        let message = format!("{:?} is not an API version, such as v1 or apps/v1", entry.api_version);
-        return Err(fault(format!("{pointer}/apiVersion"), message));
+fn check_kind(pointer: &str, entry: KindRef<'_>) -> Result<(), ValidationError> {
+    let is_api_version = match entry.api_version.split_once('/') {
+        Some((group, version)) => is_dns_subdomain(group) && text::is_dns_label(version),
+        None => text::is_dns_label(entry.api_version),
+    };
+    if !is_api_version {
+        return Err(Cause::InvalidApiVersion(entry.api_version.to_owned()).at(format!("{pointer}/apiVersion")));
     }
     match (entry.kind, entry.resource) {
-        (Some(name), None) if text::is_dns_label(&name.to_lowercase()) => Ok(()),
-        (None, Some(name)) if text::is_dns_label(name) => Ok(()),
-        (Some(name), None) => {
-            Err(fault(format!("{pointer}/kind"), format!("{name:?} is not a kind, such as Deployment")))
+        (Some(_), Some(_)) | (None, None) => Err(Cause::NeedsKindOrResource.at(pointer)),
+        (Some(kind), None) if !text::is_dns_label(&kind.to_lowercase()) => {
+            Err(Cause::InvalidKind(kind.to_owned()).at(format!("{pointer}/kind")))
         }
-        (None, Some(name)) => {
-            Err(fault(format!("{pointer}/resource"), format!("{name:?} is not a resource, such as deployments")))
+        (None, Some(resource)) if !text::is_dns_label(resource) => {
+            Err(Cause::InvalidResource(resource.to_owned()).at(format!("{pointer}/resource")))
         }
-        _ => Err(fault(pointer, "give either `kind` or `resource`")),
+        _ => Ok(()),
     }
 }
 
-fn paths(pointer: &str, paths: &[String]) -> Result<(), Fault> {
+fn check_paths(pointer: &str, paths: &[String]) -> Result<(), ValidationError> {
     for (index, path) in paths.iter().enumerate() {
-        let keys: Vec<&str> = path.split('.').collect();
-        let cause = match keys.as_slice() {
-            _ if keys.contains(&"") || path.contains(['[', ']', '*', ' ']) => {
-                "is not keys joined by dots, such as spec.replicas"
-            }
-            ["metadata", "labels" | "annotations", ..] => continue,
-            ["metadata", ..] => "is not allowed: of metadata, only labels and annotations are",
-            ["status" | "apiVersion" | "kind", ..] => "is not allowed here",
-            _ => continue,
-        };
-        return Err(fault(format!("{pointer}/{index}"), format!("{path:?} {cause}")));
+        check_path(path).map_err(|cause| cause.at(format!("{pointer}/{index}")))?;
     }
     Ok(())
+}
+
+fn check_path(path: &str) -> Result<(), Cause> {
+    let keys: Vec<&str> = path.split('.').collect();
+    if keys.contains(&"") || path.contains(['[', ']', '*', ' ']) {
+        return Err(Cause::MalformedPath(path.to_owned()));
+    }
+    match keys.as_slice() {
+        ["metadata", "labels" | "annotations", ..] => Ok(()),
+        ["metadata", ..] => Err(Cause::ForbiddenMetadataPath(path.to_owned())),
+        ["status" | "apiVersion" | "kind", ..] => Err(Cause::ForbiddenPath(path.to_owned())),
+        _ => Ok(()),
+    }
 }

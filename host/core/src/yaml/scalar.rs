@@ -1,35 +1,46 @@
-//! What an unquoted scalar means to kubectl, whose YAML is mostly 1.1 and whose numbers are Go's.
+//! Gives an unquoted YAML scalar the value that kubectl gives it. kubectl mostly follows YAML 1.1, with Go's numbers.
 
 use serde_json::{Number, Value};
 
-pub fn plain(text: &str) -> Result<Value, String> {
-    Ok(match text {
-        "" | "~" | "null" | "Null" | "NULL" => Value::Null,
-        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => true.into(),
-        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => false.into(),
+use super::error::Cause;
+
+pub fn unquoted(text: &str) -> Result<Value, Cause> {
+    match text {
+        "" | "~" | "null" | "Null" | "NULL" => Ok(Value::Null),
+        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => Ok(true.into()),
+        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => Ok(false.into()),
         ".nan" | ".NaN" | ".NAN" | ".inf" | ".Inf" | ".INF" | "+.inf" | "+.Inf" | "+.INF" | "-.inf" | "-.Inf"
-        | "-.INF" => return Err(format!("JSON has no number {text}; if it is text, put it in quotes")),
-        _ => number(text).unwrap_or_else(|| text.into()),
-    })
+        | "-.INF" => Err(Cause::NonFiniteNumber(text.to_owned())),
+        _ => Ok(number(text).unwrap_or_else(|| text.into())),
+    }
 }
 
-pub fn number(text: &str) -> Option<Value> {
-    if !text.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first)) || text.starts_with("._") {
+fn number(text: &str) -> Option<Value> {
+    let starts_like_a_number = text.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first));
+    if !starts_like_a_number || text.starts_with("._") {
         return None;
     }
     let text = text.replace('_', "");
-    let float = match integer(&text) {
-        Some(integer) if i64::try_from(integer).is_ok() => return Some((integer as i64).into()),
-        Some(integer) => integer as f64,
-        // Rust would take "+inf" and "-nan" too.
-        None => text.parse::<f64>().ok().filter(|float| float.is_finite())?,
-    };
-    // kubectl passes it through JSON text, where 1.0 and 1e3 become integers.
-    let whole = float.to_string().parse().ok().and_then(Number::from_i128);
-    Some(whole.map_or_else(|| float.into(), Value::Number))
+    if let Some(integer) = integer(&text) {
+        return match i64::try_from(integer) {
+            Ok(integer) => Some(integer.into()),
+            Err(_) => Some(float_value(integer as f64)),
+        };
+    }
+    let float: f64 = text.parse().ok()?;
+    // Rust also parses "+inf" and "-nan", which are strings to kubectl.
+    float.is_finite().then(|| float_value(float))
 }
 
-/// One that fits 64 bits, signed or not.
+/// kubectl prints a float as JSON and parses it again, so whole floats such as 1.0 and 1e3 become integers.
+fn float_value(float: f64) -> Value {
+    match float.to_string().parse::<i128>().ok().and_then(Number::from_i128) {
+        Some(integer) => Value::Number(integer),
+        None => float.into(),
+    }
+}
+
+/// Parses an integer in Go's syntax, if it fits an `i64` or a `u64`.
 fn integer(text: &str) -> Option<i128> {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
     let (radix, digits) = match unsigned.as_bytes() {
@@ -39,6 +50,11 @@ fn integer(text: &str) -> Option<i128> {
         [b'0', ..] => (8, unsigned),
         _ => (10, unsigned),
     };
-    let size = i128::from(u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?);
-    if text.starts_with('-') { Some(-size).filter(|integer| *integer >= i64::MIN.into()) } else { Some(size) }
+    // `from_str_radix` would accept a second sign here, as in "0x+1".
+    if digits.starts_with('+') {
+        return None;
+    }
+    let magnitude = i128::from(u64::from_str_radix(digits, radix).ok()?);
+    let integer = if text.starts_with('-') { -magnitude } else { magnitude };
+    (integer >= i128::from(i64::MIN)).then_some(integer)
 }

@@ -1,8 +1,9 @@
-//! The values here are kubectl's. The offline tests compare the two directly.
+//! Tests of reading and writing YAML. The expected values are kubectl's: the offline tests compare with kubectl itself.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
+use crate::limits;
 
 fn values(source: impl AsRef<[u8]>) -> Vec<Value> {
     read("f", source.as_ref()).unwrap().into_iter().map(|document| document.value).collect()
@@ -13,7 +14,7 @@ fn error(source: impl AsRef<[u8]>) -> String {
 }
 
 #[test]
-fn scalars_are_yaml_1_1_with_gos_numbers() {
+fn scalars_follow_yaml_1_1_and_numbers_follow_go() {
     assert_eq!(
         values("[0644, 089, 0x1F, 1_000, 1e3, 1.0, 1.5, yes, n, yEs, ~, 12:30, 2001-12-14, 9223372036854775807, '1']"),
         [json!([420, 89, 31, 1000, 1000, 1, 1.5, true, false, "yEs", null, "12:30", "2001-12-14", i64::MAX, "1"])]
@@ -28,7 +29,7 @@ fn empty_documents_are_skipped() {
 }
 
 #[test]
-fn json_may_come_in_a_row_and_keeps_its_lines() {
+fn concatenated_json_values_are_documents_with_line_numbers() {
     let documents =
         read("f", b"{\"a\":1}{\"a\":[\"\\ud83d\\ude00\"]}\n{\n\t\"a\": 1e2,\n\t\"b\": \"x\\\"\\n\"\n}").unwrap();
     let values: Vec<_> = documents.iter().map(|document| &document.value).collect();
@@ -38,17 +39,17 @@ fn json_may_come_in_a_row_and_keeps_its_lines() {
 }
 
 #[test]
-fn a_file_reads_the_same_however_it_was_saved() {
+fn encoding_and_line_endings_do_not_change_the_values() {
     let source = "a: |\n  é\n  😀\n---\nb: 1\n";
     let windows = source.replace('\n', "\r\n");
-    let marked = format!("\u{feff}{windows}");
+    let with_bom = format!("\u{feff}{windows}");
     let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
     for saved in [
         windows.clone().into_bytes(),
-        marked.replace("b:", "\u{feff}b:").into_bytes(),
-        marked.replace("---", "\u{feff}---").into_bytes(),
-        utf16(&marked, u16::to_le_bytes),
-        utf16(&marked, u16::to_be_bytes),
+        with_bom.replace("b:", "\u{feff}b:").into_bytes(),
+        with_bom.replace("---", "\u{feff}---").into_bytes(),
+        utf16(&with_bom, u16::to_le_bytes),
+        utf16(&with_bom, u16::to_be_bytes),
         utf16(&windows, u16::to_le_bytes),
     ] {
         assert_eq!(values(saved), [json!({"a": "é\n😀\n"}), json!({"b": 1})]);
@@ -62,7 +63,7 @@ fn merges_apply_in_order() {
 }
 
 #[test]
-fn a_fault_gets_its_line_and_cause() {
+fn an_error_gives_its_line_and_cause() {
     for (source, expected) in [
         (&b"a: 1\nb: 2\na: 3"[..], "f:3: duplicate mapping key: a; it is on line 1 too"),
         (b"{\"a\": 1,\n\"a\": 2}", "f:2: duplicate mapping key: a"),
@@ -72,7 +73,7 @@ fn a_fault_gets_its_line_and_cause() {
         (b"a: 1\nb: *.example.com", "f:2: this alias has no anchor"),
         (b"a: &a 1\n---\nb: *a", "f:3: this alias has no anchor"),
         (b"a: &a\n- *a", "f:2: this alias is inside what it refers to"),
-        (b"a: 1\nb: {{ .Values.b }}", "f:2: a key cannot be a map or a list"),
+        (b"a: 1\nb: {{ .Values.b }}", "f:2: a key cannot be a map or a list; is this `{{ }}` in a template"),
         (b"a: 1\n~: 2", "f:2: a key cannot be empty"),
         (b"a: 1\n<<: 2", "f:2: `<<` takes a map"),
         (b"a: 1\nb: .inf", "f:2: JSON has no number .inf"),

@@ -1,194 +1,221 @@
-//! Building values, with their lines, from a parser's steps. The limits on a file are kept here.
+//! Builds values and their line numbers from a parser's events, and enforces the limits on a file's size and depth.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde_json::{Map, Value};
 
-use super::Lines;
+use super::{
+    document::Lines,
+    error::{Cause, ParseError},
+};
 use crate::limits;
 
-/// Roughly what a value takes in memory, beside its text.
-const VALUE_WEIGHT: usize = 100;
+/// Roughly how many bytes of memory a value takes, apart from its text.
+const BYTES_PER_VALUE: usize = 100;
 
-pub struct Fault {
-    pub line: u64,
-    pub cause: String,
-}
-
-pub fn fault(line: u64, cause: impl Into<String>) -> Fault {
-    Fault { line, cause: cause.into() }
-}
-
+/// A value and its line numbers.
 #[derive(Clone)]
 pub struct Node {
     pub value: Value,
     pub lines: Lines,
 }
 
-/// A node, with what a copy of it would cost.
+/// A node with its size and depth, so that an alias to it can be checked against the limits before it is copied.
 #[derive(Clone)]
-struct Measured {
+struct SizedNode {
     node: Node,
-    weight: usize,
+    /// An estimate of the memory that a copy would take.
+    bytes: usize,
+    /// The levels of maps and lists in the node. It is 0 for a scalar.
     depth: usize,
 }
 
 pub enum Key {
     Name(String),
-    /// `<<`
+    /// YAML's merge key, `<<`.
     Merge,
 }
 
-/// A map or list whose end has not come yet.
-struct Open {
-    so_far: Measured,
+/// A map or list that has started and not yet ended.
+struct OpenCollection {
+    content: SizedNode,
     anchor: Option<usize>,
-    key: Option<(Key, u64)>,
-    /// The keys that a merge gave, which may be given again.
-    merged: BTreeSet<String>,
+    /// In a map, the key whose value comes next, and the key's line.
+    pending_key: Option<(Key, u64)>,
+    /// The keys that came from a merge. The map may set each of them again without its being a duplicate.
+    merged_keys: BTreeSet<String>,
 }
 
+/// A parser calls one method for each of its events, in order.
 #[derive(Default)]
-pub struct Tree {
-    open: Vec<Open>,
-    anchors: HashMap<usize, Measured>,
-    values: usize,
-    copied_weight: usize,
-    /// Those that are not empty.
-    pub documents: Vec<Node>,
+pub struct TreeBuilder {
+    /// The innermost collection is last.
+    open: Vec<OpenCollection>,
+    /// The anchored nodes of the current document, by the parser's id for the anchor.
+    anchors: HashMap<usize, SizedNode>,
+    value_count: usize,
+    /// The total size of the copies that were made for anchors and aliases.
+    copied_bytes: usize,
+    documents: Vec<Node>,
 }
 
-impl Tree {
-    pub fn wants_key(&self) -> bool {
-        self.open.last().is_some_and(|open| open.key.is_none() && open.so_far.node.value.is_object())
+impl TreeBuilder {
+    /// Whether the next node would be a key of a map.
+    pub fn expects_key(&self) -> bool {
+        self.open.last().is_some_and(|open| open.pending_key.is_none() && open.content.node.value.is_object())
     }
 
     pub fn key(&mut self, key: Key, line: u64) {
         if let Some(open) = self.open.last_mut() {
-            open.key = Some((key, line));
+            open.pending_key = Some((key, line));
         }
     }
 
-    pub fn scalar(&mut self, value: Value, anchor: Option<usize>, line: u64) -> Result<(), Fault> {
-        let measured = self.measure(value, 0, line)?;
-        self.add(measured, anchor)
+    pub fn scalar(&mut self, value: Value, anchor: Option<usize>, line: u64) -> Result<(), ParseError> {
+        let node = self.new_node(value, 0, line)?;
+        self.finish_node(node, anchor)
     }
 
-    /// `empty` is an empty map or list.
-    pub fn start(&mut self, empty: Value, anchor: Option<usize>, line: u64) -> Result<(), Fault> {
+    /// `empty` is an empty map or an empty list.
+    pub fn start_collection(&mut self, empty: Value, anchor: Option<usize>, line: u64) -> Result<(), ParseError> {
         self.check_depth(1, line)?;
-        let so_far = self.measure(empty, 1, line)?;
-        self.open.push(Open { so_far, anchor, key: None, merged: BTreeSet::new() });
+        let content = self.new_node(empty, 1, line)?;
+        self.open.push(OpenCollection { content, anchor, pending_key: None, merged_keys: BTreeSet::new() });
         Ok(())
     }
 
-    pub fn end(&mut self) -> Result<(), Fault> {
-        self.open.pop().map_or(Ok(()), |open| self.add(open.so_far, open.anchor))
+    pub fn end_collection(&mut self) -> Result<(), ParseError> {
+        let Some(collection) = self.open.pop() else { return Ok(()) };
+        self.finish_node(collection.content, collection.anchor)
     }
 
-    pub fn alias(&mut self, anchor: usize, line: u64) -> Result<(), Fault> {
-        let target = self.anchors.get(&anchor).ok_or_else(|| fault(line, "this alias is inside what it refers to"))?;
+    pub fn alias(&mut self, anchor: usize, line: u64) -> Result<(), ParseError> {
+        // The parser refuses an unknown anchor, so one that is missing here is on a collection that is still open.
+        let Some(target) = self.anchors.get(&anchor) else { return Err(Cause::RecursiveAlias.at(line)) };
         self.check_depth(target.depth, line)?;
-        self.charge(target.weight, line)?;
+        self.count_copy(target.bytes, line)?;
         let mut copy = self.anchors[&anchor].clone();
         copy.node.lines.line = line;
-        self.add(copy, None)
+        self.finish_node(copy, None)
     }
 
-    fn measure(&mut self, value: Value, depth: usize, line: u64) -> Result<Measured, Fault> {
-        self.values += 1;
-        if self.values > limits::FILE_VALUES {
-            return Err(fault(line, format!("the file is over the limit of {} values", limits::FILE_VALUES)));
+    /// The documents that are not empty.
+    pub fn into_documents(self) -> Vec<Node> {
+        self.documents
+    }
+
+    fn new_node(&mut self, value: Value, depth: usize, line: u64) -> Result<SizedNode, ParseError> {
+        self.value_count += 1;
+        if self.value_count > limits::FILE_VALUES {
+            return Err(Cause::TooManyValues.at(line));
         }
-        let weight = VALUE_WEIGHT + value.as_str().map_or(0, str::len);
-        Ok(Measured { node: Node { value, lines: Lines { line, inner: BTreeMap::new() } }, weight, depth })
+        let bytes = BYTES_PER_VALUE + value.as_str().map_or(0, str::len);
+        let lines = Lines { line, nested: BTreeMap::new() };
+        Ok(SizedNode { node: Node { value, lines }, bytes, depth })
     }
 
-    fn check_depth(&self, more: usize, line: u64) -> Result<(), Fault> {
-        if self.open.len() + more > limits::NESTING {
-            return Err(too_deep(line));
-        }
-        Ok(())
-    }
-
-    fn charge(&mut self, weight: usize, line: u64) -> Result<(), Fault> {
-        self.copied_weight += weight;
-        if self.copied_weight > limits::ALIAS_BYTES {
-            let limit = limits::ALIAS_BYTES >> 20;
-            return Err(fault(line, format!("anchors and aliases expand to more than the limit of {limit} MiB")));
+    fn check_depth(&self, added_depth: usize, line: u64) -> Result<(), ParseError> {
+        if self.open.len() + added_depth > limits::NESTING {
+            return Err(Cause::NestedTooDeeply.at(line));
         }
         Ok(())
     }
 
-    fn add(&mut self, measured: Measured, anchor: Option<usize>) -> Result<(), Fault> {
+    fn count_copy(&mut self, bytes: usize, line: u64) -> Result<(), ParseError> {
+        self.copied_bytes += bytes;
+        if self.copied_bytes > limits::ALIAS_BYTES {
+            return Err(Cause::AliasesTooLarge.at(line));
+        }
+        Ok(())
+    }
+
+    /// Adds a complete node to the innermost open collection. If there is none, the node is a whole document.
+    fn finish_node(&mut self, sized: SizedNode, anchor: Option<usize>) -> Result<(), ParseError> {
         if let Some(anchor) = anchor {
-            self.charge(measured.weight, measured.node.lines.line)?;
-            self.anchors.insert(anchor, measured.clone());
+            self.count_copy(sized.bytes, sized.node.lines.line)?;
+            self.anchors.insert(anchor, sized.clone());
         }
-        let Measured { node, weight, depth } = measured;
-        let Some(open) = self.open.last_mut() else {
-            self.anchors.clear();
-            self.documents.extend(Some(node).filter(|node| !node.value.is_null()));
-            return Ok(());
-        };
-        open.so_far.weight += weight;
-        open.so_far.depth = open.so_far.depth.max(depth + 1);
-        let Node { value: outer, lines } = &mut open.so_far.node;
-        match (outer, open.key.take()) {
+        if let Some(collection) = self.open.last_mut() {
+            return collection.add(sized);
+        }
+        self.anchors.clear();
+        if !sized.node.value.is_null() {
+            self.documents.push(sized.node);
+        }
+        Ok(())
+    }
+}
+
+impl OpenCollection {
+    /// Adds an item to a list. In a map, nodes alternate between keys and values.
+    fn add(&mut self, SizedNode { node, bytes, depth }: SizedNode) -> Result<(), ParseError> {
+        self.content.bytes += bytes;
+        self.content.depth = self.content.depth.max(depth + 1);
+        let lines = &mut self.content.node.lines.nested;
+        match (&mut self.content.node.value, self.pending_key.take()) {
+            (Value::Array(items), _) => {
+                lines.insert(items.len().to_string(), node.lines);
+                items.push(node.value);
+            }
             (Value::Object(map), Some((Key::Name(key), line))) => {
-                if let Some(first) = lines.inner.get(&key).filter(|_| !open.merged.remove(&key)) {
-                    return Err(fault(line, format!("duplicate mapping key: {key}; it is on line {} too", first.line)));
+                let overrides_merged_key = self.merged_keys.remove(&key);
+                if let Some(first) = lines.get(&key)
+                    && !overrides_merged_key
+                {
+                    return Err(Cause::DuplicateKey { key, first_line: first.line }.at(line));
                 }
-                open.so_far.weight += key.len();
-                lines.inner.insert(key.clone(), Lines { line, inner: node.lines.inner });
+                self.content.bytes += key.len();
+                lines.insert(key.clone(), Lines { line, nested: node.lines.nested });
                 map.insert(key, node.value);
             }
             (Value::Object(map), Some((Key::Merge, line))) => {
                 // In kubectl a merge overrides the keys above it, though YAML says that it should not.
-                for (merged, merged_lines) in maps_to_merge(node, line)? {
-                    open.merged.extend(merged.keys().cloned());
+                for (merged, merged_lines) in maps_to_merge(node).map_err(|cause| cause.at(line))? {
+                    self.merged_keys.extend(merged.keys().cloned());
                     map.extend(merged);
-                    lines.inner.extend(merged_lines.inner);
+                    lines.extend(merged_lines.nested);
                 }
             }
-            (Value::Array(items), _) => {
-                lines.inner.insert(items.len().to_string(), node.lines);
-                items.push(node.value);
+            // A map with no pending key, so this node is the next key.
+            _ => {
+                let line = node.lines.line;
+                let key = key_as_string(node.value).map_err(|cause| cause.at(line))?;
+                self.pending_key = Some((Key::Name(key), line));
             }
-            _ => open.key = Some((Key::Name(key_text(node.value, node.lines.line)?), node.lines.line)),
         }
         Ok(())
     }
 }
 
-pub fn too_deep(line: u64) -> Fault {
-    fault(line, format!("maps and lists are nested more than {} deep", limits::NESTING))
-}
-
 type MapAndLines = (Map<String, Value>, Lines);
 
-/// The map that wins comes last.
-fn maps_to_merge(Node { value, mut lines }: Node, line: u64) -> Result<Vec<MapAndLines>, Fault> {
-    let as_map = |value, lines| match value {
-        Value::Object(map) => Ok((map, lines)),
-        _ => Err(fault(line, "`<<` takes a map, or a list of maps")),
+/// The maps in the value of a `<<`, in the order to merge them. In a list the first map wins, so it is merged last.
+fn maps_to_merge(Node { value, mut lines }: Node) -> Result<Vec<MapAndLines>, Cause> {
+    let items = match value {
+        Value::Object(map) => return Ok(vec![(map, lines)]),
+        Value::Array(items) => items,
+        _ => return Err(Cause::MergeOfNonMap),
     };
-    let Value::Array(items) = value else { return Ok(vec![as_map(value, lines)?]) };
-    let items = items.into_iter().enumerate().rev();
-    items.map(|(index, item)| as_map(item, lines.inner.remove(&index.to_string()).unwrap_or_default())).collect()
+    let mut maps = Vec::new();
+    for (index, item) in items.into_iter().enumerate().rev() {
+        let Value::Object(map) = item else { return Err(Cause::MergeOfNonMap) };
+        maps.push((map, lines.nested.remove(&index.to_string()).unwrap_or_default()));
+    }
+    Ok(maps)
 }
 
-/// kubectl reads a key as it would a value, then makes text of that: `yes` becomes "true".
-fn key_text(key: Value, line: u64) -> Result<String, Fault> {
+/// kubectl parses a key as it would a value, and then converts that to a string. So the key `yes` becomes "true".
+fn key_as_string(key: Value) -> Result<String, Cause> {
     match key {
         Value::String(text) => Ok(text),
         Value::Bool(flag) => Ok(flag.to_string()),
         Value::Number(number) => match (number.as_i64(), number.as_f64()) {
             (Some(integer), _) => Ok(integer.to_string()),
-            (_, Some(float)) if (1e-4..1e6).contains(&float.abs()) => Ok((float as f32).to_string()),
-            _ => Err(fault(line, "this key reads as a number that would be rounded; put it in quotes")),
+            // kubectl prints such a key as a 32-bit float, and with an exponent if it is outside this range.
+            (None, Some(float)) if (1e-4..1e6).contains(&float.abs()) => Ok((float as f32).to_string()),
+            _ => Err(Cause::InexactNumberAsKey),
         },
-        Value::Null => Err(fault(line, "a key cannot be empty or null; put it in quotes")),
-        _ => Err(fault(line, "a key cannot be a map or a list; is this `{{ }}` in a template that was not rendered?")),
+        Value::Null => Err(Cause::NullKey),
+        Value::Array(_) | Value::Object(_) => Err(Cause::CollectionAsKey),
     }
 }

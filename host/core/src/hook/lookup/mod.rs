@@ -159,11 +159,11 @@ fn parse_options(options: &str) -> Result<ListOptions, String> {
 fn parse_selector(label_selector: Value) -> Result<Selector, String> {
     match label_selector {
         Value::Null => Ok(Selector::default()),
-        Value::String(text) => Selector::parse(&text),
+        Value::String(text) => Selector::parse(&text).map_err(|error| error.to_string()),
         Value::Object(mut object) => {
             json::drop_nulls(&mut object);
             let selector: LabelSelector = serde_json::from_value(Value::Object(object)).map_err(explain)?;
-            selector.compile()
+            selector.compile().map_err(|error| error.to_string())
         }
         _ => Err("labelSelector must be text or a selector object".into()),
     }

@@ -123,18 +123,9 @@ fn parse_with_diagnostics(text: &str) -> Result<ResponseDocument, String> {
         );
     }
     serde_path_to_error::deserialize(value).map_err(|error| {
-        let cause = without_quoted_string(yaml::explain(&error.inner().to_string()));
+        let cause = yaml::explain_without_quoting(&error.inner().to_string());
         text::clip(&format!("{}: {cause}", error.path()), 400)
     })
-}
-
-/// serde quotes a string that it finds in the wrong place. This removes it, because it may be a whole Secret as YAML.
-fn without_quoted_string(serde_message: String) -> String {
-    let after_opening_quote = serde_message.strip_prefix("invalid type: string \"");
-    match after_opening_quote.and_then(|rest| rest.rsplit_once("\", ")) {
-        Some((_, expected)) => format!("found text, {expected}"),
-        None => serde_message,
-    }
 }
 
 fn check_children(rule: &ResolvedRule, observed: &Observed, returned: Vec<JsonMap>) -> Result<Vec<Child>, String> {

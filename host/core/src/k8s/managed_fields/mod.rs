@@ -1,7 +1,8 @@
-//! Reading managedFields, which is how the host knows that nothing needs writing.
+//! Detects drift from an object's managedFields.
 //!
-//! Whoever changes or removes a field takes it out of our entry. So an entry that still covers all that we
-//! sent proves that there is no drift, with no schema, no memory and no comparison of normalised values.
+//! When another field manager changes or removes a field, the API server takes that field out of the rule's
+//! managedFields entry. So if the entry still lists every field that the rule sent, nothing has drifted and no write is
+//! needed. The check needs no schema and no record of earlier writes, and works however the server normalised a value.
 
 mod takeover;
 
@@ -11,127 +12,175 @@ pub use takeover::{Takeover, take_over};
 
 use crate::json::{self, Comparison, JsonMap};
 
-/// A `fieldsV1` tree: `f:KEY` for a map's key, `k:{…}` for a keyed item and `v:…` for an item of a set.
+/// The fields that one manager owns, as the `fieldsV1` tree of its managedFields entry.
+///
+/// In that tree `f:KEY` is a key of a map, `k:{…}` is an item of a keyed list, `v:…` is an item of a set, and `.` is
+/// the enclosing map or item itself.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FieldSet(JsonMap);
 
 impl FieldSet {
-    /// The fields that applying `content` would own if every list were atomic.
+    /// The fields that a manager would own after applying `content`, if every list were atomic.
     pub fn of(content: &JsonMap) -> Self {
-        let inner = |value: &Value| Value::Object(value.as_object().map(Self::of).unwrap_or_default().0);
-        Self(content.iter().map(|(key, value)| (format!("f:{key}"), inner(value))).collect())
+        let mut fields = JsonMap::new();
+        for (key, value) in content {
+            let nested = value.as_object().map(Self::of).unwrap_or_default();
+            fields.insert(format!("f:{key}"), Value::Object(nested.0));
+        }
+        Self(fields)
     }
 
     /// The path of the first field of `sent` that has drifted, such as `.spec.replicas`.
     pub fn first_drifted(&self, sent: &JsonMap, stored: &Value) -> Option<String> {
-        lost_in_map(&self.0, sent, stored)
+        drift_in_map(&self.0, sent, stored)
     }
 
-    /// The part of `stored` that these fields name.
+    /// The values in `stored` of the fields in this set.
     pub fn extract(&self, stored: &Value) -> JsonMap {
         extract_map(&self.0, stored)
     }
 }
 
+/// Whether a node of a `fieldsV1` tree lists nothing below itself.
 fn is_leaf(fields: &JsonMap) -> bool {
     fields.keys().all(|key| key == ".")
 }
 
-/// Empty lists never appear in an entry, and so neither do maps that hold nothing else.
-fn leaves_no_trace(value: &Value) -> bool {
+/// Whether managedFields omits this value even when it is applied: an empty list, or a map of nothing but such values.
+fn is_never_recorded(value: &Value) -> bool {
     match value {
         Value::Array(items) => items.is_empty(),
-        Value::Object(map) => !map.is_empty() && map.values().all(leaves_no_trace),
+        Value::Object(map) => !map.is_empty() && map.values().all(is_never_recorded),
         _ => false,
     }
 }
 
-fn lost_in_map(fields: &JsonMap, sent: &JsonMap, stored: &Value) -> Option<String> {
-    sent.iter().filter(|(_, value)| !leaves_no_trace(value)).find_map(|(key, value)| {
-        let rest = match fields.get(&format!("f:{key}")).and_then(Value::as_object) {
-            Some(inner) => lost(inner, value, &stored[key]).or_else(|| reordered(key, value, &stored[key]))?,
-            None => first_leaf(value),
+// Each `drift_in_*` function returns the path of the first drifted field, relative to the value that it was given.
+
+fn drift_in_map(owned: &JsonMap, sent: &JsonMap, stored: &Value) -> Option<String> {
+    for (key, sent_value) in sent {
+        if is_never_recorded(sent_value) {
+            continue;
+        }
+        let Some(owned_below) = owned.get(&format!("f:{key}")).and_then(Value::as_object) else {
+            return Some(format!(".{key}{}", path_of_first_leaf(sent_value)));
         };
-        Some(format!(".{key}{rest}"))
-    })
+        if let Some(path) = drift_in_value(owned_below, sent_value, &stored[key]) {
+            return Some(format!(".{key}{path}"));
+        }
+        // managedFields does not record the order of a list, but init containers run in the order of theirs.
+        if key == "initContainers" && !has_names_in_order(json::items(sent_value), json::items(&stored[key])) {
+            return Some(format!(".{key}"));
+        }
+    }
+    None
 }
 
-fn lost(fields: &JsonMap, sent: &Value, stored: &Value) -> Option<String> {
+fn drift_in_value(owned: &JsonMap, sent: &Value, stored: &Value) -> Option<String> {
     match sent {
-        // A schemaless map whose only key was taken from us looks like an atomic one that we still own.
-        Value::Object(_) if is_leaf(fields) => {
+        // This is either an atomic map that the rule still owns, or a schemaless map whose only key another manager
+        // has taken. managedFields looks the same for both, so the values have to be compared.
+        Value::Object(_) if is_leaf(owned) => {
             Comparison { normalised: true, allow_extra: true }.difference(sent, stored)
         }
-        Value::Object(sent) => lost_in_map(fields, sent, stored),
-        Value::Array(sent) if !is_leaf(fields) => {
-            let entries = list_entries(fields);
-            sent.iter().enumerate().find_map(|(index, item)| {
-                let mut losses = entries.iter().filter(|entry| entry.may_be(item)).map(|entry| {
-                    let stored = json::items(stored).iter().find(|stored| entry.may_be(stored));
-                    item.as_object().and_then(|item| lost_in_map(entry.fields, item, stored.unwrap_or(&Value::Null)))
-                });
-                // A key that the server defaults, such as a port's protocol, leaves several candidates.
-                let first = losses.next().unwrap_or(Some(String::new()))?;
-                losses.all(|loss| loss.is_some()).then(|| format!("[{index}]{first}"))
-            })
-        }
+        Value::Object(sent) => drift_in_map(owned, sent, stored),
+        Value::Array(sent) if !is_leaf(owned) => drift_in_list(owned, sent, json::items(stored)),
+        // A scalar or an atomic list that the rule still owns.
         _ => None,
     }
 }
 
-/// An entry says nothing of order, and init containers run in theirs.
-fn reordered(key: &str, sent: &Value, stored: &Value) -> Option<String> {
-    let mut stored = json::items(stored).iter();
-    let in_order = || json::items(sent).iter().all(|item| stored.any(|stored| stored["name"] == item["name"]));
-    (key == "initContainers" && !{ in_order }()).then(String::new)
+fn drift_in_list(owned: &JsonMap, sent: &[Value], stored: &[Value]) -> Option<String> {
+    let owned_items = OwnedItem::all_in(owned);
+    for (index, sent_item) in sent.iter().enumerate() {
+        if let Some(path) = drift_in_item(&owned_items, sent_item, stored) {
+            return Some(format!("[{index}]{path}"));
+        }
+    }
+    None
 }
 
-fn first_leaf(value: &Value) -> String {
-    let first = value.as_object().and_then(|map| map.iter().next());
-    first.map(|(key, value)| format!(".{key}{}", first_leaf(value))).unwrap_or_default()
+/// The sent item may omit a key that the API server defaults, such as a port's protocol, and so match several owned
+/// items. It has drifted only if it has drifted from all of them.
+fn drift_in_item(owned_items: &[OwnedItem<'_>], sent: &Value, stored_items: &[Value]) -> Option<String> {
+    let mut first_path = None;
+    for owned in owned_items.iter().filter(|owned| owned.matches(sent)) {
+        // An item of a set has no fields, so it is enough that the rule owns it.
+        let Value::Object(sent) = sent else { return None };
+        let stored = stored_items.iter().find(|stored| owned.matches(stored)).unwrap_or(&Value::Null);
+        let path = drift_in_map(owned.fields, sent, stored)?;
+        first_path.get_or_insert(path);
+    }
+    // If no owned item matched, the whole item has drifted, and the path is empty.
+    Some(first_path.unwrap_or_default())
 }
 
-struct ListEntry<'a> {
-    /// The item's key fields, or in a set the item itself.
+/// Whether `stored` has an item with the name of each item of `sent`, in the same order. It may have others between.
+fn has_names_in_order(sent: &[Value], stored: &[Value]) -> bool {
+    let mut remaining = stored.iter();
+    sent.iter().all(|sent_item| remaining.any(|stored_item| stored_item["name"] == sent_item["name"]))
+}
+
+/// Follows the first key of each nested map, so that drift is reported as `.data.a` rather than as `.data`.
+fn path_of_first_leaf(value: &Value) -> String {
+    match value.as_object().and_then(|map| map.iter().next()) {
+        Some((key, inner)) => format!(".{key}{}", path_of_first_leaf(inner)),
+        None => String::new(),
+    }
+}
+
+/// An item of a keyed list or of a set, as a `fieldsV1` tree lists it.
+struct OwnedItem<'a> {
+    /// The item's key fields. For an item of a set, its value.
     identity: Value,
+    /// The fields that are owned within the item.
     fields: &'a JsonMap,
 }
 
-impl ListEntry<'_> {
-    fn may_be(&self, item: &Value) -> bool {
+impl<'a> OwnedItem<'a> {
+    /// The items under a list's node in a `fieldsV1` tree.
+    fn all_in(list_fields: &'a JsonMap) -> Vec<Self> {
+        list_fields.iter().filter_map(|(key, fields)| Self::parse(key, fields)).collect()
+    }
+
+    fn parse(key: &str, fields: &'a Value) -> Option<Self> {
+        let identity = key.strip_prefix("k:").or_else(|| key.strip_prefix("v:"))?;
+        Some(Self { identity: serde_json::from_str(identity).ok()?, fields: fields.as_object()? })
+    }
+
+    /// Whether `item` could be this one. A key field that `item` omits matches any value, as it may be defaulted.
+    fn matches(&self, item: &Value) -> bool {
         match &self.identity {
-            Value::Object(keys) => keys.iter().all(|(key, value)| item.get(key).is_none_or(|own| own == value)),
+            Value::Object(keys) => keys.iter().all(|(key, value)| item.get(key).is_none_or(|actual| actual == value)),
             value => value == item,
         }
     }
 }
 
-fn list_entries(fields: &JsonMap) -> Vec<ListEntry<'_>> {
-    let entries = fields.iter().filter_map(|(key, inner)| {
-        let identity = key.strip_prefix("k:").or_else(|| key.strip_prefix("v:"))?;
-        Some(ListEntry { identity: serde_json::from_str(identity).ok()?, fields: inner.as_object()? })
-    });
-    entries.collect()
-}
-
-fn extract_map(fields: &JsonMap, stored: &Value) -> JsonMap {
-    let owned = fields.iter().filter_map(|(key, inner)| {
-        let key = key.strip_prefix("f:")?;
-        Some((key.to_owned(), extract(inner.as_object()?, stored.get(key)?)))
-    });
-    owned.collect()
-}
-
-fn extract(fields: &JsonMap, stored: &Value) -> Value {
-    match stored {
-        _ if is_leaf(fields) => stored.clone(),
-        Value::Array(items) => {
-            let entries = list_entries(fields);
-            let owned = |item| Some(extract(entries.iter().find(|entry| entry.may_be(item))?.fields, item));
-            items.iter().filter_map(owned).collect()
+fn extract_map(owned: &JsonMap, stored: &Value) -> JsonMap {
+    let mut extracted = JsonMap::new();
+    for (field, owned_below) in owned {
+        let Some(key) = field.strip_prefix("f:") else { continue };
+        if let (Some(owned_below), Some(stored_value)) = (owned_below.as_object(), stored.get(key)) {
+            extracted.insert(key.to_owned(), extract_value(owned_below, stored_value));
         }
-        _ => Value::Object(extract_map(fields, stored)),
     }
+    extracted
+}
+
+fn extract_value(owned: &JsonMap, stored: &Value) -> Value {
+    if is_leaf(owned) {
+        return stored.clone();
+    }
+    let Value::Array(stored_items) = stored else { return Value::Object(extract_map(owned, stored)) };
+    let owned_items = OwnedItem::all_in(owned);
+    let mut extracted = Vec::new();
+    for stored_item in stored_items {
+        if let Some(owned_item) = owned_items.iter().find(|owned_item| owned_item.matches(stored_item)) {
+            extracted.push(extract_value(owned_item.fields, stored_item));
+        }
+    }
+    Value::Array(extracted)
 }
 
 #[cfg(test)]

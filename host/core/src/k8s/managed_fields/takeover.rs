@@ -1,4 +1,7 @@
-//! Making an earlier manager's fields ours, so that a later apply can remove them.
+//! Rewrites managedFields so that a rule owns fields that another field manager set.
+//!
+//! Server-side apply removes only fields that the applier owns. Without a takeover, a field that the hook does not
+//! return would stay for ever on an object that another tool created.
 
 use serde_json::{Value, json};
 
@@ -9,101 +12,137 @@ use crate::{
     marks,
 };
 
-/// These keep what they set, such as a claim's volume or a Pod's node.
+/// Kubernetes' own field managers. They keep the fields that they set, such as a claim's volume or a Pod's node.
 const SYSTEM_MANAGERS: [&str; 4] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet"];
 
+/// Which fields a rule takes from other field managers.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Takeover {
-    /// For an adopted object: all but its finalizers and owners.
+    /// Every field except finalizers and owner references. This is for an adopted object.
     Everything,
-    /// For a child restored from a backup, whose restorer also owns what the server once filled in.
+    /// Only these fields. This is for a child restored from a backup: the restoring tool also owns the fields that the
+    /// API server had filled in, and the next apply must not remove those.
     Only(FieldSet),
-    /// For an inherited child: all that this manager has.
+    /// Every field of this manager. This is for a child that the rule's predecessor created.
     From(&'static str),
-    /// For the parent of one: what this manager has of these parts.
+    /// Every field of this manager in these parts. This is for a parent that the rule's predecessor wrote to.
     OfParent(&'static str, Vec<Part>),
 }
 
-/// An object's managedFields with the chosen fields moved into the apply entry of `manager`.
+/// Returns an object's managedFields `entries`, with the fields that `takeover` names moved to `manager`.
 pub fn take_over(entries: &[Value], takeover: &Takeover, manager: &str, api_version: &str) -> Vec<Value> {
-    if let Takeover::OfParent(predecessor, parts) = takeover {
-        return hand_over(entries, predecessor, parts, manager, api_version);
+    match takeover {
+        Takeover::OfParent(predecessor, parts) => take_over_parent(entries, predecessor, parts, manager, api_version),
+        _ => take_over_child(entries, takeover, manager, api_version),
     }
-    // The server drops an empty entry, and the entry is what proves that the object is ours.
-    let mut taken = json!({"f:metadata": {"f:labels": {format!("f:{}", marks::MANAGED_BY_LABEL): {}}}});
-    let mut kept = Vec::new();
+}
+
+fn take_over_child(entries: &[Value], takeover: &Takeover, manager: &str, api_version: &str) -> Vec<Value> {
+    // The rule's entry is the proof that it owns the child, and the API server drops an entry that has no fields.
+    // So the entry always includes the managed-by label.
+    let mut our_fields = json!({"f:metadata": {"f:labels": {format!("f:{}", marks::MANAGED_BY_LABEL): {}}}});
+    let mut result = Vec::new();
     for entry in entries {
-        let name = entry["manager"].as_str().unwrap_or_default();
-        let exempt = SYSTEM_MANAGERS.contains(&name) || (name != manager && name.starts_with(marks::MANAGER_PREFIX));
-        let is_chosen = match takeover {
-            // It may have written an earlier version, whose fields seldom differ.
-            Takeover::From(predecessor) => name == *predecessor || name == manager,
-            _ => !exempt && entry["apiVersion"] == api_version,
-        };
-        if !is_chosen || entry.get("subresource").is_some() {
-            kept.push(entry.clone());
+        if !gives_up_fields(entry, takeover, manager, api_version) {
+            result.push(entry.clone());
             continue;
         }
         let fields = json::into_map(entry["fieldsV1"].clone());
-        let (ours, theirs) = match takeover {
-            _ if name == manager => (fields, JsonMap::new()),
-            Takeover::From(_) | Takeover::OfParent(..) => (fields, JsonMap::new()),
-            Takeover::Only(wanted) => split(fields, &wanted.0),
-            Takeover::Everything => {
-                let left = json::into_map(json!({"f:metadata": {"f:finalizers": {}, "f:ownerReferences": {}}}));
-                let (theirs, ours) = split(fields, &left);
-                (ours, theirs)
-            }
-        };
-        json::merge(&mut taken, &Value::Object(ours));
-        if !theirs.is_empty() {
-            let mut rest = entry.clone();
-            rest["fieldsV1"] = Value::Object(theirs);
-            kept.push(rest);
+        let (taken, left) =
+            if entry["manager"] == manager { (fields, JsonMap::new()) } else { divide(fields, takeover) };
+        json::merge(&mut our_fields, &Value::Object(taken));
+        if !left.is_empty() {
+            let mut reduced_entry = entry.clone();
+            reduced_entry["fieldsV1"] = Value::Object(left);
+            result.push(reduced_entry);
         }
     }
-    kept.push(json!({
-        "manager": manager, "operation": "Apply", "apiVersion": api_version, "fieldsType": "FieldsV1", "fieldsV1": taken,
+    result.push(json!({
+        "manager": manager, "operation": "Apply", "apiVersion": api_version,
+        "fieldsType": "FieldsV1", "fieldsV1": our_fields,
     }));
-    kept
+    result
 }
 
-/// We apply a parent's status and patch its metadata, so each part joins the entry that our own writes make.
-fn hand_over(entries: &[Value], predecessor: &str, parts: &[Part], manager: &str, api_version: &str) -> Vec<Value> {
-    let mut kept = entries.to_vec();
+/// Whether the takeover of a child moves fields out of this entry. The rule's existing entries are merged in that way.
+fn gives_up_fields(entry: &Value, takeover: &Takeover, manager: &str, api_version: &str) -> bool {
+    if entry.get("subresource").is_some() {
+        return false;
+    }
+    let name = entry["manager"].as_str().unwrap_or_default();
+    if let Takeover::From(predecessor) = takeover {
+        // The API version is not compared. The predecessor may have written an older one, whose fields seldom differ.
+        return name == *predecessor || name == manager;
+    }
+    let is_another_rule = name != manager && name.starts_with(marks::MANAGER_PREFIX);
+    !SYSTEM_MANAGERS.contains(&name) && !is_another_rule && entry["apiVersion"] == api_version
+}
+
+/// Divides another manager's fields into those that the rule takes and those that it leaves.
+fn divide(fields: JsonMap, takeover: &Takeover) -> (JsonMap, JsonMap) {
+    match takeover {
+        Takeover::From(_) | Takeover::OfParent(..) => (fields, JsonMap::new()),
+        Takeover::Only(wanted) => partition(fields, &wanted.0),
+        Takeover::Everything => {
+            let never_taken = json::into_map(json!({"f:metadata": {"f:finalizers": {}, "f:ownerReferences": {}}}));
+            let (left, taken) = partition(fields, &never_taken);
+            (taken, left)
+        }
+    }
+}
+
+/// For each part, merges the predecessor's entries into the entry that the rule's own writes to that part use.
+fn take_over_parent(
+    entries: &[Value],
+    predecessor: &str,
+    parts: &[Part],
+    manager: &str,
+    api_version: &str,
+) -> Vec<Value> {
+    let mut result = entries.to_vec();
     for part in parts {
-        let operation = if *part == Part::Status { "Apply" } else { "Update" };
-        let is_chosen = |entry: &mut Value| {
-            let is_ours = entry["manager"] == manager && entry["operation"] == operation;
-            (is_ours || entry["manager"] == predecessor)
-                && entry["subresource"].as_str().unwrap_or_default() == part.subresource()
+        // The host applies a parent's status, but patches its metadata, which managedFields records as an Update.
+        let operation = match part {
+            Part::Status => "Apply",
+            Part::Main => "Update",
         };
-        let mut fields = json!({});
-        kept.extract_if(.., is_chosen).for_each(|entry| json::merge(&mut fields, &entry["fieldsV1"]));
-        kept.push(json!({
+        let should_merge = |entry: &mut Value| {
+            let is_ours = entry["manager"] == manager && entry["operation"] == operation;
+            let is_for_part = entry["subresource"].as_str().unwrap_or_default() == part.subresource();
+            is_for_part && (is_ours || entry["manager"] == predecessor)
+        };
+        let mut our_fields = json!({});
+        for entry in result.extract_if(.., should_merge) {
+            json::merge(&mut our_fields, &entry["fieldsV1"]);
+        }
+        result.push(json!({
             "manager": manager, "operation": operation, "subresource": part.subresource(), "apiVersion": api_version,
-            "fieldsType": "FieldsV1", "fieldsV1": fields,
+            "fieldsType": "FieldsV1", "fieldsV1": our_fields,
         }));
     }
-    kept
+    result
 }
 
-/// The fields under the leaves of `mask`, and the rest.
-fn split(fields: JsonMap, mask: &JsonMap) -> (JsonMap, JsonMap) {
-    let (mut inside, mut outside) = (JsonMap::new(), JsonMap::new());
-    for (key, inner) in fields {
-        let inner = json::into_map(inner);
-        match mask.get(&key).and_then(Value::as_object) {
-            None => outside.extend([(key, Value::Object(inner))]),
-            Some(mask) if is_leaf(mask) || is_leaf(&inner) => inside.extend([(key, Value::Object(inner))]),
-            Some(mask) => {
-                let (within, without) = split(inner, mask);
-                for (side, part) in [(&mut inside, within), (&mut outside, without)] {
-                    if !is_leaf(&part) {
-                        side.insert(key.clone(), Value::Object(part));
-                    }
-                }
-            }
+/// Splits a `fieldsV1` tree into the fields that are at or under a leaf of `mask`, and the others.
+fn partition(fields: JsonMap, mask: &JsonMap) -> (JsonMap, JsonMap) {
+    let mut inside = JsonMap::new();
+    let mut outside = JsonMap::new();
+    for (key, nested) in fields {
+        let nested = json::into_map(nested);
+        let Some(nested_mask) = mask.get(&key).and_then(Value::as_object) else {
+            outside.insert(key, Value::Object(nested));
+            continue;
+        };
+        if is_leaf(nested_mask) || is_leaf(&nested) {
+            inside.insert(key, Value::Object(nested));
+            continue;
+        }
+        let (nested_inside, nested_outside) = partition(nested, nested_mask);
+        if !is_leaf(&nested_inside) {
+            inside.insert(key.clone(), Value::Object(nested_inside));
+        }
+        if !is_leaf(&nested_outside) {
+            outside.insert(key, Value::Object(nested_outside));
         }
     }
     (inside, outside)

@@ -1,18 +1,20 @@
+//! Tests of drift detection, field extraction and takeover.
+
 use serde_json::json;
 
 use super::*;
 
-fn set(value: Value) -> FieldSet {
+fn field_set(value: Value) -> FieldSet {
     serde_json::from_value(value).unwrap()
 }
 
-fn lost(fields: Value, sent: Value, stored: Value) -> Option<String> {
-    set(fields).first_drifted(&json::into_map(sent), &stored)
+fn drift(fields: Value, sent: Value, stored: Value) -> Option<String> {
+    field_set(fields).first_drifted(&json::into_map(sent), &stored)
 }
 
 #[test]
-fn an_owned_value_is_trusted_however_it_was_stored() {
-    assert_eq!(lost(json!({"f:image": {}}), json!({"image": "a", "none": []}), json!({"image": "mirror/a"})), None);
+fn an_owned_field_has_not_drifted_even_if_its_stored_value_differs() {
+    assert_eq!(drift(json!({"f:image": {}}), json!({"image": "a", "none": []}), json!({"image": "mirror/a"})), None);
 }
 
 #[test]
@@ -22,13 +24,13 @@ fn a_keyed_item_is_found_though_part_of_its_key_was_defaulted() {
         r#"k:{"port":53,"protocol":"SCTP"}"#: {".": {}, "f:port": {}, "f:protocol": {}},
     }});
     let sent = |port| json!({"ports": [{"port": port, "name": "dns"}, {"port": 53, "protocol": "SCTP"}]});
-    assert_eq!(lost(fields.clone(), sent(53), json!({})), None);
-    assert_eq!(lost(fields, sent(54), json!({})), Some(".ports[0]".into()));
+    assert_eq!(drift(fields.clone(), sent(53), json!({})), None);
+    assert_eq!(drift(fields, sent(54), json!({})), Some(".ports[0]".into()));
 }
 
 #[test]
 fn a_schemaless_map_that_lost_its_only_key_is_compared_by_value() {
-    let check = |stored| lost(json!({"f:a": {}}), json!({"a": {"b": 1}}), json!({"a": {"b": stored}}));
+    let check = |stored| drift(json!({"f:a": {}}), json!({"a": {"b": 1}}), json!({"a": {"b": stored}}));
     assert_eq!((check(1), check(2)), (None, Some(".a.b".into())));
 }
 
@@ -38,19 +40,19 @@ fn reordered_init_containers_are_drift_and_an_injected_one_is_not() {
     let fields = json!({"f:initContainers": {r#"k:{"name":"a"}"#: item, r#"k:{"name":"b"}"#: item}});
     let pod =
         |names: &[&str]| json!({"initContainers": names.iter().map(|name| json!({"name": name})).collect::<Value>()});
-    assert_eq!(lost(fields.clone(), pod(&["a", "b"]), pod(&["x", "a", "b"])), None);
-    assert_eq!(lost(fields, pod(&["a", "b"]), pod(&["b", "a"])), Some(".initContainers".into()));
+    assert_eq!(drift(fields.clone(), pod(&["a", "b"]), pod(&["x", "a", "b"])), None);
+    assert_eq!(drift(fields, pod(&["a", "b"]), pod(&["b", "a"])), Some(".initContainers".into()));
 }
 
 #[test]
-fn extraction_leaves_out_what_others_own() {
-    let fields = set(json!({"f:a": {}, "f:list": {r#"k:{"type":"Ours"}"#: {".": {}, "f:type": {}}}}));
+fn extraction_leaves_out_fields_that_other_managers_own() {
+    let fields = field_set(json!({"f:a": {}, "f:list": {r#"k:{"type":"Ours"}"#: {".": {}, "f:type": {}}}}));
     let stored = json!({"a": [1], "b": 2, "list": [{"type": "Theirs"}, {"type": "Ours", "added": true}]});
     assert_eq!(Value::Object(fields.extract(&stored)), json!({"a": [1], "list": [{"type": "Ours"}]}));
 }
 
 #[test]
-fn adoption_takes_neither_finalizers_nor_what_kubernetes_set() {
+fn adoption_leaves_finalizers_and_the_fields_of_system_managers_alone() {
     let entry = |manager, fields| json!({"manager": manager, "apiVersion": "v1", "fieldsV1": fields});
     let finalizers = json!({"f:metadata": {"f:finalizers": {r#"v:"x""#: {}}}});
     let mut creator = finalizers.clone();

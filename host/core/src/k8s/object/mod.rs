@@ -1,4 +1,4 @@
-//! An observed object: compact JSON beside its parsed metadata.
+//! A Kubernetes object as the host keeps it in memory: JSON text, with only the metadata parsed.
 
 mod outline;
 mod string_map;
@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
-use self::outline::{Entry, Outline, Text};
+use self::outline::{ManagedFieldsEntry, Outline, Text};
 pub use self::string_map::StringMap;
 use crate::{
     k8s::{
@@ -18,16 +18,20 @@ use crate::{
     marks, metacontroller,
 };
 
+/// An object that was read from a cluster or a file.
 #[derive(Debug)]
 pub struct Object {
     pub address: Address,
     pub meta: Meta,
-    /// Without managedFields.
+    /// The whole object, without managedFields.
     json: Box<RawValue>,
-    /// The managedFields entries of rules and their predecessors. Other managers' are dropped, as they are most of an object's size.
+    /// The managedFields entries of rules and of Metacontroller.
+    ///
+    /// Other managers' entries are dropped, because they are most of an object's size.
     managers: Box<[Manager]>,
 }
 
+/// The fields of `metadata` that the host uses. The name and namespace are in the object's [`Address`].
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Meta {
@@ -57,16 +61,19 @@ pub struct OwnerReference {
     pub block_owner_deletion: Option<bool>,
 }
 
+/// What the host keeps of one managedFields entry.
 #[derive(Clone, Debug)]
 struct Manager {
     name: Box<str>,
-    applied: bool,
-    /// None for any other subresource.
+    /// Whether the entry's operation is `Apply` rather than `Update`.
+    is_apply: bool,
+    /// `None` for a subresource other than status, such as scale.
     part: Option<Part>,
+    /// The entry's `fieldsV1`. It is kept only for rules.
     fields: Option<Box<RawValue>>,
 }
 
-/// Which of an object's two halves a write goes to.
+/// Whether a write goes to an object's main resource or to its status subresource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
     Main,
@@ -74,35 +81,52 @@ pub enum Part {
 }
 
 impl Part {
-    /// As managedFields name it.
+    /// The `subresource` of a managedFields entry for this part.
     pub fn subresource(self) -> &'static str {
-        if self == Self::Status { "status" } else { "" }
+        match self {
+            Self::Main => "",
+            Self::Status => "status",
+        }
     }
 }
 
 impl Manager {
-    fn keep(entry: &Entry<'_>) -> Option<Self> {
+    /// Returns `None` unless the entry belongs to a rule or to Metacontroller.
+    fn from_entry(entry: &ManagedFieldsEntry<'_>) -> Option<Self> {
         let is_rule = entry.manager.starts_with(marks::MANAGER_PREFIX);
-        (is_rule || entry.manager == metacontroller::FIELD_MANAGER).then(|| Self {
+        if !is_rule && entry.manager != metacontroller::FIELD_MANAGER {
+            return None;
+        }
+        Some(Self {
             name: entry.manager.as_ref().into(),
-            applied: entry.operation == "Apply",
+            is_apply: entry.operation == "Apply",
             part: [Part::Main, Part::Status].into_iter().find(|part| part.subresource() == entry.subresource),
-            fields: entry.fields.filter(|_| is_rule).map(ToOwned::to_owned),
+            fields: if is_rule { entry.fields.map(ToOwned::to_owned) } else { None },
         })
+    }
+
+    fn is(&self, name: &str, part: Part) -> bool {
+        *self.name == *name && self.part == Some(part)
+    }
+
+    /// The manager's name without the prefix that every rule's has, or `None` if it is not a rule's.
+    fn rule_name(&self) -> Option<&str> {
+        self.name.strip_prefix(marks::MANAGER_PREFIX)
     }
 }
 
 impl Object {
-    /// Only the metadata is parsed, so no body is too deep or too odd to cache.
+    /// Parses only the metadata, so an object can be cached however deeply the rest of it is nested.
     pub fn parse(kind: &Arc<Kind>, json: &str) -> serde_json::Result<Self> {
         let outline: Outline<'_> = serde_json::from_str(json)?;
-        let metadata = &outline.inner;
-        let (namespace, name): (Option<Text<'_>>, Text<'_>) = (metadata.field("namespace")?, metadata.field("name")?);
+        let metadata = outline.metadata();
+        let namespace: Option<Text<'_>> = metadata.field("namespace")?;
+        let name: Text<'_> = metadata.field("name")?;
         Ok(Self {
             address: Address::new(kind, namespace.as_ref().map(|namespace| &*namespace.0), &name.0),
             meta: metadata.parse()?,
             json: outline.to_json(kind)?,
-            managers: metadata.inner.iter().filter_map(Manager::keep).collect(),
+            managers: metadata.managed_fields().iter().filter_map(Manager::from_entry).collect(),
         })
     }
 
@@ -110,35 +134,36 @@ impl Object {
         Self::parse(kind, &value.to_string())
     }
 
-    /// The same object with no body, for caches that follow only metadata.
+    /// A copy with only `address` and `meta`, for metadata-only caches. Its JSON is null.
     pub fn metadata_only(&self) -> Self {
         let json = RawValue::NULL.to_owned();
         Self { address: self.address.clone(), meta: self.meta.clone(), json, managers: Box::default() }
     }
 
-    /// The same object and managers, with a merge patch laid over its content.
+    /// A copy with a JSON merge patch applied. Its managedFields entries stay as they were.
     pub fn patched(&self, patch: &Value) -> serde_json::Result<Self> {
         let mut value = self.value();
         crate::json::merge(&mut value, patch);
         Ok(Self { managers: self.managers.clone(), ..Self::from_value(&self.address.kind, &value)? })
     }
 
+    /// The object's JSON text, without managedFields.
     pub fn json(&self) -> &RawValue {
         &self.json
     }
 
-    /// The parsed body, or null if it is nested too deeply to parse.
+    /// Parses the whole object. Gives null if it is nested too deeply to parse.
     pub fn value(&self) -> Value {
         serde_json::from_str(self.json.get()).unwrap_or_default()
     }
 
-    /// The parsed status alone, or null.
+    /// Parses only `status`. Gives null if there is none.
     pub fn status(&self) -> Value {
         #[derive(Deserialize)]
-        struct Outline {
+        struct OnlyStatus {
             status: Value,
         }
-        serde_json::from_str(self.json.get()).map_or(Value::Null, |Outline { status }| status)
+        serde_json::from_str(self.json.get()).map_or(Value::Null, |OnlyStatus { status }| status)
     }
 
     pub fn is_terminating(&self) -> bool {
@@ -146,7 +171,7 @@ impl Object {
     }
 
     pub fn has_finalizer(&self, finalizer: &str) -> bool {
-        self.meta.finalizers.iter().any(|held| held == finalizer)
+        self.meta.finalizers.iter().any(|present| present == finalizer)
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
@@ -157,54 +182,68 @@ impl Object {
         self.meta.labels.get(key)
     }
 
+    /// The owner reference that has `controller: true`.
     pub fn controller(&self) -> Option<&OwnerReference> {
         self.meta.owner_references.iter().find(|owner| owner.controller == Some(true))
     }
 
+    /// Whether managedFields has an entry for `manager`, which must be a rule's or Metacontroller's.
     pub fn has_manager(&self, manager: &str) -> bool {
         self.managers.iter().any(|entry| *entry.name == *manager)
     }
 
-    /// Whether it has this rule's field manager.
-    pub fn was_written_by(&self, rule: &str) -> bool {
-        self.managers.iter().any(|entry| entry.name.strip_prefix(marks::MANAGER_PREFIX) == Some(rule))
-    }
-
-    /// The rule that set the parent's annotation, which tells whose child this is even with its label gone.
-    pub fn rule_that_linked_it(&self) -> Option<&str> {
-        let key = format!("\"f:{}\"", marks::PARENT_ANNOTATION);
-        let linked = |entry: &&Manager| entry.fields.as_ref().is_some_and(|fields| fields.get().contains(&key));
-        self.managers.iter().filter(linked).find_map(|entry| entry.name.strip_prefix(marks::MANAGER_PREFIX))
-    }
-
+    /// Like [`Self::has_manager`], but only for the main resource or only for the status.
     pub fn has_manager_of(&self, manager: &str, part: Part) -> bool {
-        self.managers.iter().any(|entry| *entry.name == *manager && entry.part == Some(part))
+        self.managers.iter().any(|entry| entry.is(manager, part))
     }
 
-    /// The fields that `manager` applied and that nobody has changed since.
+    /// Whether managedFields has an entry for the field manager of the rule with this name.
+    pub fn was_written_by(&self, rule: &str) -> bool {
+        self.managers.iter().any(|entry| entry.rule_name() == Some(rule))
+    }
+
+    /// The name of the rule whose field manager owns this object's [`marks::PARENT_ANNOTATION`].
+    ///
+    /// This identifies a child's rule even after somebody has removed the managed-by label.
+    pub fn rule_that_linked_it(&self) -> Option<&str> {
+        let field = format!("\"f:{}\"", marks::PARENT_ANNOTATION);
+        let owns_annotation =
+            |entry: &&Manager| entry.fields.as_ref().is_some_and(|owned| owned.get().contains(&field));
+        self.managers.iter().filter(owns_annotation).find_map(Manager::rule_name)
+    }
+
+    /// The fields that a rule's `manager` applied and that no other field manager has changed since.
     pub fn applied_fields(&self, manager: &str, part: Part) -> FieldSet {
-        self.managers
-            .iter()
-            .find(|entry| *entry.name == *manager && entry.applied && entry.part == Some(part))
-            .and_then(|entry| serde_json::from_str(entry.fields.as_ref()?.get()).ok())
-            .unwrap_or_default()
+        let entry = self.managers.iter().find(|entry| entry.is_apply && entry.is(manager, part));
+        match entry.and_then(|entry| entry.fields.as_ref()) {
+            Some(fields) => serde_json::from_str(fields.get()).unwrap_or_default(),
+            None => FieldSet::default(),
+        }
     }
 
-    /// Whether nothing but status differs, where the metadata can tell.
+    /// Whether two versions of an object differ only in `status` and `resourceVersion`.
     pub fn same_apart_from_status(&self, other: &Self) -> bool {
-        let versionless = |meta: &Meta| Meta { resource_version: String::new(), ..meta.clone() };
-        if versionless(&self.meta) != versionless(&other.meta) {
+        let without_resource_version = |meta: &Meta| Meta { resource_version: String::new(), ..meta.clone() };
+        if without_resource_version(&self.meta) != without_resource_version(&other.meta) {
             return false;
         }
+        // The generations are equal, and a change to the spec would have raised one.
         if self.meta.generation.is_some() {
             return true;
         }
-        fn body(object: &Object) -> Option<Vec<(String, &str)>> {
-            let mut top: BTreeMap<String, &RawValue> = serde_json::from_str(object.json.get()).ok()?;
-            top.retain(|key, _| key != "status" && key != "metadata");
-            Some(top.into_iter().map(|(key, raw)| (key, raw.get())).collect())
+        // Some kinds, such as Service, have no generation, so their content has to be compared.
+        match (self.content_fields(), other.content_fields()) {
+            (Some(ours), Some(theirs)) => ours == theirs,
+            _ => false,
         }
-        body(self).is_some_and(|mine| Some(mine) == body(other))
+    }
+
+    /// The JSON text of each top-level field except `metadata` and `status`. `None` for a metadata-only object.
+    fn content_fields(&self) -> Option<Vec<(String, &str)>> {
+        let mut fields: BTreeMap<String, &RawValue> = serde_json::from_str(self.json.get()).ok()?;
+        fields.remove("metadata");
+        fields.remove("status");
+        Some(fields.into_iter().map(|(key, raw)| (key, raw.get())).collect())
     }
 }
 
@@ -215,7 +254,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_list_item_gains_its_type_and_loses_its_managed_fields() {
+    fn parsing_adds_api_version_and_kind_and_removes_managed_fields() {
         let item =
             r#"{"metadata":{"name":"a","namespace":"n","managedFields":[{"manager":"kubectl"}]},"n":9007199254740993}"#;
         let object = Object::parse(&Kind::config_map(), item).unwrap();
@@ -226,7 +265,7 @@ mod tests {
     }
 
     #[test]
-    fn escapes_in_the_metadata_are_read_and_the_body_keeps_its_own() {
+    fn escapes_are_decoded_in_the_parsed_metadata_and_kept_in_the_json() {
         let item = r#"{"z":"\u0041","metadata":{"name":"\u0061","annotations":{"b":"\"\n","\u00e9":""}}}"#;
         let object = Object::parse(&Kind::config_map(), item).unwrap();
         assert_eq!(object.meta.annotations.iter().collect::<Vec<_>>(), [("b", "\"\n"), ("é", "")]);
@@ -242,7 +281,7 @@ mod tests {
     }
 
     #[test]
-    fn without_a_generation_the_body_tells_whether_only_status_changed() {
+    fn objects_without_a_generation_are_compared_by_content() {
         let service = |port, status| {
             let value = json!({"metadata": {"name": "a"}, "spec": {"port": port}, "status": status});
             Object::from_value(&Kind::new("v1", "Service", "services", true), &value).unwrap()

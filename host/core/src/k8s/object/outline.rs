@@ -1,4 +1,6 @@
-//! Takes an object's text apart in one pass, and puts it together again without managedFields.
+//! A shallow parse of an object's JSON, which separates out managedFields in one pass.
+//!
+//! Only the top level and `metadata` are parsed as maps. Every other value stays as borrowed JSON text.
 
 use std::{borrow::Cow, collections::BTreeMap, fmt, marker::PhantomData};
 
@@ -10,29 +12,32 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use crate::k8s::kind::Kind;
 
-/// A string that is copied only if it has escapes.
+/// A string that borrows from the JSON text, unless it contains escapes.
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(super) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
-/// A map whose members are left as text, apart from the one that `T` names.
+/// A JSON map in which the value of one key, `T::KEY`, is parsed and the others stay as text.
 #[derive(Default)]
-pub(super) struct Members<'a, T> {
-    raw: BTreeMap<Cow<'a, str>, &'a RawValue>,
-    pub inner: T,
+pub(super) struct ShallowMap<'a, T> {
+    unparsed: BTreeMap<Cow<'a, str>, &'a RawValue>,
+    parsed: T,
 }
 
-pub(super) trait Inner: Default {
+/// The type of the one value that a [`ShallowMap`] parses.
+pub(super) trait ParsedField: Default {
     const KEY: &str;
 }
 
-pub(super) type Outline<'a> = Members<'a, Metadata<'a>>;
-pub(super) type Metadata<'a> = Members<'a, Vec<Entry<'a>>>;
+/// A whole object, of which only `metadata` is parsed.
+pub(super) type Outline<'a> = ShallowMap<'a, Metadata<'a>>;
+/// An object's metadata, of which only `managedFields` is parsed.
+pub(super) type Metadata<'a> = ShallowMap<'a, Vec<ManagedFieldsEntry<'a>>>;
 
-/// One of managedFields.
+/// One entry of `metadata.managedFields`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Entry<'a> {
+pub(super) struct ManagedFieldsEntry<'a> {
     #[serde(borrow)]
     pub manager: Cow<'a, str>,
     #[serde(borrow)]
@@ -43,67 +48,82 @@ pub(super) struct Entry<'a> {
     pub fields: Option<&'a RawValue>,
 }
 
-impl Inner for Metadata<'_> {
+impl ParsedField for Metadata<'_> {
     const KEY: &'static str = "metadata";
 }
 
-impl Inner for Vec<Entry<'_>> {
+impl ParsedField for Vec<ManagedFieldsEntry<'_>> {
     const KEY: &'static str = "managedFields";
 }
 
 impl<'a> Metadata<'a> {
-    pub fn parse<T: Deserialize<'a>>(&self) -> serde_json::Result<T> {
-        T::deserialize(MapDeserializer::new(self.raw.iter().map(|(key, raw)| (&**key, *raw))))
+    pub fn managed_fields(&self) -> &[ManagedFieldsEntry<'a>] {
+        &self.parsed
     }
 
+    /// Deserializes all of the metadata except managedFields.
+    pub fn parse<T: Deserialize<'a>>(&self) -> serde_json::Result<T> {
+        let fields = self.unparsed.iter().map(|(key, raw)| (key.as_ref(), *raw));
+        T::deserialize(MapDeserializer::new(fields))
+    }
+
+    /// Deserializes one field. A missing field gives the type's default.
     pub fn field<T: Deserialize<'a> + Default>(&self, key: &str) -> serde_json::Result<T> {
-        self.raw.get(key).map_or_else(|| Ok(T::default()), |raw| serde_json::from_str(raw.get()))
+        match self.unparsed.get(key) {
+            Some(raw) => serde_json::from_str(raw.get()),
+            None => Ok(T::default()),
+        }
     }
 }
 
-impl Outline<'_> {
-    /// With the keys of the object and of its metadata sorted.
+impl<'a> Outline<'a> {
+    pub fn metadata(&self) -> &Metadata<'a> {
+        &self.parsed
+    }
+
+    /// The object's JSON without managedFields. The top-level keys and the keys of `metadata` are sorted.
     pub fn to_json(&self, kind: &Kind) -> serde_json::Result<Box<RawValue>> {
         #[derive(Serialize)]
         #[serde(untagged)]
-        enum Member<'a> {
+        enum Field<'a> {
             Raw(&'a RawValue),
             Text(&'a str),
             Map(&'a BTreeMap<Cow<'a, str>, &'a RawValue>),
         }
-        let mut members: BTreeMap<&str, _> = self.raw.iter().map(|(key, raw)| (&**key, Member::Raw(raw))).collect();
-        // The items of a list of a built-in kind come without their type.
-        members.insert("apiVersion", Member::Text(&kind.api_version));
-        members.insert("kind", Member::Text(&kind.kind));
-        members.insert("metadata", Member::Map(&self.inner.raw));
-        to_raw_value(&members)
+        let mut fields: BTreeMap<&str, Field<'_>> =
+            self.unparsed.iter().map(|(key, raw)| (key.as_ref(), Field::Raw(raw))).collect();
+        // When it lists a built-in kind, the API server leaves these two out of each item.
+        fields.insert("apiVersion", Field::Text(&kind.api_version));
+        fields.insert("kind", Field::Text(&kind.kind));
+        fields.insert("metadata", Field::Map(&self.metadata().unparsed));
+        to_raw_value(&fields)
     }
 }
 
-impl<'de, T: Inner + Deserialize<'de>> Deserialize<'de> for Members<'de, T> {
+impl<'de, T: ParsedField + Deserialize<'de>> Deserialize<'de> for ShallowMap<'de, T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(MembersVisitor(PhantomData))
+        deserializer.deserialize_map(ShallowMapVisitor(PhantomData))
     }
 }
 
-struct MembersVisitor<T>(PhantomData<T>);
+struct ShallowMapVisitor<T>(PhantomData<T>);
 
-impl<'de, T: Inner + Deserialize<'de>> Visitor<'de> for MembersVisitor<T> {
-    type Value = Members<'de, T>;
+impl<'de, T: ParsedField + Deserialize<'de>> Visitor<'de> for ShallowMapVisitor<T> {
+    type Value = ShallowMap<'de, T>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a map")
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let mut members = Members::default();
+        let mut result = ShallowMap::default();
         while let Some(Text(key)) = map.next_key()? {
             if key == T::KEY {
-                members.inner = map.next_value()?;
+                result.parsed = map.next_value()?;
             } else {
-                members.raw.insert(key, map.next_value()?);
+                result.unparsed.insert(key, map.next_value()?);
             }
         }
-        Ok(members)
+        Ok(result)
     }
 }
