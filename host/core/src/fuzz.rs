@@ -1,20 +1,24 @@
-//! Mutation fuzzing of the rule and response readers: none may panic, and what they accept must be safe to act on.
+//! Mutation fuzzing of the parsers of rules and responses.
+//!
+//! Neither parser may panic, the planner may not panic on what they accept, and an accepted child must be in scope.
 
 use fastrand::Rng;
 use serde_json::Value;
 
 use crate::{
-    hook::response,
+    hook::response::{self, Response},
     json, marks,
-    rule::Rule,
+    rule::{Rule, resolved::ResolvedRule},
     sync::{
         action::Refusal,
+        observed::Observed,
         plan::{Responses, plan},
     },
-    testing::{self, for_each_seed, lone_parent, pick},
+    testing::{self, Coverage, for_each_seed, lone_parent, pick},
     text, yaml,
 };
 
+/// A valid rule that uses most keys and much of YAML's syntax.
 const RULE: &str = "\
 name: ours
 parent:
@@ -38,6 +42,7 @@ resync: 1h30m
 limits: {memory: 1.5Gi, timeout: 250ms}
 ";
 
+/// A valid response for [`RULE`].
 const RESPONSE: &str = r#"{
   "children": [
     {"apiVersion": "v1", "kind": "ConfigMap", "data": {"a": "é"}, "metadata": {"name": "a", "labels": {"a": "b"},
@@ -48,6 +53,7 @@ const RESPONSE: &str = r#"{
   "patch": {"metadata": {"labels": {"a": "b"}}, "spec": {"template": {"list": [1]}}},
   "events": [{"type": "Warning", "reason": "Why", "message": ""}], "resyncAfterSeconds": 30, "finalized": false}"#;
 
+/// Fragments that mean something to a parser, for inserting into text.
 const SYNTAX: [&str; 20] = [
     "\n",
     "\r\n",
@@ -71,94 +77,176 @@ const SYNTAX: [&str; 20] = [
     "😀",
 ];
 
+/// A JSON list of values that are likely to hit an edge case, for replacing a value in a document.
 const VALUES: &str = r#"[null, true, 0, -1, 1e308, 18446744073709551615, "", " ", "..", "a/b", "*", "é\u0000\n", "host",
     "away", "Secret", "metadata", "1e400Gi", "-9223372036854775808h", [], [null], [[]], {}, {"": null}, {"type": 1},
     {"wasmcontroller.dev/rule": "true"}, {"wasmcontroller.dev/managed-by": "other"}, [{"controller": true}]]"#;
 
-/// A document with a few of its values changed, or with a few of its bytes.
-fn mutant(rng: &mut Rng, original: &str, parsed: &Value) -> Vec<u8> {
+/// Changes a document in a few places: either some of its values, or some bytes of its text.
+fn mutate(rng: &mut Rng, text: &str, parsed: &Value) -> Vec<u8> {
     let changes = pick(rng, &[1, 1, 2, 4]);
     if rng.bool() {
-        let (mut value, values) = (parsed.clone(), serde_json::from_str::<Vec<Value>>(VALUES).unwrap());
-        (0..changes).for_each(|_| mutate_value(rng, &mut value, &values));
-        return value.to_string().into();
+        let replacements: Vec<Value> = serde_json::from_str(VALUES).unwrap();
+        let mut document = parsed.clone();
+        for _ in 0..changes {
+            replace_a_value(rng, &mut document, &replacements);
+        }
+        return document.to_string().into();
     }
-    let mut bytes = original.as_bytes().to_vec();
+    let mut bytes = text.as_bytes().to_vec();
     for _ in 0..changes {
-        let start = rng.usize(..=bytes.len());
-        let span = start..bytes.len().min(start + rng.usize(..12));
-        let replacement = match rng.u8(..5) {
-            0 => Vec::new(),
-            1 => vec![rng.u8(..)],
-            2 => bytes[span.clone()].repeat(pick(rng, &[2, 150])),
-            _ => pick(rng, &SYNTAX).into(),
-        };
-        bytes.splice(if rng.bool() { span } else { start..start }, replacement);
+        change_some_bytes(rng, &mut bytes);
     }
     bytes
 }
 
-/// Replaces one value, the deep ones as often as any.
-fn mutate_value(rng: &mut Rng, document: &mut Value, values: &[Value]) {
-    let pointer = rng.choice(pointers(document)).unwrap();
-    *document.pointer_mut(&pointer).unwrap() = pick(rng, values);
+/// Every value in the document is equally likely to be replaced, however deep it is.
+fn replace_a_value(rng: &mut Rng, document: &mut Value, replacements: &[Value]) {
+    let mut pointers = Vec::new();
+    collect_pointers(document, String::new(), &mut pointers);
+    // A seed must give the same mutation whether or not serde_json sorts keys.
+    pointers.sort();
+    let pointer = pick(rng, &pointers);
+    *document.pointer_mut(&pointer).unwrap() = pick(rng, replacements);
 }
 
-fn pointers(value: &Value) -> Vec<String> {
-    let keys = value.as_object().into_iter().flatten().map(|(key, inner)| (key.replace('/', "~1"), inner));
-    let indexes = json::items(value).iter().enumerate().map(|(index, inner)| (index.to_string(), inner));
-    let below = keys
-        .chain(indexes)
-        .flat_map(|(key, inner)| pointers(inner).into_iter().map(move |rest| format!("/{key}{rest}")));
-    below.chain([String::new()]).collect()
-}
-
-fn check_and_plan(rule: Rule, text: &str) -> bool {
-    let Ok(rule) = testing::resolve(rule) else { return false };
-    let observed = lone_parent(&rule);
-    let Ok(response) = response::check(&rule, &observed, text) else { return false };
-    for child in response.children.iter().flatten() {
-        let (address, labels) = (&child.address, child.content.get("metadata").map(|it| &it["labels"]));
-        let namespace = address.namespace.as_deref().unwrap_or("home");
-        let anywhere = rule.child_rule(&address.kind).unwrap().any_namespace;
-        assert!(text::is_object_name(&address.name) && text::is_dns_label(namespace), "{text}");
-        assert!(namespace == "home" || (anywhere && namespace != "host"), "{text}");
-        assert!(labels.is_none_or(|labels| labels.get(marks::MANAGED_BY_LABEL).is_none()), "{text}");
+/// Adds the JSON pointers of everything in `value`, and then `pointer`, which is that of `value` itself.
+fn collect_pointers(value: &Value, pointer: String, pointers: &mut Vec<String>) {
+    for (key, nested) in value.as_object().into_iter().flatten() {
+        collect_pointers(nested, format!("{pointer}/{}", key.replace('/', "~1")), pointers);
     }
-    // With every step taken as done, the planner goes through all of its stages.
-    let (responses, mut observed) = (Responses::new(&observed.parent, Ok(response)), observed);
+    for (index, item) in json::items(value).iter().enumerate() {
+        collect_pointers(item, format!("{pointer}/{index}"), pointers);
+    }
+    pointers.push(pointer);
+}
+
+/// Replaces a short run of bytes, or inserts before it.
+fn change_some_bytes(rng: &mut Rng, bytes: &mut Vec<u8>) {
+    let start = rng.usize(..=bytes.len());
+    let end = bytes.len().min(start + rng.usize(..12));
+    let new_bytes = match rng.u8(..5) {
+        0 => Vec::new(),
+        1 => vec![rng.u8(..)],
+        2 => bytes[start..end].repeat(pick(rng, &[2, 150])),
+        _ => pick(rng, &SYNTAX).into(),
+    };
+    let replaced = if rng.bool() { start..end } else { start..start };
+    bytes.splice(replaced, new_bytes);
+}
+
+/// The parent is in the namespace `home`, and the host is in the namespace `host`.
+fn assert_children_are_in_scope(rule: &ResolvedRule, response: &Response, response_text: &str) {
+    for child in response.children.iter().flatten() {
+        let namespace = child.address.namespace.as_deref().unwrap_or("home");
+        assert!(text::is_object_name(&child.address.name) && text::is_dns_label(namespace), "{response_text}");
+
+        let any_namespace = rule.child_rule(&child.address.kind).unwrap().any_namespace;
+        assert!(namespace == "home" || (any_namespace && namespace != "host"), "{response_text}");
+
+        // Only the host may set this label.
+        let labels = child.content.get("metadata").map(|metadata| &metadata["labels"]);
+        assert!(labels.is_none_or(|labels| labels.get(marks::MANAGED_BY_LABEL).is_none()), "{response_text}");
+    }
+}
+
+/// Plans until no action is left, recording each action as attempted, so that the planner goes through every stage.
+fn plan_every_stage(rule: &ResolvedRule, mut observed: Observed, response: Response) {
+    let responses = Responses::new(&observed.parent, Ok(response));
     loop {
-        let actions = plan(&rule, &observed, &responses, 0).actions;
+        let actions = plan(rule, &observed, &responses, 0).actions;
         if actions.is_empty() {
-            return true;
+            return;
         }
         for action in actions {
-            // A revision's write is repeated until it shows, unless it is refused.
-            let refusal = Refusal { message: String::new(), invalid: true };
-            let is_revision = action.address.kind.kind == "ControllerRevision";
-            observed.attempts.insert((action.address, action.verb.step()), is_revision.then_some(refusal));
+            // The planner repeats the write of a ControllerRevision until it observes the result, or it is refused.
+            let is_controller_revision = action.address.kind.kind == "ControllerRevision";
+            let refusal = is_controller_revision.then(|| Refusal { message: String::new(), invalid: true });
+            observed.attempts.insert((action.address, action.verb.step()), refusal);
         }
     }
 }
 
-fn original_rule() -> Rule {
+/// Validates a response and, if it is accepted, checks its children and plans it. Returns the accepted response.
+fn check_and_plan(rule: &ResolvedRule, response_text: &str) -> Option<Response> {
+    let observed = lone_parent(rule);
+    let response = response::check(rule, &observed, response_text).ok()?;
+    assert_children_are_in_scope(rule, &response, response_text);
+    plan_every_stage(rule, observed, response.clone());
+    Some(response)
+}
+
+fn valid_rule() -> Rule {
     Rule::parse("rule.yaml", RULE.as_bytes()).unwrap()
 }
 
 #[test]
-fn a_mutated_rule_is_usable_or_is_refused_by_name() {
-    assert!(check_and_plan(original_rule(), RESPONSE));
-    let parsed: Value = yaml::read_one("rule.yaml", RULE.as_bytes()).unwrap().parse().unwrap();
-    for_each_seed(400, |mut rng| match Rule::parse("rule.yaml", &mutant(&mut rng, RULE, &parsed)) {
-        Ok(rule) => _ = check_and_plan(rule, RESPONSE),
-        Err(error) => assert!(error.to_string().starts_with("rule.yaml:"), "{error}"),
+fn the_unmutated_rule_and_response_are_accepted() {
+    assert!(check_and_plan(&testing::resolve(valid_rule()).unwrap(), RESPONSE).is_some());
+}
+
+#[test]
+fn a_mutated_rule_is_usable_or_its_error_names_the_file() {
+    let coverage = Coverage::of(&[
+        "invalid YAML",
+        "valid YAML, invalid rule",
+        "rule does not resolve",
+        "rule refuses the response",
+        "changed rule is planned",
+    ]);
+    let unmutated = valid_rule();
+    let parsed = yaml::read_one("rule.yaml", RULE.as_bytes()).unwrap().value;
+    for_each_seed(1000, |mut rng| {
+        let bytes = mutate(&mut rng, RULE, &parsed);
+        let rule = match Rule::parse("rule.yaml", &bytes) {
+            Ok(rule) => rule,
+            Err(error) => {
+                assert!(error.to_string().starts_with("rule.yaml:"), "{error}");
+                let is_yaml = yaml::read_one("rule.yaml", &bytes).is_ok();
+                return coverage.count(if is_yaml { "valid YAML, invalid rule" } else { "invalid YAML" });
+            }
+        };
+        let is_changed = rule != unmutated;
+        let Ok(rule) = testing::resolve(rule) else { return coverage.count("rule does not resolve") };
+        match check_and_plan(&rule, RESPONSE) {
+            Some(_) => coverage.count_if(is_changed, "changed rule is planned"),
+            None => coverage.count("rule refuses the response"),
+        }
     });
+    coverage.assert_complete();
 }
 
 #[test]
 fn a_mutated_response_is_refused_or_stays_in_scope() {
-    let (rule, parsed) = (original_rule(), serde_json::from_str(RESPONSE).unwrap());
+    let coverage = Coverage::of(&[
+        "invalid JSON",
+        "valid JSON, refused",
+        "refused for a child in the host's namespace",
+        "accepted with no children",
+        "accepted with a renamed child",
+        "accepted with a child in another namespace",
+    ]);
+    let rule = testing::resolve(valid_rule()).unwrap();
     for_each_seed(1500, |mut rng| {
-        check_and_plan(rule.clone(), &String::from_utf8_lossy(&mutant(&mut rng, RESPONSE, &parsed)));
+        // A mutation would seldom move a child into the host's namespace, so some runs start with one there.
+        let original = if rng.u8(..10) == 0 { RESPONSE.replace("away", "host") } else { RESPONSE.to_owned() };
+        let parsed = serde_json::from_str(&original).unwrap();
+        let text = String::from_utf8_lossy(&mutate(&mut rng, &original, &parsed)).into_owned();
+        let Some(response) = check_and_plan(&rule, &text) else {
+            let Ok(value) = serde_json::from_str::<Value>(&text) else { return coverage.count("invalid JSON") };
+            let is_in_host_namespace = |child: &Value| child["metadata"]["namespace"] == "host";
+            let targets_host = json::items(&value["children"]).iter().any(is_in_host_namespace);
+            coverage.count("valid JSON, refused");
+            return coverage.count_if(targets_host, "refused for a child in the host's namespace");
+        };
+        let children = response.children.unwrap_or_default();
+        coverage.count_if(children.is_empty(), "accepted with no children");
+        for child in children {
+            let address = child.address;
+            coverage.count_if(address.name != "a" && address.name != "b", "accepted with a renamed child");
+            coverage
+                .count_if(address.namespace.as_deref() != Some("home"), "accepted with a child in another namespace");
+        }
     });
+    coverage.assert_complete();
 }
