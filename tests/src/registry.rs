@@ -10,7 +10,7 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use tokio::net::TcpSocket;
-use wasmcontroller_control_plane::{Tether, cache_dir, tools::ORAS};
+use wasmcontroller_control_plane::{Tether, cache_dir, debian, tools::ORAS};
 
 use crate::eventually;
 
@@ -58,13 +58,14 @@ impl Registry {
         adjust(&mut config, &write);
 
         let log = File::create(dir.join("log")).unwrap();
-        let mut command = Command::new("docker-registry");
+        let program = debian::docker_registry(&cache_dir().unwrap()).unwrap_or_else(|error| panic!("{error}"));
+        let mut command = Command::new(program);
         command
             .arg("serve")
             .arg(write("config.yaml", &config.to_string()))
             .stdout(log.try_clone().unwrap())
             .stderr(log);
-        let mut process = tether.spawn(&mut command).expect("docker-registry, from Debian's package of that name");
+        let mut process = tether.spawn(&mut command).unwrap();
         let listening = || {
             let log = fs::read_to_string(dir.join("log")).unwrap();
             assert!(process.try_wait().unwrap().is_none(), "docker-registry stopped:\n{log}");

@@ -1,26 +1,39 @@
 //! `cargo xtask bench`: builds the benchmark and its contenders for release, and runs it.
 
+use std::{os::unix::fs::symlink, path};
+
 use anyhow::Result;
+use wasmcontroller_control_plane::cache_dir;
 
 use crate::{
-    dist::{PACKAGE, target_dir},
-    shell::{Run, cargo, command},
+    dist::PACKAGE,
+    shell::{Run, cargo, command, target_dir},
 };
 
 const BENCH: &str = "wasmcontroller-bench";
 
 pub fn run(args: &[String]) -> Result<()> {
     eprintln!("==> Building for release. The first build takes a long time");
-    let packages = ["--package", PACKAGE, "--package", BENCH];
-    cargo().args(["build", "--release", "--locked"]).args(packages).arg("--target-dir").arg(target_dir()).run()?;
+    cargo().args(["build", "--release", "--locked", "--package", PACKAGE, "--package", BENCH]).run()?;
     // For the control planes: the less that they collect garbage, the less they hide of a contender's own cost.
-    command(target_dir().join("release").join(BENCH)).args(args).env("GOGC", "400").run()
+    command(target_dir()?.join("release").join(BENCH)).args(args).env("GOGC", "400").run()
 }
 
-/// Every part at a size too small to time. It fails if a contender does not do the job, and never for its speed.
+/// Runs every part of the debug build that the tests made, at a size too small to time. It fails if a contender does
+/// not do the job, and never for its speed.
 pub fn check() -> Result<()> {
-    // The tests have made this build already. One for release would share little with that of `dist`.
-    cargo().args(["build", "--locked", "--workspace", "--target-dir"]).arg(target_dir()).run()?;
+    let debug_dir = target_dir()?.join("debug");
+
+    // A cache with the usual tools, and with the script engines that the tests have built and compiled.
+    let cache = tempfile::tempdir()?;
+    symlink(path::absolute(cache_dir()?)?.join("tools"), cache.path().join("tools"))?;
+    for name in ["compiled", "engines"] {
+        let from_tests = debug_dir.join("test-cache").join(name);
+        if from_tests.is_dir() {
+            symlink(from_tests, cache.path().join(name))?;
+        }
+    }
+
     let args = ["--parents=10", "--rounds=1", "--out=target/bench-check"];
-    command(target_dir().join("debug").join(BENCH)).args(args).run()
+    command(debug_dir.join(BENCH)).args(args).env("WASMCONTROLLER_CACHE_DIR", cache.path()).run()
 }

@@ -1,7 +1,6 @@
 //! `cargo xtask demo`: the Website example, live on a throwaway control plane.
 
 use std::{
-    env,
     fs::{self, File},
     path::{Path, PathBuf},
     process::{Child, Stdio},
@@ -12,23 +11,37 @@ use std::{
 use anyhow::{Result, bail};
 use wasmcontroller_control_plane::{ControlPlane, Options, cache_dir, tools::GuestRust};
 
-use crate::shell::{Run, cargo, command, root};
+use crate::{
+    guests, prerequisites,
+    shell::{Run, cargo, command, root, target_dir},
+    steps::{self, Stage, Step},
+};
 
 const EXAMPLE: &str = "examples/website";
 const SAMPLE: &str = "examples/website/website.yaml";
 const CHILDREN: &str = "--selector=wasmcontroller.dev/managed-by=website";
 const DEADLINE: Duration = Duration::from_secs(180);
 
+/// Builds the host, then runs the demo.
+pub fn build_and_run(keep: bool) -> Result<()> {
+    eprintln!("==> Building the host. The first build takes several minutes");
+    let build = Step::prerequisite("build", || {
+        // `--workspace` picks the same features as `cargo xtask test`, so that neither repeats the other's work.
+        cargo().args(["build", "--locked", "--workspace", "--bin", "wasmcontroller"]).run()
+    });
+    let download = Step::prerequisite("tools", prerequisites::install_for_demo);
+    steps::run(&[Stage::new(&[build], &[download])])?;
+    run(keep)
+}
+
+/// Runs the demo with the host that is already built.
 pub fn run(keep: bool) -> Result<()> {
     let cache = cache_dir()?;
-    let guest_rust = GuestRust::find(&cache)?;
-
-    eprintln!("==> Building the host. The first build takes several minutes");
-    // `--workspace` picks the same features as `cargo xtask test`, so that neither repeats the other's work.
-    cargo().args(["build", "--locked", "--workspace", "--bin", "wasmcontroller"]).run()?;
-    let binary = env::current_exe()?.with_file_name("wasmcontroller");
+    let binary = target_dir()?.join("debug/wasmcontroller");
     eprintln!("==> Compiling {EXAMPLE} to WebAssembly");
-    command(&binary).args(["build", EXAMPLE]).envs(guest_rust.variables()).run()?;
+    let mut build = command(&binary);
+    build.envs(GuestRust::find(&cache)?.variables()).env("CARGO_TARGET_DIR", guests::rust_target_dir());
+    build.args(["build", EXAMPLE]).run()?;
 
     eprintln!("==> Starting etcd, kube-apiserver and kube-controller-manager on loopback");
     let plane = ControlPlane::start(&cache, Options::default())?;

@@ -1,36 +1,52 @@
 //! `cargo xtask dist`: the release archive for this machine's platform, and its checksum.
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 
-use crate::shell::{Run, cargo, command, root};
+use crate::shell::{Run, cargo, command, root, target_dir};
 
 pub const PACKAGE: &str = "wasmcontroller";
 
-/// Returns the archive's path. It holds one folder, named like itself.
-pub fn build() -> Result<PathBuf> {
-    eprintln!("==> Building for release. The first build takes a long time");
-    cargo().args(["build", "--release", "--locked", "--package", PACKAGE, "--target-dir"]).arg(target_dir()).run()?;
-
-    let platform = command("rustc").args(["--print", "host-tuple"]).read()?;
-    let name = format!("{PACKAGE}-{}-{}", env!("CARGO_PKG_VERSION"), platform.trim());
-    let stage = tempfile::tempdir()?;
-    let folder = stage.path().join(&name);
-    fs::create_dir(&folder)?;
-    fs::copy(target_dir().join("release").join(PACKAGE), folder.join(PACKAGE))?;
-    command("cp").args(["-R", "deploy", "docs"]).arg(&folder).run()?;
-
-    let (dist, archive) = (target_dir().join("dist"), format!("{name}.tar.gz"));
-    fs::create_dir_all(&dist)?;
-    let mut tar = command("tar");
-    tar.args(["--create", "--gzip", "--owner=0", "--group=0", "--numeric-owner", "--sort=name", "--file"]);
-    tar.arg(dist.join(&archive)).arg(&name).current_dir(stage.path()).run()?;
-    let checksum = command("sha256sum").arg(&archive).current_dir(&dist).read()?;
-    fs::write(dist.join(format!("{archive}.sha256")), checksum)?;
-    Ok(dist.join(archive))
+#[derive(Clone, Copy)]
+pub enum Profile {
+    Debug,
+    Release,
 }
 
-pub fn target_dir() -> PathBuf {
-    root().join("target")
+/// Builds for release, and returns the path of the archive.
+pub fn build() -> Result<PathBuf> {
+    eprintln!("==> Building for release. The first build takes a long time");
+    cargo().args(["build", "--release", "--locked", "--package", PACKAGE]).run()?;
+    pack(Profile::Release, &root().join("target/dist"))
+}
+
+/// Writes an archive of the binary that is already built, and its checksum, in `out`. Returns the archive's path. The
+/// archive contains one folder, which has the same name.
+pub fn pack(profile: Profile, out: &Path) -> Result<PathBuf> {
+    let (binary_dir, compressor) = match profile {
+        // A debug binary is several times larger, and its archive is thrown away.
+        Profile::Debug => ("debug", "gzip --fast"),
+        Profile::Release => ("release", "gzip"),
+    };
+    let platform = command("rustc").args(["--print", "host-tuple"]).read()?;
+    let name = format!("{PACKAGE}-{}-{}", env!("CARGO_PKG_VERSION"), platform.trim());
+    let scratch = tempfile::tempdir()?;
+    let folder = scratch.path().join(&name);
+    fs::create_dir(&folder)?;
+    fs::copy(target_dir()?.join(binary_dir).join(PACKAGE), folder.join(PACKAGE))?;
+    command("cp").args(["-R", "deploy", "docs"]).arg(&folder).run()?;
+
+    let archive = format!("{name}.tar.gz");
+    fs::create_dir_all(out)?;
+    let mut tar = command("tar");
+    tar.args(["--create", "--use-compress-program", compressor]);
+    tar.args(["--owner=0", "--group=0", "--numeric-owner", "--sort=name", "--file"]);
+    tar.arg(out.join(&archive)).arg(&name).current_dir(scratch.path()).run()?;
+    let checksum = command("sha256sum").arg(&archive).current_dir(out).read()?;
+    fs::write(out.join(format!("{archive}.sha256")), checksum)?;
+    Ok(out.join(archive))
 }

@@ -18,8 +18,11 @@ pub fn lint_rust() -> Result<()> {
     each(&folders_with(|name| name == "Cargo.toml")?, |folder| {
         cargo(folder)?.args(["fmt", "--check"]).run()?;
         cargo(folder)?.args(["clippy", "--locked", "--all-targets"]).args(DENY).run()?;
-        // In release, it shares its macros with the tests' builds.
-        cargo(folder)?.args(["clippy", "--locked", "--release", "--target", "wasm32-unknown-unknown"]).args(DENY).run()
+        // With the release profile that every guest sets, so that the procedural macros are compiled once for all of
+        // them, for the SDK, which sets none, and for the tests that build guests.
+        let mut for_wasm = cargo(folder)?;
+        for_wasm.env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "s").env("CARGO_PROFILE_RELEASE_STRIP", "true");
+        for_wasm.args(["clippy", "--locked", "--release", "--target", "wasm32-unknown-unknown"]).args(DENY).run()
     })
 }
 
@@ -35,7 +38,8 @@ pub fn lint_go() -> Result<()> {
     ensure!(report.is_empty(), "gofmt would change:\n{report}");
     each(&folders_with(|name| name == "go.mod")?, |folder| {
         go(folder).args(["vet", "./..."]).run()?;
-        go(folder).args(["vet", "./..."]).env("GOOS", "wasip1").env("GOARCH", "wasm").run()
+        // `wasmcontroller build` passes -trimpath too, so both use one compiled standard library.
+        go(folder).args(["vet", "-trimpath", "./..."]).env("GOOS", "wasip1").env("GOARCH", "wasm").run()
     })
 }
 
@@ -90,7 +94,8 @@ pub fn tsc() -> Result<()> {
 }
 
 fn check_types(sources: Vec<PathBuf>, options: Value) -> Result<()> {
-    let project = json!({"extends": root().join("guests/javascript/tsconfig.json"), "compilerOptions": options, "files": sources});
+    let base = root().join("guests/javascript/tsconfig.json");
+    let project = json!({"extends": base, "compilerOptions": options, "files": sources});
     let path = root().join("target/tsconfig.json");
     fs::write(&path, project.to_string())?;
     javascript_tool("tsc")?.arg("--project").arg(path).run()
@@ -118,9 +123,13 @@ fn python_tool(program: &str) -> Result<Command> {
 
 fn cargo(folder: &Path) -> Result<Command> {
     let mut cargo = GuestRust::find(&cache_dir()?)?.cargo();
-    // One target folder, so that the SDK's dependencies are built once.
-    cargo.current_dir(folder).env("CARGO_TARGET_DIR", root().join("target/guests"));
+    cargo.current_dir(folder).env("CARGO_TARGET_DIR", rust_target_dir());
     Ok(cargo)
+}
+
+/// Every Rust guest is built in this folder, so that the SDK's dependencies are built once.
+pub fn rust_target_dir() -> PathBuf {
+    root().join("target/guests")
 }
 
 fn go(folder: &Path) -> Command {

@@ -1,26 +1,31 @@
-//! `cargo xtask lint`: one step for each body of code.
+//! `cargo xtask lint`: formatting, lints and types, with one step for each body of code.
 
 use anyhow::Result;
 
 use crate::{
-    deploy, guests,
-    shell::{Run, Step, cargo, run_steps},
+    deploy, guests, lock_file, prerequisites,
+    shell::{Run, cargo},
+    steps::{self, Stage, Step},
 };
 
-const STEPS: &[Step] = &[
-    ("rustfmt", rustfmt),
-    ("clippy", clippy),
-    ("Rust guests", guests::lint_rust),
-    ("Go guests", guests::lint_go),
-    ("ruff", guests::ruff),
-    ("mypy", guests::mypy),
-    ("oxlint", guests::oxlint),
-    ("tsc", guests::tsc),
-    ("helm", deploy::lint_chart),
+pub const CLIPPY: Step = Step::check("clippy", clippy);
+
+/// The lints that do not compile the host, and so can run while it is being compiled.
+pub const OTHER_LINTS: &[Step] = &[
+    Step::check("rustfmt", rustfmt),
+    Step::check("one wasmtime", lock_file::check),
+    Step::check("Rust guests' lints", guests::lint_rust),
+    Step::check("Go guests' lints", guests::lint_go),
+    Step::check("ruff", guests::ruff),
+    Step::check("mypy", guests::mypy),
+    Step::check("oxlint", guests::oxlint),
+    Step::check("tsc", guests::tsc),
+    Step::check("helm", deploy::lint_chart),
 ];
 
 pub fn run() -> Result<()> {
-    run_steps(STEPS)
+    prerequisites::install_rust_linters()?;
+    steps::run(&[Stage::new(&[CLIPPY], OTHER_LINTS)])
 }
 
 fn rustfmt() -> Result<()> {

@@ -1,17 +1,22 @@
 //! `cargo xtask`: the project's chores. Each installs the pinned tools that it lacks.
 
 mod bench;
+mod ci;
 mod demo;
 mod deploy;
 mod dist;
 mod guests;
 mod installs;
 mod lint;
+mod lock_file;
+mod prerequisites;
 mod shell;
+mod steps;
 mod test;
 
 use std::process::ExitCode;
 
+use anyhow::Result;
 use clap::Parser;
 
 #[derive(Parser)]
@@ -23,6 +28,8 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         args: Vec<String>,
     },
+    /// Run every check of `lint` and `test`, overlapping them
+    Ci,
     /// Run the Website example on a throwaway control plane
     Demo {
         /// Leave it running, and print its KUBECONFIG
@@ -47,18 +54,25 @@ enum Task {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Task::parse() {
-        Task::Bench { args } => bench::run(&args),
-        Task::Demo { keep } => demo::run(keep),
-        Task::Dist { check: true } => installs::check(),
-        Task::Dist { check: false } => dist::build().map(|archive| println!("{}", archive.display())),
-        Task::Manifest => deploy::write_manifest(),
-        Task::Lint => lint::run(),
-        Task::Test { filter } => test::run(filter.as_deref()),
-    };
-    if let Err(error) = outcome {
+    if let Err(error) = run(Task::parse()) {
         eprintln!("error: {error:#}");
         return ExitCode::FAILURE;
     }
     ExitCode::SUCCESS
+}
+
+fn run(task: Task) -> Result<()> {
+    if matches!(task, Task::Bench { .. } | Task::Ci | Task::Lint | Task::Test { .. }) {
+        prerequisites::put_languages_on_path()?;
+    }
+    match task {
+        Task::Bench { args } => bench::run(&args),
+        Task::Ci => ci::run(),
+        Task::Demo { keep } => demo::build_and_run(keep),
+        Task::Dist { check: true } => installs::check_release(),
+        Task::Dist { check: false } => dist::build().map(|archive| println!("{}", archive.display())),
+        Task::Manifest => deploy::write_manifest(),
+        Task::Lint => lint::run(),
+        Task::Test { filter } => test::run(filter),
+    }
 }

@@ -1,47 +1,54 @@
-//! `cargo xtask test`: the host's tests, then each guest language's own.
+//! `cargo xtask test`: the host's tests, each guest language's own, the demo, the benchmark and the installation.
 
 use std::{env, num::NonZero, thread};
 
-use anyhow::Result;
-use wasmcontroller_control_plane::{
-    cache_dir, packages,
-    tools::{self, GuestRust},
-};
+use anyhow::{Result, ensure};
 
 use crate::{
-    bench, demo, deploy, guests, installs,
-    shell::{Run, Step, cargo, run_steps},
+    bench, demo, deploy, guests, installs, prerequisites,
+    shell::{Run, cargo},
+    steps::{self, Stage, Step},
 };
 
-const STEPS: &[Step] = &[
-    ("host", || host(None)),
-    ("demo", || demo::run(false)),
-    ("Rust guests", guests::test_rust),
-    ("Go guests", guests::test_go),
-    ("Python guests", guests::test_python),
-    ("plain manifest", deploy::check_manifest),
-    ("benchmark", bench::check),
-    ("installing", installs::check),
-];
+const BUILD: Step = Step::prerequisite("build", build);
+const TOOLS: Step = Step::prerequisite("tools", prerequisites::install_for_tests);
 
-pub fn run(filter: Option<&str>) -> Result<()> {
-    // Tests would install these themselves, but silently, and inside their deadlines.
-    let cache = cache_dir()?;
-    tools::kubernetes(&cache, "kube-apiserver")?;
-    tools::HELM.program(&cache, "helm")?;
-    tools::ORAS.program(&cache, "oras")?;
-    GuestRust::find(&cache)?;
-    packages::PYTHON.program(&cache, "componentize-py")?;
-    packages::JCO.program(&cache, "jco")?;
-    match filter {
-        Some(_) => host(filter),
-        None => run_steps(STEPS),
-    }
+/// Cargo locks the target folder while it compiles, so in each stage only one of the two lists compiles the host.
+pub fn stages() -> [Stage; 3] {
+    let building = Stage::new(&[BUILD], &[TOOLS, Step::check("Rust guests' tests", guests::test_rust)]);
+    let testing = Stage::new(
+        &[Step::check("host's tests", || host(None))],
+        &[
+            // These come first so that `cargo test` has started, and is done with the lock, when the others take it.
+            Step::check("Go guests' tests", guests::test_go),
+            Step::check("Python guests' tests", guests::test_python),
+            Step::check("plain manifest", deploy::check_manifest),
+            Step::check("installing", installs::install_debug),
+        ],
+    );
+    let running = Stage::new(
+        &[
+            Step::check("demo", || demo::run(false)),
+            Step::check("benchmark", bench::check),
+            Step::check("installed binaries", installs::run_installed),
+        ],
+        &[Step::check("stored values, with preserve_order", stored_values_with_preserve_order)],
+    );
+    [building, testing.with_low_priority_background(), running.with_low_priority_background()]
+}
+
+pub fn run(filter: Option<String>) -> Result<()> {
+    let Some(filter) = filter else { return steps::run(&stages()) };
+    steps::run(&[Stage::new(&[BUILD], &[TOOLS])])?;
+    host(Some(&filter))
+}
+
+/// Builds the tests, and the binaries that they run, which `cargo test` would not build for them.
+fn build() -> Result<()> {
+    cargo().args(["build", "--locked", "--workspace", "--bins", "--tests"]).run()
 }
 
 fn host(filter: Option<&str>) -> Result<()> {
-    // The tests run the binary, which `cargo test` does not build for them.
-    cargo().args(["build", "--locked", "--workspace"]).run()?;
     let threads = env::var("RUST_TEST_THREADS").unwrap_or_else(|_| test_threads().to_string());
     cargo()
         .args(["test", "--locked", "--workspace", "--no-fail-fast"])
@@ -50,7 +57,17 @@ fn host(filter: Option<&str>) -> Result<()> {
         .run()
 }
 
-/// An end-to-end test mostly waits, but all of them share one API server.
+/// An end-to-end test mostly waits, so several can share a core. The cap is there because they share one API server.
 fn test_threads() -> usize {
     (3 * thread::available_parallelism().map_or(1, NonZero::get)).min(16)
+}
+
+/// Any dependency could turn on this feature of serde_json, which stops it sorting keys. The hashes and names that
+/// clusters store must not change if one does.
+fn stored_values_with_preserve_order() -> Result<()> {
+    let mut test = cargo();
+    test.args(["test", "--locked", "--package", "wasmcontroller-core", "--lib"]);
+    let report = test.args(["--features", "serde_json/preserve_order", "stored_values"]).read()?;
+    ensure!(report.contains("test stored_values::"), "no test ran:\n{report}");
+    Ok(())
 }

@@ -9,6 +9,11 @@ pub enum Error {
          see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
     )]
     NoMicromamba { tool: String },
+    #[error(
+        "{program} is not on PATH, and there is no apt-get to download Debian's package of it with: \
+         install it some other way, and put it on PATH as {program}"
+    )]
+    NoApt { program: String },
     #[error("could not install {tool}:\n{output}")]
     Install { tool: String, output: String },
     #[error("there is no {program} in {place}")]

@@ -9,6 +9,7 @@
 //! ```
 
 mod credentials;
+pub mod debian;
 mod error;
 mod install;
 pub mod packages;

@@ -7,6 +7,8 @@ use std::{
     process::Command,
 };
 
+use wasmcontroller_control_plane::{cache_dir, tools::PROMETHEUS};
+
 use super::*;
 
 fn get(host: &Host, path: &str) -> (u16, String) {
@@ -59,8 +61,8 @@ fn probes_and_metrics_follow_the_host_and_its_rules() {
     let file = test.dir().join("metrics");
     fs::write(&file, &metrics).unwrap();
 
-    let checked = Command::new("promtool").args(["check", "metrics"]).stdin(File::open(file).unwrap()).output();
-    let checked = checked.expect("promtool is on PATH: Debian's prometheus package has it");
+    let promtool = PROMETHEUS.program(&cache_dir().unwrap(), "promtool").unwrap_or_else(|error| panic!("{error}"));
+    let checked = Command::new(promtool).args(["check", "metrics"]).stdin(File::open(file).unwrap()).output().unwrap();
     assert!(checked.status.success(), "{}", String::from_utf8_lossy(&checked.stderr));
 
     test.rule().remove();
