@@ -70,7 +70,7 @@ impl Contender {
                 host
             }
         };
-        Process::start(stage.plane.tether(), command.env("KUBECONFIG", stage.file("kubeconfig")))
+        Process::start(stage.plane.process_group(), command.env("KUBECONFIG", stage.file("kubeconfig")))
     }
 }
 

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use nix::{time::clock_getcpuclockid, unistd::Pid};
-use wasmcontroller_control_plane::Tether;
+use wasmcontroller_control_plane::ProcessGroup;
 
 /// The unit of the times in /proc, on every Linux.
 const TICKS_PER_SECOND: f64 = 100.0;
@@ -21,10 +21,10 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn start(tether: &Tether, command: &mut Command) -> Result<Self> {
-        let log = tether.dir().join("contender.log");
+    pub fn start(process_group: &ProcessGroup, command: &mut Command) -> Result<Self> {
+        let log = process_group.dir().join("contender.log");
         let file = File::create(&log)?;
-        Ok(Self { child: tether.spawn(command.stdout(file.try_clone()?).stderr(file))?, log })
+        Ok(Self { child: process_group.spawn(command.stdout(file.try_clone()?).stderr(file))?, log })
     }
 
     /// All that it has printed.

@@ -62,7 +62,7 @@ impl Test {
             ("$GROUP", group.clone()),
         ];
         let identity = cluster.plane.authority().user(&user, None).unwrap();
-        let dir = TempDir::new_in(cluster.plane.tether().dir()).unwrap();
+        let dir = TempDir::new_in(cluster.plane.process_group().dir()).unwrap();
         let test = Self { host_namespace, group, user, identity, namespaces: Mutex::default(), is_private, dir, api };
 
         fs::create_dir(test.controllers_dir()).unwrap();

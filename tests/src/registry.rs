@@ -10,7 +10,7 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use tokio::net::TcpSocket;
-use wasmcontroller_control_plane::{Tether, cache_dir, debian, tools::ORAS};
+use wasmcontroller_control_plane::{ProcessGroup, cache_dir, debian, tools::ORAS};
 
 use crate::eventually;
 
@@ -21,7 +21,7 @@ pub struct Registry {
     /// `127.0.0.1:PORT`
     pub host: String,
     process: Child,
-    tether: Tether,
+    process_group: ProcessGroup,
     reserved_port: Option<TcpSocket>,
 }
 
@@ -50,8 +50,8 @@ impl Registry {
     }
 
     fn configured(adjust: impl FnOnce(&mut Value, &dyn Fn(&str, &str) -> PathBuf)) -> Self {
-        let tether = Tether::new().unwrap();
-        let dir = tether.dir();
+        let process_group = ProcessGroup::new().unwrap();
+        let dir = process_group.dir();
         let write = |name: &str, text: &str| fs::write(dir.join(name), text).map(|()| dir.join(name)).unwrap();
         let storage = json!({"filesystem": {"rootdirectory": dir}});
         let mut config = json!({"version": "0.1", "storage": storage, "http": {"addr": "127.0.0.1:0"}});
@@ -65,14 +65,14 @@ impl Registry {
             .arg(write("config.yaml", &config.to_string()))
             .stdout(log.try_clone().unwrap())
             .stderr(log);
-        let mut process = tether.spawn(&mut command).unwrap();
+        let mut process = process_group.spawn(&mut command).unwrap();
         let listening = || {
             let log = fs::read_to_string(dir.join("log")).unwrap();
             assert!(process.try_wait().unwrap().is_none(), "docker-registry stopped:\n{log}");
             Some(log.split_once("listening on ")?.1.split_once(['"', ','])?.0.to_owned())
         };
         let host = eventually("docker-registry to listen", listening, Option::is_some).unwrap();
-        Self { host, process, tether, reserved_port: None }
+        Self { host, process, process_group, reserved_port: None }
     }
 
     /// From now on, connections are refused.
@@ -87,7 +87,7 @@ impl Registry {
     }
 
     pub fn certificate(&self) -> PathBuf {
-        self.tether.dir().join("certificate.pem")
+        self.process_group.dir().join("certificate.pem")
     }
 
     /// What `docker login` would write.
@@ -98,7 +98,7 @@ impl Registry {
     /// The file in which the registry keeps a blob or a manifest.
     pub fn stored(&self, digest: &str) -> PathBuf {
         let hex = digest.strip_prefix("sha256:").unwrap();
-        self.tether.dir().join(format!("docker/registry/v2/blobs/sha256/{}/{hex}/data", &hex[..2]))
+        self.process_group.dir().join(format!("docker/registry/v2/blobs/sha256/{}/{hex}/data", &hex[..2]))
     }
 
     /// Runs oras in `dir`, and returns what it printed.
@@ -106,7 +106,7 @@ impl Registry {
     pub fn oras(&self, dir: &Path, args: &[&str]) -> String {
         let oras = ORAS.program(&cache_dir().unwrap(), "oras").unwrap_or_else(|error| panic!("{error}"));
         let mut command = Command::new(oras);
-        command.env_clear().env("HOME", self.tether.dir()).current_dir(dir).args(args).arg("--plain-http");
+        command.env_clear().env("HOME", self.process_group.dir()).current_dir(dir).args(args).arg("--plain-http");
         let output = command.output().unwrap();
         assert!(output.status.success(), "oras {args:?}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()

@@ -67,7 +67,7 @@ pub fn run(keep: bool) -> Result<()> {
     Ok(())
 }
 
-/// The host is on the control plane's tether, so both stop however this process ends.
+/// The host is in the control plane's process group, so both stop however this process ends.
 struct Demo {
     plane: ControlPlane,
     host: Child,
@@ -76,18 +76,18 @@ struct Demo {
 
 impl Demo {
     fn start(plane: ControlPlane, binary: &Path) -> Result<Self> {
-        let controllers = plane.tether().dir().join("controllers");
+        let controllers = plane.process_group().dir().join("controllers");
         fs::create_dir_all(controllers.join("website"))?;
         for file in ["rule.yaml", "crd.yaml", "website.wasm"] {
             fs::copy(root().join(EXAMPLE).join(file), controllers.join("website").join(file))?;
         }
         plane.kubectl()?.args(["create", "namespace", "wasmcontroller"]).stdout(Stdio::null()).run()?;
 
-        let host_log = plane.tether().dir().join("host.log");
+        let host_log = plane.process_group().dir().join("host.log");
         let mut host = command(binary);
         host.args(["run", "--namespace", "wasmcontroller", "--kubeconfig"]).arg(plane.kubeconfig());
         host.arg("--controllers").arg(controllers).stdout(Stdio::null()).stderr(File::create(&host_log)?);
-        Ok(Self { host: plane.tether().spawn(&mut host)?, plane, host_log })
+        Ok(Self { host: plane.process_group().spawn(&mut host)?, plane, host_log })
     }
 
     /// Waits until kubectl succeeds and prints something.
@@ -112,11 +112,11 @@ impl Demo {
 
     fn leave_running(self) -> Result<()> {
         let (kubeconfig, kubectl) = (self.plane.kubeconfig(), self.plane.kubectl()?);
-        let keeper = self.plane.leave_running()?;
+        let process_id = self.plane.leave_running()?;
         println!("\nIt is still running. To use it:\n\n    export KUBECONFIG={}\n", kubeconfig.display());
         println!("A matching kubectl: {}", kubectl.get_program().display());
         println!("The host's log:     {}", self.host_log.display());
-        println!("\nTo stop it and remove its files:\n\n    kill {keeper}");
+        println!("\nTo stop it and remove its files:\n\n    kill {process_id}");
         Ok(())
     }
 }

@@ -20,7 +20,8 @@ use crate::{
 
 const DEADLINE: Duration = Duration::from_secs(180);
 
-/// All that `cargo install` finds on `PATH`: Rust, and the C compilers, linkers and wrappers that Rust may be set up with.
+/// All that `cargo install` finds on `PATH`: Rust, and the C compilers, linkers and wrappers that Rust may be set up
+/// with.
 const RUST_TOOLCHAIN: [&str; 11] =
     ["cargo", "rustc", "cc", "gcc", "clang", "ar", "as", "ld", "ld.lld", "mold", "sccache"];
 
@@ -151,7 +152,7 @@ fn run_a_script(plane: &ControlPlane, binary: &Path, name: &str) -> Result<()> {
     let log = home.path().join("host.log");
     let mut host = installed();
     host.args(["run", "--controllers=controllers", "--namespace", name, "--kubeconfig"]).arg(plane.kubeconfig());
-    let mut host = plane.tether().spawn(host.stdout(Stdio::null()).stderr(File::create(&log)?))?;
+    let mut host = plane.process_group().spawn(host.stdout(Stdio::null()).stderr(File::create(&log)?))?;
     let outcome = until_it_succeeds(plane, &["apply", "--filename", &parent.to_string_lossy()])
         .and_then(|()| until_it_succeeds(plane, &["get", "deployment/sample", "--namespace", name]));
     host.kill()?;

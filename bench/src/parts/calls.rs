@@ -14,7 +14,7 @@ use http::Method;
 use serde::Serialize;
 use serde_json::{Value, json};
 use wasmcontroller_bench as job;
-use wasmcontroller_control_plane::Tether;
+use wasmcontroller_control_plane::ProcessGroup;
 use wasmcontroller_core::hook::call::{Call, HookName, Lookup, LookupError, Seed};
 
 use super::percentile;
@@ -54,8 +54,8 @@ pub async fn run(kit: &Kit, calls: usize) -> Result<Vec<Cost>> {
         costs.push(time(name, calls, async || Ok(hook.call(&call, Arc::new(NoLookups)).await.result?)).await?);
     }
 
-    let tether = Tether::new()?;
-    let mut node = Connection::open(start_webhook(&tether)?).await?;
+    let process_group = ProcessGroup::new()?;
+    let mut node = Connection::open(start_webhook(&process_group)?).await?;
     let post = async || node.send(Method::POST, "/sync", request.clone()).await;
     costs.push(time("Node, over loopback HTTP", calls, post).await?);
     eprintln!("{costs:.0?}");
@@ -79,11 +79,11 @@ async fn time(hook: &'static str, calls: usize, mut call: impl AsyncFnMut() -> R
     Ok(Cost { hook, median_microseconds: percentile(microseconds.split_off(calls), 50) })
 }
 
-fn start_webhook(tether: &Tether) -> Result<u16> {
-    let hook = tether.dir().join("hook.mjs");
+fn start_webhook(process_group: &ProcessGroup) -> Result<u16> {
+    let hook = process_group.dir().join("hook.mjs");
     fs::write(&hook, JAVASCRIPT)?;
     let mut node = Command::new("node");
-    let node = tether.spawn(node.arg(kit::controller("node/webhook.mjs")).arg(hook).stdout(Stdio::piped()))?;
+    let node = process_group.spawn(node.arg(kit::controller("node/webhook.mjs")).arg(hook).stdout(Stdio::piped()))?;
     let port = node.stdout.and_then(|output| BufReader::new(output).lines().next());
     Ok(port.context("the webhook did not start")??.parse()?)
 }

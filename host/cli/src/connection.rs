@@ -19,7 +19,7 @@ pub struct ConnectionArgs {
 }
 
 impl ConnectionArgs {
-    /// The client, and the host's namespace.
+    /// Returns a client for the cluster, and the name of the host's namespace.
     pub async fn connect(&self) -> anyhow::Result<(Api, String)> {
         let api = Api::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
         let namespace = self.namespace.clone().unwrap_or_else(|| api.default_namespace().to_owned());
@@ -29,5 +29,8 @@ impl ConnectionArgs {
 
 /// Checks an argument that names a namespace or a rule.
 pub fn dns_label(name: &str) -> Result<String, &'static str> {
-    text::is_dns_label(name).then(|| name.to_owned()).ok_or("use up to 63 lower-case letters, digits and hyphens")
+    if !text::is_dns_label(name) {
+        return Err("use up to 63 lower-case letters, digits and hyphens");
+    }
+    Ok(name.to_owned())
 }

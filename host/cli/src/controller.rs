@@ -1,4 +1,4 @@
-//! From a CONTROLLER argument to its files and its hook.
+//! Reads the controller that a CONTROLLER argument names, and loads its module.
 
 use std::{
     path::{Path, PathBuf},
@@ -11,11 +11,11 @@ use wasmcontroller_core::hook::call::Hook;
 use wasmcontroller_harness::Controller;
 use wasmcontroller_sandbox::{Module, Sandbox};
 
-/// The host's default caps on a rule's `limits`.
+/// The defaults of `--max-memory` and `--max-timeout`, which are the most that a rule's `limits` can ask for.
 pub const MAX_MEMORY: &str = "512Mi";
 pub const MAX_TIMEOUT: &str = "60s";
 
-/// How to reach registries.
+/// The flags for connecting to OCI registries.
 #[derive(clap::Args, Clone, Default)]
 pub struct RegistryArgs {
     /// Reach this registry (HOST[:PORT]) without TLS. May be repeated
@@ -23,7 +23,7 @@ pub struct RegistryArgs {
     pub plain_http: Vec<String>,
 }
 
-/// Where a rule's module may be, other than beside it.
+/// The flags for finding a module that is not in the controller's own folder.
 #[derive(clap::Args, Clone, Default)]
 pub struct ModuleArgs {
     /// The folder of `file:` modules [default: the one that holds CONTROLLER]
@@ -31,6 +31,17 @@ pub struct ModuleArgs {
     pub controllers: Option<PathBuf>,
     #[command(flatten)]
     pub registry: RegistryArgs,
+}
+
+impl ModuleArgs {
+    /// The folder of `file:` modules: `--controllers`, or else the folder that contains `controller`.
+    pub fn controllers_dir(&self, controller: &Path) -> Option<PathBuf> {
+        if self.controllers.is_some() {
+            return self.controllers.clone();
+        }
+        let controller = std::path::absolute(controller).ok()?;
+        Some(controller.parent()?.to_owned())
+    }
 }
 
 /// Checks a flag's value that names a registry, and perhaps a path in it.
@@ -58,19 +69,19 @@ pub async fn load(controller: &Path, args: &ModuleArgs) -> anyhow::Result<(Bundl
     Ok((bundle, sandbox.load(module).await?))
 }
 
-/// A controller as `render` and `test` take it.
+/// Like [`load`], but returns the type that the harness takes for `render`, `test` and `replay`.
 pub async fn for_harness(controller: &Path, args: &ModuleArgs) -> anyhow::Result<Controller> {
     let (Bundle { definition, .. }, hook) = load(controller, args).await?;
     Ok(Controller { name: definition.name, rule: definition.rule, crds: definition.crds, hook })
 }
 
-/// Reads a controller and fetches its module. With no cluster there is no pull Secret, so the Docker config serves.
+/// Reads a controller and fetches its module. Registry credentials come from the user's Docker config, because a pull
+/// Secret would need a cluster.
 pub async fn read(controller: &Path, args: &ModuleArgs) -> anyhow::Result<Bundle> {
     let definition = Source::from_path(controller)?.define()?;
-    let around = || Some(std::path::absolute(definition.source().origin()).ok()?.parent()?.to_owned());
     let loader = Loader::new(Options {
         cache_dir: crate::cache_dir()?,
-        controllers_dir: args.controllers.clone().or_else(around),
+        controllers_dir: args.controllers_dir(definition.source().origin().as_ref()),
         registries: Vec::new(),
         plain_http: args.registry.plain_http.clone(),
     });

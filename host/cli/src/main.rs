@@ -8,6 +8,7 @@ mod difference;
 mod logging;
 mod rbac;
 mod scaffold;
+mod signals;
 mod terminal;
 mod test_cluster;
 mod toolchain;

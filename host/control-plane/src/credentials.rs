@@ -1,4 +1,4 @@
-//! Certificates for one throwaway control plane.
+//! The certificate authority of a throwaway control plane, and the certificates that it issues.
 
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ pub struct Identity {
 
 impl Authority {
     pub fn new(name: &str) -> Result<Self, Error> {
-        let mut params = named(name, &[])?;
+        let mut params = certificate_params(name, &[])?;
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         Ok(Self(CertifiedIssuer::self_signed(params, KeyPair::generate()?)?))
@@ -31,21 +31,22 @@ impl Authority {
         self.0.pem()
     }
 
-    /// A user, as Kubernetes reads a client certificate. The group `system:masters` may do anything.
+    /// Issues a client certificate. Kubernetes takes its common name as the user's name and its organization as the
+    /// user's group. The group `system:masters` may do anything.
     pub fn user(&self, name: &str, group: Option<&str>) -> Result<Identity, Error> {
-        let mut params = named(name, &[])?;
+        let mut params = certificate_params(name, &[])?;
         if let Some(group) = group {
             params.distinguished_name.push(DnType::OrganizationName, group);
         }
         self.issue(params, ExtendedKeyUsagePurpose::ClientAuth)
     }
 
-    /// A server with these host names or addresses.
+    /// Issues a server certificate for these host names or IP addresses.
     pub fn server(&self, hosts: &[&str]) -> Result<Identity, Error> {
-        self.issue(named("server", hosts)?, ExtendedKeyUsagePurpose::ServerAuth)
+        self.issue(certificate_params("server", hosts)?, ExtendedKeyUsagePurpose::ServerAuth)
     }
 
-    /// Settings for a client that trusts only this authority's servers.
+    /// TLS settings for a client that authenticates as `user` and trusts only this authority.
     pub fn client_tls(&self, user: &Identity) -> Result<Arc<ClientConfig>, Error> {
         let mut roots = RootCertStore::empty();
         roots.add(self.0.der().clone())?;
@@ -63,7 +64,7 @@ impl Authority {
 }
 
 impl Identity {
-    /// The certificate, then the key. Kubernetes reads either from such a file.
+    /// The certificate followed by the key. Kubernetes accepts this as a certificate file and as a key file.
     pub fn pem(&self) -> String {
         self.certificate_pem() + &self.key_pem()
     }
@@ -76,7 +77,7 @@ impl Identity {
         self.key.serialize_pem()
     }
 
-    /// Settings for a server that has this identity.
+    /// TLS settings for a server that presents this certificate.
     pub fn server_tls(&self) -> Result<Arc<ServerConfig>, Error> {
         let builder = ServerConfig::builder_with_provider(provider());
         let builder = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
@@ -88,7 +89,7 @@ impl Identity {
     }
 }
 
-fn named(name: &str, hosts: &[&str]) -> Result<CertificateParams, Error> {
+fn certificate_params(name: &str, hosts: &[&str]) -> Result<CertificateParams, Error> {
     let mut params = CertificateParams::new(hosts.iter().map(|host| host.to_string()).collect::<Vec<_>>())?;
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, name);

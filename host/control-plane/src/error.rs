@@ -1,4 +1,6 @@
-use std::{io, path::Path};
+//! The ways in which installing a tool or starting a control plane can fail.
+
+use std::{io, path::Path, process::ExitStatus, time::Duration};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -18,8 +20,10 @@ pub enum Error {
     Install { tool: String, output: String },
     #[error("there is no {program} in {place}")]
     NoProgram { program: String, place: String },
-    #[error("{program} {what}. Its log ends:\n{log}")]
-    Server { program: String, what: String, log: String },
+    #[error("{program} stopped ({status}). Its log ends:\n{log}")]
+    ServerStopped { program: &'static str, status: ExitStatus, log: String },
+    #[error("{program} was not ready after {waited:?}. Its log ends:\n{log}")]
+    ServerNotReady { program: &'static str, waited: Duration, log: String },
     #[error("cannot {action}: {cause}")]
     Io { action: String, cause: io::Error },
     #[error("cannot make a certificate: {0}")]
@@ -28,7 +32,7 @@ pub enum Error {
     Tls(#[from] rustls::Error),
 }
 
-/// For `map_err`: says what could not be done to which file.
+/// Returns a function for `map_err` that makes the error "cannot VERB PATH: CAUSE".
 pub(crate) fn cannot(verb: &str, path: impl AsRef<Path>) -> impl FnOnce(io::Error) -> Error {
     let action = format!("{verb} {}", path.as_ref().display());
     |cause| Error::Io { action, cause }

@@ -14,8 +14,8 @@ mod error;
 mod install;
 pub mod packages;
 mod plane;
+mod process_group;
 mod server;
-mod tether;
 pub mod tools;
 
 use std::{env, path::PathBuf};
@@ -23,16 +23,21 @@ use std::{env, path::PathBuf};
 pub use credentials::{Authority, Identity};
 pub use error::Error;
 pub use plane::{ControlPlane, Options};
-pub use tether::Tether;
+pub use process_group::ProcessGroup;
 
 /// Where tools, compiled code, pulled modules and the Python engine are kept.
 pub fn cache_dir() -> Result<PathBuf, Error> {
-    let user_cache = || path_variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
-    path_variable("WASMCONTROLLER_CACHE_DIR")
-        .or_else(|| Some(user_cache()?.join("wasmcontroller")))
-        .ok_or(Error::NoHome)
+    if let Some(dir) = path_from_env("WASMCONTROLLER_CACHE_DIR") {
+        return Ok(dir);
+    }
+    let user_cache = match path_from_env("XDG_CACHE_HOME") {
+        Some(dir) => dir,
+        None => env::home_dir().ok_or(Error::NoHome)?.join(".cache"),
+    };
+    Ok(user_cache.join("wasmcontroller"))
 }
 
-fn path_variable(name: &str) -> Option<PathBuf> {
+/// The value of an environment variable that names a path. An empty value counts as unset.
+fn path_from_env(name: &str) -> Option<PathBuf> {
     env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }

@@ -17,7 +17,7 @@ pub const JAVASCRIPT: Packages =
 pub const JCO: Packages =
     Packages::npm("jco", &["@bytecodealliance/jco@1.42.0", "@bytecodealliance/componentize-js@0.23.0"]);
 
-/// Some packages, kept together in `CACHE/tools/NAME`.
+/// A set of pip or npm packages that are installed together, in `CACHE/tools/NAME`.
 pub struct Packages {
     name: &'static str,
     pins: &'static [&'static str],

@@ -1,12 +1,13 @@
-//! One of the control plane's programs.
+//! A running etcd, kube-apiserver or kube-controller-manager process, and its log file.
 
 use std::{
     fs::{self, File},
     path::PathBuf,
     process::{Child, Command},
+    time::Duration,
 };
 
-use crate::{Error, Tether, error::cannot};
+use crate::{Error, ProcessGroup, error::cannot};
 
 const LOG_LINES_SHOWN: usize = 15;
 
@@ -17,29 +18,34 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    /// Runs `command` in the tether's folder, with its output in `NAME.log`.
-    pub fn start(tether: &Tether, name: &'static str, command: &mut Command) -> Result<Self, Error> {
-        let log = tether.dir().join(format!("{name}.log"));
+    /// Runs `command` in the process group's folder, with its output in `NAME.log`.
+    pub fn start(process_group: &ProcessGroup, name: &'static str, command: &mut Command) -> Result<Self, Error> {
+        let log = process_group.dir().join(format!("{name}.log"));
         let output = File::create(&log).map_err(cannot("create", &log))?;
         let errors = output.try_clone().map_err(cannot("share", &log))?;
-        // etcd takes settings from ETCD_* variables, and Go's HTTP client a proxy from others.
-        command.env_clear().current_dir(tether.dir()).stdout(output).stderr(errors);
-        Ok(Self { name, log, child: tether.spawn(command)? })
+        // The environment is cleared because etcd would read ETCD_* variables, and Go's HTTP client the proxy
+        // variables.
+        command.env_clear().current_dir(process_group.dir()).stdout(output).stderr(errors);
+        Ok(Self { name, log, child: process_group.spawn(command)? })
     }
 
+    /// Fails if the process has exited.
     pub fn check_running(&mut self) -> Result<(), Error> {
         match self.child.try_wait().map_err(cannot("wait for", self.name))? {
-            Some(status) => Err(self.failure(format!("stopped ({status})"))),
+            Some(status) => Err(Error::ServerStopped { program: self.name, status, log: self.log_tail() }),
             None => Ok(()),
         }
     }
 
-    pub fn failure(&self, what: String) -> Error {
+    pub fn not_ready_error(&self, waited: Duration) -> Error {
+        Error::ServerNotReady { program: self.name, waited, log: self.log_tail() }
+    }
+
+    fn log_tail(&self) -> String {
         let log = fs::read(&self.log).unwrap_or_default();
         let log = String::from_utf8_lossy(&log);
         let lines: Vec<_> = log.lines().collect();
-        let log = lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n");
-        Error::Server { program: self.name.to_owned(), what, log }
+        lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n")
     }
 }
 

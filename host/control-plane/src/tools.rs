@@ -7,7 +7,7 @@ use std::{
     process::{Command, Stdio},
 };
 
-use crate::{Error, install, path_variable};
+use crate::{Error, install, path_from_env};
 
 pub const KUBERNETES: Tool =
     Tool::new("kubernetes-1.34.3", &["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd=3.4.16"]);
@@ -20,7 +20,7 @@ pub const NODE: Tool = Tool::new("nodejs-22.22.3", &["nodejs=22.22.3"]);
 pub const PYTHON: Tool = Tool::new("python-3.11.17", &["python=3.11.17"]);
 pub const RUST: Tool = Tool::new("rust-1.96.0", &["rust=1.96.0", "rust-std-wasm32-unknown-unknown=1.96.0"]);
 
-/// Some conda-forge packages, kept together in `CACHE/tools/NAME`.
+/// A set of conda-forge packages that are installed together, in `CACHE/tools/NAME`.
 pub struct Tool {
     name: &'static str,
     packages: &'static [&'static str],
@@ -34,13 +34,16 @@ impl Tool {
     /// The path of one of the tool's programs. Installs the tool if the cache lacks it.
     pub fn program(&self, cache: &Path, program: &str) -> Result<PathBuf, Error> {
         let bin = self.install(cache, Path::new("micromamba"))?.join("bin");
-        existing(&bin, program, || bin.display().to_string())
+        find_program(&bin, program)
+            .ok_or_else(|| Error::NoProgram { program: program.to_owned(), place: bin.display().to_string() })
     }
 
     fn install(&self, cache: &Path, micromamba: &Path) -> Result<PathBuf, Error> {
         install::once(cache, self.name, self.packages, |installation| {
             let flags = ["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"];
-            match installation.run(Command::new(micromamba).args(flags).arg(installation.prefix).args(self.packages)) {
+            let mut create = Command::new(micromamba);
+            create.args(flags).arg(installation.prefix).args(self.packages);
+            match installation.run(&mut create) {
                 Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::NotFound => {
                     Err(Error::NoMicromamba { tool: self.name.to_owned() })
                 }
@@ -50,17 +53,20 @@ impl Tool {
     }
 }
 
-/// etcd, kube-apiserver, kube-controller-manager or kubectl: from `$KUBEBUILDER_ASSETS` if that is set, else pinned.
+/// The path of etcd, kube-apiserver, kube-controller-manager or kubectl. It is in `$KUBEBUILDER_ASSETS` if that is
+/// set, and is otherwise the pinned version.
 pub fn kubernetes(cache: &Path, program: &str) -> Result<PathBuf, Error> {
-    match path_variable("KUBEBUILDER_ASSETS") {
-        Some(assets) => existing(&assets, program, || format!("{}, which KUBEBUILDER_ASSETS names", assets.display())),
-        None => KUBERNETES.program(cache, program),
-    }
+    let Some(assets) = path_from_env("KUBEBUILDER_ASSETS") else {
+        return KUBERNETES.program(cache, program);
+    };
+    find_program(&assets, program).ok_or_else(|| Error::NoProgram {
+        program: program.to_owned(),
+        place: format!("{}, which KUBEBUILDER_ASSETS names", assets.display()),
+    })
 }
 
-fn existing(folder: &Path, program: &str, place: impl FnOnce() -> String) -> Result<PathBuf, Error> {
-    let found = path::absolute(folder.join(program)).ok().filter(|path| path.is_file());
-    found.ok_or_else(|| Error::NoProgram { program: program.to_owned(), place: place() })
+fn find_program(folder: &Path, program: &str) -> Option<PathBuf> {
+    path::absolute(folder.join(program)).ok().filter(|path| path.is_file())
 }
 
 /// A Rust toolchain that can build for `wasm32-unknown-unknown`.
@@ -70,11 +76,11 @@ pub struct GuestRust {
 }
 
 impl GuestRust {
-    /// The user's own toolchain if it has the target, else the pinned one.
+    /// Returns the user's own toolchain if it has that target. Otherwise installs and returns the pinned one.
     pub fn find(cache: &Path) -> Result<Self, Error> {
-        let rustc = path_variable("RUSTC").unwrap_or_else(|| "rustc".into());
+        let rustc = path_from_env("RUSTC").unwrap_or_else(|| "rustc".into());
         if has_wasm_target(&rustc) {
-            return Ok(Self { cargo: path_variable("CARGO").unwrap_or_else(|| "cargo".into()), rustc });
+            return Ok(Self { cargo: path_from_env("CARGO").unwrap_or_else(|| "cargo".into()), rustc });
         }
         Ok(Self { cargo: RUST.program(cache, "cargo")?, rustc: RUST.program(cache, "rustc")? })
     }
@@ -98,11 +104,12 @@ impl GuestRust {
 }
 
 fn has_wasm_target(rustc: &Path) -> bool {
-    Command::new(rustc)
-        .args(["--print", "target-libdir", "--target", "wasm32-unknown-unknown"])
-        .stdin(Stdio::null())
-        .output()
-        .is_ok_and(|output| Path::new(String::from_utf8_lossy(&output.stdout).trim()).is_dir())
+    let mut command = Command::new(rustc);
+    command.args(["--print", "target-libdir", "--target", "wasm32-unknown-unknown"]).stdin(Stdio::null());
+    let Ok(output) = command.output() else { return false };
+    // rustc prints where the target's standard library would be, whether or not it is installed.
+    let library_dir = String::from_utf8_lossy(&output.stdout);
+    Path::new(library_dir.trim()).is_dir()
 }
 
 #[cfg(test)]
@@ -118,7 +125,9 @@ mod tests {
         let cache = tempfile::tempdir().unwrap();
         let prefix = cache.path().join("tools/tool-1");
         fs::create_dir_all(&prefix).unwrap();
-        files.iter().for_each(|(name, text)| fs::write(prefix.join(name), text).unwrap());
+        for (name, text) in files {
+            fs::write(prefix.join(name), text).unwrap();
+        }
         cache
     }
 
@@ -133,8 +142,8 @@ mod tests {
 
     #[test]
     fn an_unfinished_or_different_installation_is_started_again() {
-        for left in [("half", ""), (RECEIPT, "tool=0")] {
-            let cache = cache_with(&[left]);
+        for leftover in [("partly-written", ""), (RECEIPT, "tool=0")] {
+            let cache = cache_with(&[leftover]);
             let error = TOOL.install(cache.path(), &cache.path().join("absent")).unwrap_err();
             assert!(error.to_string().starts_with("installing tool-1 needs micromamba"), "{error}");
             assert!(!cache.path().join("tools/tool-1").exists());

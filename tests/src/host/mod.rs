@@ -83,7 +83,7 @@ impl HostBuilder {
             command.arg("--controllers").arg(controllers);
         }
         command.args(&self.args).envs(self.variables.iter().cloned()).current_dir(&self.dir);
-        self.api.hosts.spawn(self.api.cluster.plane.tether(), &mut command, &self.dir)
+        self.api.hosts.spawn(self.api.cluster.plane.process_group(), &mut command, &self.dir)
     }
 }
 

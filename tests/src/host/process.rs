@@ -10,7 +10,7 @@ use std::{
 
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
-use wasmcontroller_control_plane::Tether;
+use wasmcontroller_control_plane::ProcessGroup;
 
 use crate::fixture::unique_number;
 
@@ -27,10 +27,10 @@ pub(crate) struct Process {
 }
 
 impl Processes {
-    pub fn spawn(&self, tether: &Tether, command: &mut Command, log_dir: &Path) -> Arc<Process> {
+    pub fn spawn(&self, process_group: &ProcessGroup, command: &mut Command, log_dir: &Path) -> Arc<Process> {
         let log = log_dir.join(format!("host-{}.log", unique_number()));
         let file = File::create(&log).unwrap();
-        let child = tether.spawn(command.stdout(file.try_clone().unwrap()).stderr(file)).unwrap();
+        let child = process_group.spawn(command.stdout(file.try_clone().unwrap()).stderr(file)).unwrap();
         let process = Arc::new(Process { child: Mutex::new(child), log, may_exit: AtomicBool::new(false) });
         self.0.lock().push(process.clone());
         process

@@ -1,3 +1,5 @@
+//! `wasmcontroller build`: compiles a controller's sources to one self-contained module.
+
 use std::{path::PathBuf, process::ExitCode};
 
 use wasmcontroller_core::text::one_line;
@@ -18,7 +20,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let project = Project::read(&args.dir)?;
     if project.is_javascript() {
         let advice = format!("there is nothing to compile: the host runs {} as it is", one_line(&project.rule.module));
-        // A script that asked for a file must not go on as if it had one.
+        // With --output the caller expects a file. None is written, so the command must fail.
         anyhow::ensure!(args.output.is_none(), "{advice}; `wasmcontroller pack` makes one file of it");
         eprintln!("{advice}");
         return Ok(ExitCode::SUCCESS);

@@ -1,4 +1,4 @@
-//! `wasmcontroller completions`: a shell's completion script.
+//! `wasmcontroller completions`: prints a shell's completion script.
 
 use std::{
     io::{self, Write},
@@ -14,7 +14,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    // The generator panics if it cannot write, as when the pipe is closed.
+    // The script goes through a buffer because the generator panics if a write fails, as it does on a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut crate::Cli::command(), env!("CARGO_BIN_NAME"), &mut script);
     io::stdout().write_all(&script)?;

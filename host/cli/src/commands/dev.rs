@@ -1,10 +1,8 @@
-//! `wasmcontroller dev`: one controller on a throwaway control plane, reloaded on save.
+//! `wasmcontroller dev`: runs one controller on a throwaway control plane, and reloads it on each save.
 
 use std::{path::PathBuf, process::ExitCode};
 
-use tokio::signal::unix::{SignalKind, signal};
-
-use crate::{controller::ModuleArgs, dev};
+use crate::{controller::ModuleArgs, dev, signals};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,13 +14,6 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let stop = async {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    };
-    dev::run(&args.controller, args.module, stop).await?;
+    dev::run(&args.controller, args.module, signals::shutdown_requested()?).await?;
     Ok(ExitCode::SUCCESS)
 }

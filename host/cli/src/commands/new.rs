@@ -1,3 +1,5 @@
+//! `wasmcontroller new`: writes a working controller for the user to edit.
+
 use std::{path::PathBuf, process::ExitCode};
 
 use crate::scaffold::{self, Language};

@@ -1,4 +1,4 @@
-//! `wasmcontroller pack`: a controller's ConfigMap.
+//! `wasmcontroller pack`: prints the ConfigMap that delivers a controller.
 
 use std::{
     io::{self, Write},
@@ -16,7 +16,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let packed = pack(&Source::from_path(&args.controller)?.define()?)?;
+    let definition = Source::from_path(&args.controller)?.define()?;
+    let packed = pack(&definition)?;
     if packed.needs_server_side {
         eprintln!(
             "note: apply this with `kubectl apply --server-side`. Plain `kubectl apply` keeps a copy in an annotation, \

@@ -1,4 +1,4 @@
-//! `wasmcontroller push`: a module to a registry.
+//! `wasmcontroller push`: publishes a module to an OCI registry, and prints its reference with the digest.
 
 use std::{
     io::{self, Write},
@@ -21,7 +21,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let pinned = push(&module_to_push(&args.controller)?, &args.reference, &args.registry.plain_http).await?;
+    let module = module_to_push(&args.controller)?;
+    let pinned = push(&module, &args.reference, &args.registry.plain_http).await?;
     writeln!(io::stdout(), "{pinned}")?;
     Ok(ExitCode::SUCCESS)
 }

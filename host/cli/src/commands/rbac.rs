@@ -1,4 +1,4 @@
-//! `wasmcontroller rbac`: the least that a controller needs.
+//! `wasmcontroller rbac`: prints the roles and bindings with the fewest permissions that a controller needs.
 
 use std::{
     io::{self, Write},
@@ -30,12 +30,12 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let definition = Source::from_path(&args.controller)?.define()?;
-    let mut given = Vec::new();
+    let mut extra_crds = Vec::new();
     for file in &args.files {
-        given.extend(read_objects(file)?.into_iter().map(|document| document.value));
+        extra_crds.extend(read_objects(file)?.into_iter().map(|document| document.value));
     }
-    given.retain(|object| object["kind"] == "CustomResourceDefinition");
-    let catalog = Catalog::of_rule(&definition.rule, &definition.crds, given.iter());
+    extra_crds.retain(|object| object["kind"] == "CustomResourceDefinition");
+    let catalog = Catalog::of_rule(&definition.rule, &definition.crds, extra_crds.iter());
 
     let parent = catalog.kind(definition.rule.parent.kind_ref());
     ensure!(
@@ -43,9 +43,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         "`namespaces` cannot select {parent}, which is cluster-scoped"
     );
     for kind in definition.rule.kind_refs().map(|name| catalog.kind(name)) {
-        // RBAC would read these as a wildcard, and as a subresource.
-        let is_plain = !kind.resource().contains(['*', '/']);
-        ensure!(is_plain, "{} is not the name of a resource", one_line(&kind.resource()));
+        // RBAC would read `*` as a wildcard, and `/` as the start of a subresource.
+        let is_valid = !kind.resource().contains(['*', '/']);
+        ensure!(is_valid, "{} is not the name of a resource", one_line(&kind.resource()));
     }
 
     let grant =

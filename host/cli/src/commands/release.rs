@@ -1,4 +1,4 @@
-//! `wasmcontroller release`: removes a rule's finalizers when no host is left to.
+//! `wasmcontroller release`: removes a rule's finalizers from objects, for when no host is running that could.
 
 use std::process::ExitCode;
 
@@ -35,8 +35,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         eprintln!("error: could not release {}", one_line(failure));
     }
     if released.objects.is_empty() && released.failures.is_empty() {
-        let whose = args.rule.map_or(format!("a rule in {namespace}"), |rule| format!("the rule {rule}"));
-        eprintln!("nothing has a finalizer of {whose}");
+        match &args.rule {
+            Some(rule) => eprintln!("nothing has a finalizer of the rule {rule}"),
+            None => eprintln!("nothing has a finalizer of a rule in {namespace}"),
+        }
     }
     Ok(if released.failures.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -1,4 +1,4 @@
-//! `wasmcontroller render`: parents and other objects in, children out, with no cluster.
+//! `wasmcontroller render`: prints the children that a controller wants for some parents, with no cluster.
 
 use std::{
     io::{self, Write},
@@ -25,7 +25,7 @@ pub struct Args {
     #[arg(short, long, value_enum, default_value_t = Output::Yaml)]
     output: Output,
     /// The namespace of objects that name none
-    #[arg(short, long, default_value = DEFAULT_NAMESPACE, value_parser = namespace)]
+    #[arg(short, long, default_value = DEFAULT_NAMESPACE, value_parser = namespace_name)]
     namespace: String,
     /// Treat the parents as deleted, and call `finalize`
     #[arg(long)]
@@ -50,32 +50,47 @@ enum Output {
     Plan,
 }
 
-fn namespace(name: &str) -> Result<String, &'static str> {
-    text::is_dns_label(name).then(|| name.to_owned()).ok_or("a namespace has lower-case letters, digits and hyphens")
+fn namespace_name(name: &str) -> Result<String, &'static str> {
+    if !text::is_dns_label(name) {
+        return Err("a namespace has lower-case letters, digits and hyphens");
+    }
+    Ok(name.to_owned())
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let documents = args.filename.iter().map(|path| input::read_objects(path)).collect::<Result<Vec<_>, _>>()?.concat();
+    let mut documents = Vec::new();
+    for path in &args.filename {
+        documents.extend(input::read_objects(path)?);
+    }
     let controller = controller::for_harness(&args.controller, &args.module).await?;
     let options = Options { namespace: args.namespace, finalize: args.finalize, now: args.now, seed: args.seed };
     let rendering = render(&controller, &documents, &options).await?;
 
     for Rendered { parent, logs, problems, .. } in &rendering.parents {
-        logs.iter().for_each(|line| eprintln!("{}", log_line(parent, line)));
+        for line in logs {
+            eprintln!("{}", log_line(parent, line));
+        }
         for problem in problems {
             eprintln!("error: rule {}: {}", controller.name, text::one_line(&format!("{parent}: {}", problem.message)));
         }
     }
-    rendering.warnings.iter().for_each(|warning| eprintln!("warning: {}", text::one_line(warning)));
+    for warning in &rendering.warnings {
+        eprintln!("warning: {}", text::one_line(warning));
+    }
 
-    let succeeded = rendering.parents.iter().filter(|parent| parent.problems.is_empty()).count();
-    let objects: Vec<_> = rendering.parents.iter().flat_map(|parent| &parent.objects).collect();
-    let output = match args.output {
-        Output::Plan => rendering.parents.iter().map(|parent| parent.plan.as_str()).collect::<Vec<_>>().join("\n"),
+    io::stdout().write_all(format_output(args.output, &rendering.parents).as_bytes())?;
+    let all_succeeded = rendering.parents.iter().all(|parent| parent.problems.is_empty());
+    Ok(if all_succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn format_output(output: Output, parents: &[Rendered]) -> String {
+    let objects: Vec<_> = parents.iter().flat_map(|parent| &parent.objects).collect();
+    let any_succeeded = parents.iter().any(|parent| parent.problems.is_empty());
+    match output {
+        Output::Plan => parents.iter().map(|parent| parent.plan.as_str()).collect::<Vec<_>>().join("\n"),
         Output::Yaml => objects.into_iter().map(yaml::write).collect::<Vec<_>>().join("---\n"),
-        Output::Json if succeeded == 0 => String::new(),
+        // An empty List would look like a controller that wants no children.
+        Output::Json if !any_succeeded => String::new(),
         Output::Json => format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": objects})),
-    };
-    io::stdout().write_all(output.as_bytes())?;
-    Ok(if succeeded == rendering.parents.len() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
 }

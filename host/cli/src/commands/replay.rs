@@ -1,13 +1,14 @@
-//! `wasmcontroller replay`: a recorded call, made again with no cluster.
+//! `wasmcontroller replay`: makes a recorded hook call again, with no cluster.
 
 use std::{
     io::{self, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::ExitCode,
+    sync::Arc,
 };
 
 use anyhow::Context;
-use wasmcontroller_core::text::one_line;
+use wasmcontroller_core::{hook::call::Hook, text::one_line};
 use wasmcontroller_harness::{
     log_line,
     recording::{Recording, Replay},
@@ -37,32 +38,25 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         io::stdout().write_all(case.as_bytes())?;
         return Ok(ExitCode::SUCCESS);
     }
-    let candidate = match &args.controller {
+    let replacement = match &args.controller {
         Some(path) => Some(controller::for_harness(path, &args.module).await?),
         None => None,
     };
-    let hook = match &candidate {
-        Some(candidate) => candidate.hook.clone(),
-        None => {
-            let (info, bytes) = (&recording.module, recording.read_module(&args.recording)?.into());
-            let module = Module {
-                file_name: info.file_name.clone(),
-                bytes,
-                hooks: info.hooks.clone(),
-                metacontroller: info.metacontroller.clone(),
-                limits: info.limits(),
-            };
-            crate::new_sandbox()?.load(module).await?
-        }
+    let hook = match &replacement {
+        Some(replacement) => replacement.hook.clone(),
+        None => load_recorded_module(&recording, &args.recording).await?,
     };
 
     let Replay { outcome, difference } = recording.replay(&*hook).await;
-    outcome.logs.iter().for_each(|line| eprintln!("{}", log_line(&recording.rule, line)));
+    for line in &outcome.logs {
+        eprintln!("{}", log_line(&recording.rule, line));
+    }
     let failure = match &outcome.result {
         Ok(response) => {
             writeln!(io::stdout(), "{response}")?;
-            let invalid = match &candidate {
-                Some(candidate) => recording.fault_in(response, candidate),
+            let invalid = match &replacement {
+                Some(replacement) => recording.fault_in(response, replacement),
+                // The recording says why its response was invalid. That still applies if the response is the same.
                 None => recording.invalid.clone().filter(|_| difference.is_none()),
             };
             invalid.map(|cause| format!("the response of {} is invalid: {cause}", recording.hook))
@@ -76,7 +70,19 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         Some(lines) => eprint!("The result differs from the recording (- recorded, + now):\n{lines}"),
         None => eprintln!("The result and the logs are identical to the recording."),
     }
-    // Another module is meant to answer differently.
-    let is_fine = failure.is_none() && (difference.is_none() || candidate.is_some());
-    Ok(if is_fine { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    // With --controller a different result is expected, and is not a failure.
+    let succeeded = failure.is_none() && (difference.is_none() || replacement.is_some());
+    Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn load_recorded_module(recording: &Recording, path: &Path) -> anyhow::Result<Arc<dyn Hook>> {
+    let info = &recording.module;
+    let module = Module {
+        file_name: info.file_name.clone(),
+        bytes: recording.read_module(path)?.into(),
+        hooks: info.hooks.clone(),
+        metacontroller: info.metacontroller.clone(),
+        limits: info.limits(),
+    };
+    Ok(crate::new_sandbox()?.load(module).await?)
 }

@@ -1,12 +1,9 @@
-//! `wasmcontroller run`: the host.
+//! `wasmcontroller run`: runs the host until it is told to shut down.
 
 use std::{net::SocketAddr, path::PathBuf, process::ExitCode};
 
 use anyhow::Context;
-use tokio::{
-    net::TcpListener,
-    signal::unix::{SignalKind, signal},
-};
+use tokio::net::TcpListener;
 use wasmcontroller_bundle::{Bundle, Loader, Options, watch_folder};
 use wasmcontroller_cluster::{Accounts, HookWrapper, Operations, Settings};
 use wasmcontroller_core::rule::{ByteSize, Limits, Period};
@@ -16,6 +13,7 @@ use crate::{
     connection::ConnectionArgs,
     controller::{MAX_MEMORY, MAX_TIMEOUT, RegistryArgs, registry_name},
     logging::LogFormat,
+    signals,
 };
 
 #[derive(clap::Args)]
@@ -59,12 +57,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let calls = if args.record_all { Calls::All } else { Calls::Failed };
-    let start = |dir: &PathBuf| {
-        Recorder::start(dir, calls, args.record_limit.0).with_context(|| format!("cannot record in {}", dir.display()))
-    };
-    let recorder = args.record.as_ref().map(start).transpose()?;
+    let shutdown = signals::shutdown_requested()?;
+    let recorder = start_recorder(&args)?;
     let (api, namespace) = args.connection.connect().await?;
     let cache_dir = crate::cache_dir()?;
     let settings = Settings {
@@ -78,27 +72,28 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             plain_http: args.registry.plain_http,
         }),
         caps: Limits { memory: args.max_memory, timeout: args.max_timeout },
-        wrap_hook: recorder.clone().map(recording),
+        wrap_hook: recorder.clone().map(record_calls),
         operations: Operations {
             listener: listen(args.listen).await?,
             leader_elect: args.leader_elect,
             accounts: if args.require_service_account { Accounts::Required } else { Accounts::Optional },
         },
     };
-    let stop = async {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    };
-    wasmcontroller_cluster::run(api, settings, stop).await;
+    wasmcontroller_cluster::run(api, settings, shutdown).await;
     if let Some(recorder) = recorder {
         recorder.flush().await;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// `:8080` means every interface, as it does for other controllers.
+fn start_recorder(args: &Args) -> anyhow::Result<Option<Recorder>> {
+    let Some(dir) = &args.record else { return Ok(None) };
+    let calls = if args.record_all { Calls::All } else { Calls::Failed };
+    let recorder = Recorder::start(dir, calls, args.record_limit.0);
+    Ok(Some(recorder.with_context(|| format!("cannot record in {}", dir.display()))?))
+}
+
+/// Parses `--listen`. `:8080` means every interface, as it does for other controllers.
 fn socket_address(text: &str) -> Result<SocketAddr, &'static str> {
     let text = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.replace("localhost", "127.0.0.1") };
     text.parse().map_err(|_| "write an IP address and a port, such as 127.0.0.1:8080")
@@ -111,7 +106,8 @@ async fn listen(address: Option<SocketAddr>) -> anyhow::Result<Option<TcpListene
     Ok(Some(listener))
 }
 
-fn recording(recorder: Recorder) -> HookWrapper {
+/// Wraps each rule's hook so that `recorder` saves its calls.
+fn record_calls(recorder: Recorder) -> HookWrapper {
     Box::new(move |Bundle { definition, module, .. }, limits, hook| {
         let info = ModuleInfo::new(&module.file_name, &module.bytes, definition.rule.hooks.clone(), limits)
             .adapted(definition.rule.metacontroller.clone());

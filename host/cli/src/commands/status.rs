@@ -1,4 +1,4 @@
-//! `wasmcontroller status`: the rules in the host's namespace, and how each is doing.
+//! `wasmcontroller status`: lists the rules in the host's namespace, with the state of each.
 
 use std::{
     io::{self, Write},
@@ -12,8 +12,8 @@ use wasmcontroller_core::text::one_line;
 
 use crate::connection::{ConnectionArgs, dns_label};
 
-/// Enough of a digest to tell revisions apart.
-const SHORT_REVISION: usize = "sha256:".len() + 12;
+/// How many characters of a revision's digest the table shows.
+const SHORT_REVISION_LENGTH: usize = "sha256:".len() + 12;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,10 +36,15 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (api, namespace) = args.connection.connect().await?;
     let mut rules =
         list_rules(&api, &namespace).await.with_context(|| format!("cannot list the rules in {namespace}"))?;
-    rules.retain(|rule| args.rule.as_ref().is_none_or(|name| rule.name == *name));
+    if let Some(name) = &args.rule {
+        rules.retain(|rule| rule.name == *name);
+    }
     if rules.is_empty() {
-        let none = args.rule.as_ref().map_or("are no rules".into(), |name| format!("is no rule {name}"));
-        eprintln!("There {none} in the namespace {namespace}. If the host's is another, give it with --namespace");
+        let nothing_found = match &args.rule {
+            Some(name) => format!("There is no rule {name}"),
+            None => "There are no rules".to_owned(),
+        };
+        eprintln!("{nothing_found} in the namespace {namespace}. If the host's is another, give it with --namespace");
     }
     let output = match args.output {
         Output::Json => format!("{:#}\n", json!({"rules": rules})),
@@ -52,15 +57,20 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 fn table(rules: &[ListedRule]) -> String {
-    let row = |rule: &ListedRule| {
-        let revision = rule.revision.get(..SHORT_REVISION).unwrap_or(&rule.revision);
-        [rule.name.as_str(), &rule.state, if revision.is_empty() { "-" } else { revision }, &rule.message].map(one_line)
-    };
-    let rows: Vec<_> =
-        [["NAME", "STATE", "REVISION", "MESSAGE"].map(String::from)].into_iter().chain(rules.iter().map(row)).collect();
-    let [a, b, c] = [0, 1, 2].map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let line = |[name, state, revision, message]: &[String; 4]| {
-        format!("{name:a$}   {state:b$}   {revision:c$}   {message}").trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
+    let mut rows = vec![["NAME", "STATE", "REVISION", "MESSAGE"].map(String::from)];
+    for rule in rules {
+        let revision = rule.revision.get(..SHORT_REVISION_LENGTH).unwrap_or(&rule.revision);
+        let revision = if revision.is_empty() { "-" } else { revision };
+        rows.push([rule.name.as_str(), &rule.state, revision, &rule.message].map(one_line));
+    }
+
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let (name_width, state_width, revision_width) = (width(0), width(1), width(2));
+    let mut table = String::new();
+    for [name, state, revision, message] in &rows {
+        let line = format!("{name:name_width$}   {state:state_width$}   {revision:revision_width$}   {message}");
+        table += line.trim_end();
+        table.push('\n');
+    }
+    table
 }

@@ -1,4 +1,4 @@
-//! `wasmcontroller test`: the cases in controllers' tests folders.
+//! `wasmcontroller test`: runs the cases in controllers' tests folders.
 
 use std::{
     fs,
@@ -13,6 +13,7 @@ use wasmcontroller_harness::cases::{self, Case, InMemory, Venue, Verdict};
 
 use crate::{
     controller::{self, ModuleArgs},
+    terminal::printable,
     test_cluster::TestCluster,
 };
 
@@ -38,21 +39,21 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let mut all = Vec::new();
+    let mut selected = Vec::new();
     for path in &args.controllers {
-        all.extend(cases_of(path, &args.module).await?);
+        selected.extend(load_cases(path, &args.module).await?);
     }
     if let Some(part) = &args.case {
-        all.retain(|case| case.name.contains(part));
-        ensure!(!all.is_empty(), "no case has {part:?} in its name");
+        selected.retain(|case| case.name.contains(part));
+        ensure!(!selected.is_empty(), "no case has {part:?} in its name");
     }
 
     let mut venue: Box<dyn Venue> =
-        if args.cluster { Box::new(TestCluster::start(&all).await?) } else { Box::new(InMemory) };
+        if args.cluster { Box::new(TestCluster::start(&selected).await?) } else { Box::new(InMemory) };
     let mut verdicts = Vec::new();
-    for case in &all {
+    for case in &selected {
         let verdict = case.run(&mut *venue, args.update).await;
-        print(&verdict)?;
+        print_result(&verdict)?;
         verdicts.push(verdict);
     }
     let failed = verdicts.iter().filter(|verdict| verdict.failure.is_some()).count();
@@ -63,7 +64,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-async fn cases_of(path: &Path, module: &ModuleArgs) -> anyhow::Result<Vec<Case>> {
+async fn load_cases(path: &Path, module: &ModuleArgs) -> anyhow::Result<Vec<Case>> {
     let controller = controller::for_harness(path, module).await?;
     let folder = if path.is_dir() { path.join("tests") } else { path.with_file_name("tests") };
     let found = if folder.exists() { cases::load(&controller, &folder)? } else { Vec::new() };
@@ -71,12 +72,20 @@ async fn cases_of(path: &Path, module: &ModuleArgs) -> anyhow::Result<Vec<Case>>
     Ok(found)
 }
 
-fn print(verdict: &Verdict) -> io::Result<()> {
-    let (mut out, name) = (io::stdout(), one_line(&format!("{}/{}", verdict.rule, verdict.case)));
-    verdict.warnings.iter().for_each(|warning| eprintln!("warning: {name}: {}", one_line(warning)));
+fn print_result(verdict: &Verdict) -> io::Result<()> {
+    let name = one_line(&format!("{}/{}", verdict.rule, verdict.case));
+    for warning in &verdict.warnings {
+        eprintln!("warning: {name}: {}", one_line(warning));
+    }
+    let mut out = io::stdout();
     writeln!(out, "{} {name}", if verdict.failure.is_some() { "FAIL" } else { "ok  " })?;
     for path in &verdict.updated {
-        writeln!(out, "     wrote {}", one_line(&path.to_string_lossy()))?;
+        writeln!(out, "     wrote {}", printable(path))?;
     }
-    verdict.failure.iter().flat_map(|failure| failure.lines()).try_for_each(|line| writeln!(out, "     {line}"))
+    if let Some(failure) = &verdict.failure {
+        for line in failure.lines() {
+            writeln!(out, "     {line}")?;
+        }
+    }
+    Ok(())
 }

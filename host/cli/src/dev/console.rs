@@ -1,4 +1,4 @@
-//! The host's log as one short line an event: the time, the parent and what happened.
+//! Prints the host's log for `dev`, with one short line for each event: the time, the parent and what happened.
 
 use std::{
     fmt,
@@ -14,9 +14,13 @@ use tracing_subscriber::{EnvFilter, Layer, layer::Context, prelude::*, registry:
 
 use crate::terminal::{Palette, Tint};
 
-/// With the syncs that write nothing, and the hook's debug lines.
-const FILTER: &str =
+/// Used unless `RUST_LOG` is set. Unlike `run`'s default, it shows syncs that write nothing, and the hook's debug
+/// lines.
+const DEFAULT_FILTER: &str =
     "error,kube_client=off,kube_runtime=off,wasmcontroller=info,wasmcontroller_cluster::controller::sync=debug";
+
+/// How many characters of a revision's digest are shown.
+const SHORT_REVISION_LENGTH: usize = "sha256:".len() + 12;
 
 #[derive(Clone)]
 pub struct Console {
@@ -24,18 +28,20 @@ pub struct Console {
     muted: Arc<AtomicBool>,
 }
 
-/// On the span of a sync.
+/// The name of the parent that is being synced. It is stored on the sync's tracing span.
 struct Parent(String);
 
+/// Makes a console the process's tracing subscriber.
 pub fn install() -> Console {
     let console = Console { palette: Palette::of(&io::stderr()), muted: Arc::default() };
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(FILTER));
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(DEFAULT_FILTER));
     tracing_subscriber::registry().with(filter).with(console.clone()).init();
     console
 }
 
 impl Console {
-    /// The host's complaints that its API server has gone would only alarm.
+    /// Stops all output. While the control plane is being removed, the host would log errors about losing its API
+    /// server.
     pub fn mute(&self) {
         self.muted.store(true, Ordering::Relaxed);
     }
@@ -44,7 +50,9 @@ impl Console {
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Console {
     fn on_new_span(&self, attributes: &span::Attributes<'_>, id: &span::Id, context: Context<'_, S>) {
         attributes.record(&mut |field: &Field, value: &dyn fmt::Debug| {
-            if let Some(span) = context.span(id).filter(|_| field.name() == "parent") {
+            if field.name() == "parent"
+                && let Some(span) = context.span(id)
+            {
                 span.extensions_mut().replace(Parent(format!("{value:?}")));
             }
         });
@@ -56,14 +64,19 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Console {
         }
         let mut spans = context.event_scope(event).into_iter().flatten();
         let mut subject = spans.find_map(|span| Some(span.extensions().get::<Parent>()?.0.clone()));
-        let (mut message, mut detail) = (String::new(), String::new());
+        let mut message = String::new();
+        let mut detail = String::new();
         event.record(&mut |field: &Field, value: &dyn fmt::Debug| match field.name() {
             "message" => message = format!("{value:?}"),
             "rule" if subject.is_none() => subject = Some(format!("rule {value:?}")),
-            "revision" => detail = format!(" ({:.19})", format!("{value:?}")).replace(" ()", ""),
-            "error" | "reason" => detail = format!(" ({value:?})"),
+            "revision" => detail = format!("{value:?}").chars().take(SHORT_REVISION_LENGTH).collect(),
+            "error" | "reason" => detail = format!("{value:?}"),
             _ => {}
         });
+        if !detail.is_empty() {
+            message += &format!(" ({detail})");
+        }
+
         let (tint, level) = match *event.metadata().level() {
             Level::ERROR => (Tint::Red, "error: "),
             Level::WARN => (Tint::Yellow, "warning: "),
@@ -72,7 +85,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Console {
         };
         let time = self.palette.paint(Tint::Dim, &jiff::ZonedDateTime::now().strftime("%H:%M:%S").to_string());
         let subject = subject.map(|subject| self.palette.paint(Tint::Bold, &subject) + "  ").unwrap_or_default();
-        let line = format!("{time}  {subject}{}\n", self.palette.paint(tint, &format!("{level}{message}{detail}")));
+        let line = format!("{time}  {subject}{}\n", self.palette.paint(tint, &format!("{level}{message}")));
         let _ = io::stderr().write_all(line.as_bytes());
     }
 }

@@ -1,8 +1,8 @@
-//! The host, one controller and a control plane of their own, for as long as someone is working on it.
+//! `dev`: starts a throwaway control plane, and runs the host on it with one controller.
 
 mod console;
+mod file_versions;
 mod reload;
-mod stamps;
 
 use std::{
     collections::BTreeSet,
@@ -21,46 +21,56 @@ use tokio::{
 };
 use wasmcontroller_bundle::{Definition, Loader, Options, RULE_FILE, Source};
 use wasmcontroller_cluster::{Accounts, Api, Operations, Settings};
-use wasmcontroller_control_plane::{
-    ControlPlane, {self as control_plane},
-};
+use wasmcontroller_control_plane::{self as control_plane, ControlPlane};
 use wasmcontroller_core::{
-    json::items,
     k8s::{
         kind::Kind,
         reader::{ObjectReader, Query},
     },
     rule::Limits,
-    text::one_line,
 };
 use wasmcontroller_harness::HOST_NAMESPACE;
 
 use self::reload::Reloader;
-use crate::controller::{MAX_MEMORY, MAX_TIMEOUT, ModuleArgs};
+use crate::{
+    controller::{MAX_MEMORY, MAX_TIMEOUT, ModuleArgs},
+    terminal::{printable, shell_quote},
+    test_cluster::is_established,
+};
 
-const CRD_POLL: Duration = Duration::from_millis(500);
+const CRD_POLL_INTERVAL: Duration = Duration::from_millis(500);
 const CRD_DEADLINE: Duration = Duration::from_secs(30);
 
 pub async fn run(controller: &Path, args: ModuleArgs, stop: impl Future<Output = ()>) -> Result<()> {
-    // Mistakes in the files can be put right while it runs, but not a mistaken path.
+    // A wrong path ends the command. An error in a file does not, because the user can correct it while `dev` runs.
     Source::from_path(controller)?;
-    let folder = controller.parent().filter(|_| controller.ends_with(RULE_FILE));
-    let controller = folder.map_or(controller, |folder| if folder == Path::new("") { Path::new(".") } else { folder });
+    let controller = folder_if_rule_file(controller);
     let console = console::install();
     let mut stop = pin!(stop);
     tracing::info!("starting a control plane");
     let plane = tokio::select! {
         plane = start_control_plane() => plane?,
-        // What has started by then goes with this process.
+        // The servers that have already started are killed when this process exits.
         () = &mut stop => return Ok(()),
     };
     let outcome = tokio::select! {
-        outcome = serve(&plane, controller, args) => outcome,
+        outcome = run_host(&plane, controller, args) => outcome,
         () = stop => Ok(()),
     };
     tracing::info!("removing the control plane");
     console.mute();
     outcome
+}
+
+/// `dev DIR/rule.yaml` means the same as `dev DIR`.
+fn folder_if_rule_file(controller: &Path) -> &Path {
+    if !controller.ends_with(RULE_FILE) {
+        return controller;
+    }
+    match controller.parent() {
+        Some(folder) if !folder.as_os_str().is_empty() => folder,
+        _ => Path::new("."),
+    }
 }
 
 async fn start_control_plane() -> Result<ControlPlane> {
@@ -71,22 +81,22 @@ async fn start_control_plane() -> Result<ControlPlane> {
         ensure!(created.status.success(), "cannot create a namespace: {}", String::from_utf8_lossy(&created.stderr));
         Ok(plane)
     };
-    // Unlike a blocking task, a thread does not hold up the process's exit.
+    // This is a thread because the runtime would wait for a blocking task before the process could exit.
     let (sender, receiver) = oneshot::channel();
     thread::spawn(move || drop(sender.send(start())));
     receiver.await?
 }
 
-async fn serve(plane: &ControlPlane, controller: &Path, args: ModuleArgs) -> Result<()> {
+async fn run_host(plane: &ControlPlane, controller: &Path, args: ModuleArgs) -> Result<()> {
     let api = Api::connect(Some(&plane.kubeconfig()), None).await?;
-    let around = || Some(path::absolute(controller).ok()?.parent()?.to_owned());
-    let (cache_dir, controllers_dir) = (crate::cache_dir()?, args.controllers.or_else(around));
+    let cache_dir = crate::cache_dir()?;
+    let controllers_dir = args.controllers_dir(controller);
     let (sender, folder) = watch::channel(Arc::default());
-    let mut reloader = Reloader::new(controller, controllers_dir.clone(), plane.tether(), sender);
+    let mut reloader = Reloader::new(controller, controllers_dir.clone(), plane.process_group(), sender);
     if let Some(definition) = reloader.load().await {
         install_crds(&api, &definition).await;
     }
-    print_invitation(plane, controller)?;
+    print_kubectl_commands(plane, controller)?;
 
     let settings = Settings {
         namespace: HOST_NAMESPACE.into(),
@@ -107,63 +117,60 @@ async fn serve(plane: &ControlPlane, controller: &Path, args: ModuleArgs) -> Res
     };
     tokio::select! {
         () = wasmcontroller_cluster::run(api.clone(), settings, std::future::pending()) => Ok(()),
-        () = reloader.follow() => Ok(()),
-        failure = keep_collector_informed(plane, &api) => failure,
+        () = reloader.watch_files() => Ok(()),
+        failure = restart_garbage_collector_for_new_crds(plane, &api) => failure,
     }
 }
 
-/// So that the kubectl line works as soon as it is printed. If they cannot be installed, the host will say why.
+/// Installs the CRDs before the host would, so that the kubectl command works as soon as it is printed. A failure is
+/// ignored here, because the host tries again and reports it.
 async fn install_crds(api: &Api, definition: &Definition) {
-    if wasmcontroller_cluster::install_crds(api, &definition.name, &definition.crds).await.is_ok() {
-        let established = async {
-            while established_crds(api).await.is_none_or(|crds| crds.len() < definition.crds.len()) {
-                sleep(CRD_POLL / 10).await;
-            }
-        };
-        let _ = timeout(CRD_DEADLINE, established).await;
+    if wasmcontroller_cluster::install_crds(api, &definition.name, &definition.crds).await.is_err() {
+        return;
     }
+    let all_established = async {
+        while established_crd_uids(api).await.is_none_or(|uids| uids.len() < definition.crds.len()) {
+            sleep(CRD_POLL_INTERVAL / 10).await;
+        }
+    };
+    let _ = timeout(CRD_DEADLINE, all_established).await;
 }
 
-/// Left alone, the garbage collector can take forty seconds to notice a new CRD, whoever installed it.
-async fn keep_collector_informed(plane: &ControlPlane, api: &Api) -> Result<()> {
+/// Without a restart, the garbage collector can take forty seconds to notice a new CRD. This also covers CRDs that the
+/// user applies. Returns only on an error.
+async fn restart_garbage_collector_for_new_crds(plane: &ControlPlane, api: &Api) -> Result<()> {
     let mut known = BTreeSet::new();
     loop {
-        if let Some(crds) = established_crds(api).await.filter(|crds| *crds != known) {
+        if let Some(uids) = established_crd_uids(api).await
+            && uids != known
+        {
             plane.restart_controller_manager()?;
-            known = crds;
+            known = uids;
         }
-        sleep(CRD_POLL).await;
+        sleep(CRD_POLL_INTERVAL).await;
     }
 }
 
-/// Their uids.
-async fn established_crds(api: &Api) -> Option<BTreeSet<String>> {
-    let crds =
-        ObjectReader::list(api, &Query { kind: Kind::crd(), namespace: None, selector: Default::default() }).await;
-    let established = crds.ok()?.into_iter().filter(|crd| {
-        items(&crd.value()["status"]["conditions"])
-            .iter()
-            .any(|it| it["type"] == "Established" && it["status"] == "True")
-    });
-    Some(established.map(|crd| crd.meta.uid.clone()).collect())
+/// Returns `None` if the CRDs cannot be listed.
+async fn established_crd_uids(api: &Api) -> Option<BTreeSet<String>> {
+    let all_crds = Query { kind: Kind::crd(), namespace: None, selector: Default::default() };
+    let crds = ObjectReader::list(api, &all_crds).await.ok()?;
+    Some(crds.iter().filter(|crd| is_established(&crd.value())).map(|crd| crd.meta.uid.clone()).collect())
 }
 
-fn print_invitation(plane: &ControlPlane, controller: &Path) -> Result<()> {
-    let is_on_path =
-        env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(|dir| dir.join("kubectl").is_file());
-    let kubectl = if is_on_path { "kubectl".into() } else { shell_word(plane.kubectl()?.get_program().as_ref()) };
+/// Tells the user how to use the control plane from another terminal.
+fn print_kubectl_commands(plane: &ControlPlane, controller: &Path) -> Result<()> {
+    let quoted = |path: &Path| shell_quote(&printable(path));
+    let search_path = env::var_os("PATH").unwrap_or_default();
+    let is_on_path = env::split_paths(&search_path).any(|dir| dir.join("kubectl").is_file());
+    let kubectl = if is_on_path { "kubectl".into() } else { quoted(plane.kubectl()?.get_program().as_ref()) };
     let sample = path::absolute(controller.join("sample.yaml"))?;
-    let action = if sample.is_file() { format!("apply -f {}", shell_word(&sample)) } else { "api-resources".into() };
-    let kubeconfig = shell_word(&plane.kubeconfig());
+    let action = if sample.is_file() { format!("apply -f {}", quoted(&sample)) } else { "api-resources".into() };
+    let kubeconfig = quoted(&plane.kubeconfig());
+
     eprintln!("\nThe control plane is ready. It runs no Pods, and Ctrl-C removes it. In another terminal:\n");
-    // The second line names the kubeconfig too, so that pasted alone it cannot reach a real cluster.
+    // The second line names the kubeconfig too, so that it cannot act on a real cluster if it is pasted alone.
     println!("export KUBECONFIG={kubeconfig}\n{kubectl} --kubeconfig {kubeconfig} {action}");
     eprintln!();
     Ok(())
-}
-
-fn shell_word(path: &Path) -> String {
-    let text = one_line(&path.to_string_lossy());
-    let is_plain = text.chars().all(|character| character.is_alphanumeric() || "/._-".contains(character));
-    if is_plain { text } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }

@@ -1,4 +1,4 @@
-//! Hands the controller to the host after each save, building it first if it is compiled.
+//! Sends the controller to the host after each save. If it is in a compiled language, builds it first.
 
 use std::{
     env,
@@ -11,57 +11,73 @@ use std::{
 use anyhow::{Result, ensure};
 use tokio::{sync::watch, time::sleep};
 use wasmcontroller_bundle::{Definition, Snapshot, Source};
-use wasmcontroller_control_plane::Tether;
+use wasmcontroller_control_plane::ProcessGroup;
 
-use super::stamps::Stamps;
+use super::file_versions::FileVersions;
 use crate::toolchain::{self, Project};
 
-/// Files are read once they have not changed for this long.
-const POLL: Duration = Duration::from_millis(150);
+/// How often the files are checked. They are loaded only when two checks in a row agree, so not in the middle of a
+/// save.
+const POLL_INTERVAL: Duration = Duration::from_millis(150);
 
 pub struct Reloader<'a> {
     controller: &'a Path,
     controllers_dir: Option<PathBuf>,
-    tether: &'a Tether,
+    process_group: &'a ProcessGroup,
     host: watch::Sender<Arc<Snapshot>>,
-    /// The module that a build writes, which is no cause for another.
-    output: Option<PathBuf>,
-    /// A `file:` module.
-    outside: Option<PathBuf>,
-    loaded: Stamps,
+    /// The module that a build writes, if the controller needs building. It is not watched, or each build would cause
+    /// another.
+    build_output: Option<PathBuf>,
+    /// The module, if the rule names it with `file:`. It is outside the controller's folder, and is watched too.
+    external_module: Option<PathBuf>,
+    /// The files as they were at the last attempt to load them.
+    last_loaded: FileVersions,
 }
 
 impl<'a> Reloader<'a> {
     pub fn new(
         controller: &'a Path,
         controllers_dir: Option<PathBuf>,
-        tether: &'a Tether,
+        process_group: &'a ProcessGroup,
         host: watch::Sender<Arc<Snapshot>>,
     ) -> Self {
-        Self { controller, controllers_dir, tether, host, output: None, outside: None, loaded: Stamps::default() }
+        Self {
+            controller,
+            controllers_dir,
+            process_group,
+            host,
+            build_output: None,
+            external_module: None,
+            last_loaded: FileVersions::default(),
+        }
     }
 
-    /// Never returns.
-    pub async fn follow(&mut self) {
-        let mut seen = self.loaded.clone();
+    /// Loads the controller again whenever its files change. Never returns.
+    pub async fn watch_files(&mut self) {
+        let mut previous = self.last_loaded.clone();
         loop {
-            sleep(POLL).await;
-            let earlier = std::mem::replace(&mut seen, self.stamps());
-            if let Some(path) = seen.first_difference(&self.loaded).filter(|_| seen == earlier) {
-                tracing::info!(
-                    "{} changed",
-                    path.strip_prefix(self.controller.join(""))
-                        .ok()
-                        .filter(|it| *it != Path::new(""))
-                        .unwrap_or(path)
-                        .display()
-                );
+            sleep(POLL_INTERVAL).await;
+            let current = self.file_versions();
+            if current != previous {
+                previous = current;
+                continue;
+            }
+            if let Some(path) = current.first_difference(&self.last_loaded) {
+                tracing::info!("{} changed", self.short_path(path).display());
                 self.load().await;
             }
         }
     }
 
-    /// After a failure, the host runs on with what it has.
+    /// The path within the controller's folder, for a file that is in it.
+    fn short_path<'p>(&self, path: &'p Path) -> &'p Path {
+        match path.strip_prefix(self.controller) {
+            Ok(relative) if !relative.as_os_str().is_empty() => relative,
+            _ => path,
+        }
+    }
+
+    /// Logs a failure and returns `None`. The host then keeps running the revision that it has.
     pub async fn load(&mut self) -> Option<Definition> {
         let outcome = self.try_load().await;
         if let Err(error) = &outcome {
@@ -74,13 +90,11 @@ impl<'a> Reloader<'a> {
 
     async fn try_load(&mut self) -> Result<Definition> {
         let project = Project::read(self.controller).ok();
-        self.output = project.filter(toolchain::needs_building).map(|project| project.default_output());
-        let module =
-            Source::from_path(self.controller).and_then(|source| source.define()).map(|it| it.rule.module.clone());
-        self.outside = module.ok().and_then(|it| Some(self.controllers_dir.as_ref()?.join(it.strip_prefix("file:")?)));
-        // Taken first, so that a save during the build brings another.
-        self.loaded = self.stamps();
-        if self.output.is_some() {
+        self.build_output = project.filter(toolchain::needs_building).map(|project| project.default_output());
+        self.external_module = self.find_external_module();
+        // This is recorded before the build, so that a save during the build causes another.
+        self.last_loaded = self.file_versions();
+        if self.build_output.is_some() {
             self.build().await?;
         }
         let source = Source::from_path(self.controller)?;
@@ -91,17 +105,32 @@ impl<'a> Reloader<'a> {
         Ok(definition)
     }
 
-    /// In a process on the tether, so that the compiler stops when we do.
+    fn find_external_module(&self) -> Option<PathBuf> {
+        let definition = Source::from_path(self.controller).ok()?.define().ok()?;
+        let file_name = definition.rule.module.strip_prefix("file:")?;
+        Some(self.controllers_dir.as_ref()?.join(file_name))
+    }
+
+    /// Runs `wasmcontroller build` in the control plane's process group, so that the compiler stops when `dev` does.
     async fn build(&self) -> Result<()> {
         tracing::info!("building");
         let mut command = Command::new(env::current_exe()?);
-        let mut build = self.tether.spawn(command.args(["build", "--"]).arg(self.controller).stdout(Stdio::null()))?;
+        command.args(["build", "--"]).arg(self.controller).stdout(Stdio::null());
+        let mut build = self.process_group.spawn(&mut command)?;
         let status = tokio::task::spawn_blocking(move || build.wait()).await??;
         ensure!(status.success(), "the build failed");
         Ok(())
     }
 
-    fn stamps(&self) -> Stamps {
-        Stamps::of([self.controller].into_iter().chain(self.outside.as_deref()), self.output.as_deref())
+    fn file_versions(&self) -> FileVersions {
+        let mut versions = FileVersions::default();
+        versions.add(self.controller);
+        if let Some(module) = &self.external_module {
+            versions.add(module);
+        }
+        if let Some(output) = &self.build_output {
+            versions.remove(output);
+        }
+        versions
     }
 }

@@ -1,6 +1,6 @@
-//! The SDKs and templates that the binary carries, since none is published.
+//! The SDKs and templates that are embedded in the binary. No SDK is published as a package, so `new` writes a copy.
 
-/// Paths and contents.
+/// Each file's relative path and its contents.
 pub type Files = &'static [(&'static str, &'static str)];
 
 macro_rules! guest_files {
@@ -30,7 +30,7 @@ pub const PYTHON_SDK: Files = guest_files!("python":
     "wasmcontroller/py.typed",
     "wasmcontroller/testing.py",
 );
-/// What `build` adds to the SDK.
+/// The files that `build` compiles into a Python module, besides the SDK and the hook.
 pub const PYTHON_RUNTIME: Files =
     guest_files!("python": "compiled.py", "wasmcontroller/_component.py", "wasmcontroller/_dispatch.py");
 

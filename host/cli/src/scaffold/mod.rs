@@ -1,4 +1,4 @@
-//! `new`: a controller folder that works as it stands.
+//! `new`: writes a controller folder from the templates. It works without any edit.
 
 pub mod files;
 mod names;
@@ -12,6 +12,8 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use names::Names;
 use wasmcontroller_core::text;
+
+use crate::terminal::{printable, shell_quote};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Language {
@@ -29,31 +31,45 @@ const GITIGNORE: &str = ".gitignore";
 
 /// Writes the folder, and returns what to tell the user.
 pub fn create(language: Language, dir: &Path) -> Result<String> {
-    let shown = text::one_line(&dir.to_string_lossy());
-    ensure!(dir.is_dir() || dir.symlink_metadata().is_err(), "{shown} exists, and is not a folder");
-    let full = dir.canonicalize().or_else(|_| path::absolute(dir))?;
-    let names = Names::from_folder(&full.file_name().unwrap_or_default().to_string_lossy());
+    let dir_name = printable(dir);
+    ensure!(dir.is_dir() || dir.symlink_metadata().is_err(), "{dir_name} exists, and is not a folder");
+    let absolute_dir = dir.canonicalize().or_else(|_| path::absolute(dir))?;
+    let names = Names::from_folder(&absolute_dir.file_name().unwrap_or_default().to_string_lossy());
 
     let exists = |name: &str| dir.join(name).symlink_metadata().is_ok();
-    let mut files = contents(language, &names);
+    let mut files = files_to_write(language, &names);
+    // The user's own .gitignore is kept. Any other file or subfolder that is in the way is an error.
     files.retain(|(name, _)| name != GITIGNORE || !exists(name));
-    let mut taken: Vec<_> = files.iter().filter_map(|(name, _)| name.split('/').next()).map(String::from).collect();
-    taken.retain(|name| exists(name));
-    taken.dedup();
-    ensure!(taken.is_empty(), "{shown} already has {}; nothing was written", text::first_few(&taken, ", "));
+    let mut in_the_way = Vec::new();
+    for (name, _) in &files {
+        let top_level_name = name.split('/').next().unwrap_or(name);
+        if exists(top_level_name) {
+            in_the_way.push(top_level_name.to_owned());
+        }
+    }
+    in_the_way.dedup();
+    ensure!(
+        in_the_way.is_empty(),
+        "{dir_name} already has {}; nothing was written",
+        text::first_few(&in_the_way, ", ")
+    );
 
     for (name, content) in &files {
-        write_new(&dir.join(name), content).with_context(|| format!("cannot write {name} in {shown}"))?;
+        write_new(&dir.join(name), content).with_context(|| format!("cannot write {name} in {dir_name}"))?;
     }
-    Ok(next_steps(language, &names, &shown))
+    Ok(next_steps(language, &names, &dir_name))
 }
 
+/// Creates a file, and the folders above it. Fails if the file exists.
 pub fn write_new(path: &Path, content: &str) -> std::io::Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder)?;
+    }
     File::create_new(path)?.write_all(content.as_bytes())
 }
 
-fn contents(language: Language, names: &Names) -> Vec<(String, String)> {
+/// Each file's path within the controller's folder, and its contents.
+fn files_to_write(language: Language, names: &Names) -> Vec<(String, String)> {
     let compiled = format!("{}.wasm", names.rule);
     let (module, template, sdk_folder, sdk) = match language {
         Language::Js => ("hook.js", files::JS_TEMPLATE, "", files::JAVASCRIPT_TYPES),
@@ -62,12 +78,19 @@ fn contents(language: Language, names: &Names) -> Vec<(String, String)> {
         Language::Go => (compiled.as_str(), files::GO_TEMPLATE, "sdk/", files::GO_SDK),
         Language::Rust => (compiled.as_str(), files::RUST_TEMPLATE, "sdk/", files::RUST_SDK),
     };
-    let manifests = files::MANIFESTS.iter().map(|(name, text)| (name.to_string(), names.fill(text, module)));
-    manifests
-        .chain([(GITIGNORE.to_owned(), files::GITIGNORE.to_owned())])
-        .chain(template.iter().map(|(name, text)| (name.to_string(), text.to_string())))
-        .chain(sdk.iter().map(|(name, text)| (format!("{sdk_folder}{name}"), text.to_string())))
-        .collect()
+
+    let mut to_write = Vec::new();
+    for (name, text) in files::MANIFESTS {
+        to_write.push((name.to_string(), names.fill_template(text, module)));
+    }
+    to_write.push((GITIGNORE.to_owned(), files::GITIGNORE.to_owned()));
+    for (name, text) in template {
+        to_write.push((name.to_string(), text.to_string()));
+    }
+    for (name, text) in sdk {
+        to_write.push((format!("{sdk_folder}{name}"), text.to_string()));
+    }
+    to_write
 }
 
 fn next_steps(language: Language, names: &Names, dir: &str) -> String {
@@ -83,15 +106,13 @@ fn next_steps(language: Language, names: &Names, dir: &str) -> String {
         ("test .", "run the cases in tests/"),
         ("dev .", "run it locally"),
     ];
-    let steps = prepare.into_iter().chain(run).map(|(command, why)| format!("  wasmcontroller {command:24} # {why}\n"));
-    let (kind, steps) = (&names.kind, steps.collect::<String>());
-    format!("Wrote a controller for the kind {kind}. Its hook is {hook}. Next:\n\n  cd {}\n{steps}", shell_word(dir))
-}
+    // `cd` would read a leading hyphen as an option.
+    let dir = if dir.starts_with('-') { format!("./{dir}") } else { dir.to_owned() };
 
-fn shell_word(path: &str) -> String {
-    let path = if path.starts_with('-') { format!("./{path}") } else { path.to_owned() };
-    if path.chars().all(|character| character.is_alphanumeric() || "/._-".contains(character)) {
-        return path;
+    let mut message = format!("Wrote a controller for the kind {}. Its hook is {hook}. Next:\n\n", names.kind);
+    message += &format!("  cd {}\n", shell_quote(&dir));
+    for (command, purpose) in prepare.into_iter().chain(run) {
+        message += &format!("  wasmcontroller {command:24} # {purpose}\n");
     }
-    format!("'{}'", path.replace('\'', r"'\''"))
+    message
 }

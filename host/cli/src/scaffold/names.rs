@@ -1,4 +1,4 @@
-//! Names that Kubernetes accepts, from any folder's name.
+//! Derives a valid rule name, kind and plural from any folder's name.
 
 use wasmcontroller_core::k8s::kind::regular_plural;
 
@@ -13,43 +13,54 @@ pub struct Names {
 
 impl Names {
     pub fn from_folder(folder: &str) -> Self {
-        let mut rule = String::new();
-        let mut previous = ' ';
-        for character in folder.chars() {
-            if character.is_ascii_alphanumeric() {
-                let starts_word = !previous.is_alphanumeric() || (previous.is_lowercase() && character.is_uppercase());
-                if starts_word && !rule.is_empty() {
-                    rule.push('-');
-                }
-                rule.push(character.to_ascii_lowercase());
-            }
-            previous = character;
-        }
+        let mut rule = kebab_case(folder);
         if !rule.starts_with(|first: char| first.is_ascii_lowercase()) {
             rule.insert_str(0, "app-");
         }
         rule.truncate(MAX_LENGTH);
         let rule = rule.trim_end_matches('-').to_owned();
 
-        let kind: String = rule.split('-').map(|word| word[..1].to_uppercase() + &word[1..]).collect();
-        // kubectl would read a `List` as a list of objects.
-        let kind = if kind.ends_with("List") { kind + "Item" } else { kind };
+        let mut kind: String = rule.split('-').map(|word| word[..1].to_uppercase() + &word[1..]).collect();
+        // kubectl treats an object whose kind ends in `List` as a list of objects.
+        if kind.ends_with("List") {
+            kind += "Item";
+        }
         Self { plural: regular_plural(&kind.to_lowercase()), rule, kind }
     }
 
-    /// Replaces a template's placeholders. Each is matched with its surroundings, which no name can contain.
-    pub fn fill(&self, template: &str, module: &str) -> String {
-        // A case must then say which of two kinds it means.
-        let (child, parent) = if self.kind == "Deployment" { (".apps", ".example.com") } else { ("", "") };
+    /// Replaces a template's placeholders. Each pattern includes a quote or a space, which no name contains, so a name
+    /// that has been filled in is not mistaken for another placeholder.
+    pub fn fill_template(&self, template: &str, module: &str) -> String {
+        // The template's child is a Deployment. If the parent's kind has that name too, the test case must give each
+        // kind's API group.
+        let (child_group, parent_group) = if self.kind == "Deployment" { (".apps", ".example.com") } else { ("", "") };
         template
-            .replace(" Deployment/", &format!(" Deployment{child}/"))
-            .replace(" Placeholder/", &format!(" {}{parent}/", self.kind))
+            .replace(" Deployment/", &format!(" Deployment{child_group}/"))
+            .replace(" Placeholder/", &format!(" {}{parent_group}/", self.kind))
             .replace("\"placeholders\"", &format!("{:?}", self.plural))
             .replace(" placeholders.", &format!(" {}.", self.plural))
             .replace("\"placeholder-name\"", &format!("{:?}", self.rule))
             .replace("\"Placeholder\"", &format!("{:?}", self.kind))
             .replace(" placeholder-module", &format!(" {module}"))
     }
+}
+
+/// Keeps the ASCII letters and digits, in lower case, with a hyphen between words. A word starts after punctuation or a
+/// space, and at a capital that follows a small letter.
+fn kebab_case(text: &str) -> String {
+    let mut result = String::new();
+    let mut previous = ' ';
+    for character in text.chars() {
+        if character.is_ascii_alphanumeric() {
+            let starts_word = !previous.is_alphanumeric() || (previous.is_lowercase() && character.is_uppercase());
+            if starts_word && !result.is_empty() {
+                result.push('-');
+            }
+            result.push(character.to_ascii_lowercase());
+        }
+        previous = character;
+    }
+    result
 }
 
 #[cfg(test)]

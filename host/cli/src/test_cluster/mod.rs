@@ -1,4 +1,4 @@
-//! `test --cluster`: cases on a throwaway control plane, through the host's own writer.
+//! `test --cluster`: runs cases on a throwaway control plane, and writes to it with the same code as the host.
 
 mod world;
 
@@ -25,12 +25,18 @@ use wasmcontroller_harness::{
 
 use self::world::RealWorld;
 
+const WAIT_TIMEOUT: Duration = Duration::from_secs(120);
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
+
+/// One control plane, on which the cases run one after another.
 pub struct TestCluster {
     plane: ControlPlane,
     user: Arc<User>,
+    /// The CRDs that are installed, as they were applied.
     crds: BTreeMap<Address, Value>,
-    /// Whether the garbage collector knows all of them.
-    is_collecting: bool,
+    /// Whether the garbage collector has been started since the last CRD was installed.
+    collector_knows_crds: bool,
+    /// The previous case's objects, which are deleted before the next case starts.
     last_world: Option<Arc<RealWorld>>,
 }
 
@@ -41,25 +47,26 @@ impl TestCluster {
         let plane = block_in_place(|| ControlPlane::start(&cache, options))?;
         let api = Api::connect(Some(&plane.kubeconfig()), None).await?;
         let user = Arc::new(User { api, field_manager: "wasmcontroller-test" });
-        let home = namespace(HOST_NAMESPACE);
-        user.apply(&home, &bare(&home)).await?;
+        let host_namespace = namespace(HOST_NAMESPACE);
+        user.apply(&host_namespace, &bare(&host_namespace)).await?;
 
-        // The garbage collector must be restarted to see a new CRD soon, so it is best that it sees all at once.
-        let mut cluster = Self { plane, user, crds: BTreeMap::new(), is_collecting: false, last_world: None };
+        // Every case's CRDs are installed now, so that the garbage collector has to be restarted for them only once.
+        let mut cluster = Self { plane, user, crds: BTreeMap::new(), collector_knows_crds: false, last_world: None };
         for crd in cases.iter().flat_map(|case| case.catalog.crds()) {
             if !cluster.crds.contains_key(&crd_address(&crd)) {
-                // A refusal is reported by the case that needs the CRD.
-                let _ = cluster.install(crd).await;
+                // If this fails, the case that needs the CRD tries again and reports the error.
+                let _ = cluster.install_crd(crd).await;
             }
         }
         Ok(cluster)
     }
 
-    async fn install(&mut self, mut crd: Value) -> Result<(), String> {
-        let (address, api) = (crd_address(&crd), &self.user.api as &dyn ObjectReader);
-        crd = address.object_with(json::into_map(
-            json!({"metadata": {"annotations": crd["metadata"]["annotations"]}, "spec": crd["spec"]}),
-        ));
+    /// Installs a CRD and waits until it is established. A different CRD of the same name is deleted first.
+    async fn install_crd(&mut self, crd: Value) -> Result<(), String> {
+        let api = &self.user.api as &dyn ObjectReader;
+        let address = crd_address(&crd);
+        let fields = json!({"metadata": {"annotations": crd["metadata"]["annotations"]}, "spec": crd["spec"]});
+        let crd = address.object_with(json::into_map(fields));
         if self.crds.get(&address) == Some(&crd) {
             return Ok(());
         }
@@ -71,26 +78,50 @@ impl TestCluster {
         self.user.apply(&address, &crd).await.map_err(failed)?;
         wait_until(|| async {
             let stored = api.get(&address).await?.map(|stored| stored.value()).unwrap_or_default();
-            let is_established = |it: &Value| it["type"] == "Established" && it["status"] == "True";
-            let is_served = json::items(&stored["status"]["conditions"]).iter().any(is_established);
-            Ok((!is_served).then(|| format!("{address} to be established")))
+            Ok((!is_established(&stored)).then(|| format!("{address} to be established")))
         })
         .await?;
         self.crds.insert(address, crd);
-        self.is_collecting = false;
+        self.collector_knows_crds = false;
         Ok(())
     }
 
     async fn restart_garbage_collector(&mut self) -> Result<(), String> {
         block_in_place(|| self.plane.restart_controller_manager()).map_err(|error| error.to_string())?;
-        let bait = Address::new(&Kind::config_map(), Some(HOST_NAMESPACE), "garbage");
+        // This ConfigMap's owner does not exist, so its deletion shows that the garbage collector has started.
+        let garbage = Address::new(&Kind::config_map(), Some(HOST_NAMESPACE), "garbage");
         let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "gone", "uid": "gone"});
-        let object = bait.object_with(json::into_map(json!({"metadata": {"ownerReferences": [owner]}})));
-        self.user.apply(&bait, &object).await.map_err(|error| error.to_string())?;
+        let object = garbage.object_with(json::into_map(json!({"metadata": {"ownerReferences": [owner]}})));
+        self.user.apply(&garbage, &object).await.map_err(|error| error.to_string())?;
         let api = &self.user.api as &dyn ObjectReader;
-        wait_until(|| async { Ok(api.get(&bait).await?.map(|_| "the garbage collector to start".into())) }).await?;
-        self.is_collecting = true;
+        wait_until(|| async { Ok(api.get(&garbage).await?.map(|_| "the garbage collector to start".into())) }).await?;
+        self.collector_knows_crds = true;
         wait_for_account(api, DEFAULT_NAMESPACE).await
+    }
+
+    /// Resolves the rule's kinds against discovery. A CRD appears there a little after it is established, so this waits
+    /// for custom kinds. It does not wait for a built-in kind, which will never appear if it is missing.
+    async fn resolve_rule(&self, case: &Case) -> Result<ResolvedRule, String> {
+        let controller = &case.controller;
+        let finalizes = controller.hook.implements(HookName::Finalize);
+        let try_resolve = || resolve(&self.user.api, &controller.name, &controller.rule, HOST_NAMESPACE, finalizes);
+        wait_until(|| async {
+            let Ok(rule) = try_resolve().await else {
+                let parent_is_custom = !case.catalog.kind(controller.rule.parent.kind_ref()).is_built_in();
+                return Ok(parent_is_custom.then(|| "the parent kind to be served".into()));
+            };
+            let children = rule.children.iter().filter(|child| child.kind.is_none()).map(|child| child.spec.kind_ref());
+            let reads = rule.reads.iter().filter(|read| read.kind.is_none()).map(|read| read.spec.kind_ref());
+            let missing_custom_kind = children.chain(reads).find(|name| !case.catalog.kind(*name).is_built_in());
+            Ok(missing_custom_kind.map(|name| format!("{name} to be served")))
+        })
+        .await?;
+
+        let rule = try_resolve().await.map_err(|error| error.to_string())?;
+        if let Some(kind) = rule.missing_kinds().first() {
+            return Err(format!("the API server does not serve {kind}"));
+        }
+        Ok(rule)
     }
 }
 
@@ -101,66 +132,55 @@ impl Venue for TestCluster {
             world.clear().await?;
         }
         for crd in case.catalog.crds() {
-            self.install(crd).await?;
+            self.install_crd(crd).await?;
         }
-        let (api, controller) = (self.user.api.clone(), &case.controller);
-        let finalizes = controller.hook.implements(HookName::Finalize);
-        let resolved = || resolve(&api, &controller.name, &controller.rule, HOST_NAMESPACE, finalizes);
-        // Discovery lags a little behind a CRD's being established.
-        wait_until(|| async {
-            let is_custom = |name| !case.catalog.kind(name).is_built_in();
-            let Ok(rule) = resolved().await else {
-                return Ok(is_custom(controller.rule.parent.kind_ref()).then(|| "the parent kind to be served".into()));
-            };
-            let children = rule.children.iter().filter(|child| child.kind.is_none()).map(|child| child.spec.kind_ref());
-            let reads = rule.reads.iter().filter(|read| read.kind.is_none()).map(|read| read.spec.kind_ref());
-            let mut missing = children.chain(reads).filter(|name| !case.catalog.kind(*name).is_built_in());
-            Ok(missing.next().map(|name| format!("{name} to be served")))
-        })
-        .await?;
-        let rule = resolved().await.map_err(|error| error.to_string())?;
-        if let Some(kind) = rule.missing_kinds().first() {
-            return Err(format!("the API server does not serve {kind}"));
-        }
-        if !self.is_collecting {
+        let rule = self.resolve_rule(case).await?;
+        if !self.collector_knows_crds {
             self.restart_garbage_collector().await?;
         }
-        let world = Arc::new(RealWorld::new(self.user.clone(), &controller.name));
+        let world = Arc::new(RealWorld::new(self.user.clone(), &case.controller.name));
         self.last_world = Some(world.clone());
         Ok((world, rule))
     }
+}
+
+/// Whether a CRD has the condition `Established`.
+pub fn is_established(crd: &Value) -> bool {
+    let conditions = json::items(&crd["status"]["conditions"]);
+    conditions.iter().any(|condition| condition["type"] == "Established" && condition["status"] == "True")
 }
 
 fn crd_address(crd: &Value) -> Address {
     Address::new(&Kind::crd(), None, crd["metadata"]["name"].as_str().unwrap_or_default())
 }
 
+/// The address of a Namespace.
 fn namespace(name: &str) -> Address {
     Address::new(&Kind::new("v1", "Namespace", "namespaces", false), None, name)
 }
 
+/// An object with only its kind, namespace and name.
 fn bare(address: &Address) -> Value {
     address.object_with(Default::default())
 }
 
-/// A Pod is refused until its namespace has this.
+/// Waits for the namespace's `default` ServiceAccount, without which the API server refuses Pods.
 async fn wait_for_account(api: &dyn ObjectReader, namespace: &str) -> Result<(), String> {
     let account = Address::new(&Kind::new("v1", "ServiceAccount", "serviceaccounts", true), Some(namespace), "default");
     wait_until(|| async { Ok(api.get(&account).await?.is_none().then(|| account.to_string())) }).await
 }
 
-/// Asks `awaited` what there is still to wait for, until it says nothing.
-async fn wait_until<F>(awaited: impl Fn() -> F) -> Result<(), String>
+/// Calls `pending` until it returns `None`. Until then it describes what it is waiting for, for the timeout's message.
+async fn wait_until<F>(pending: impl Fn() -> F) -> Result<(), String>
 where
     F: Future<Output = Result<Option<String>, String>>,
 {
-    const PATIENCE: Duration = Duration::from_secs(120);
-    let deadline = Instant::now() + PATIENCE;
-    while let Some(awaited) = awaited().await? {
+    let deadline = Instant::now() + WAIT_TIMEOUT;
+    while let Some(awaited) = pending().await? {
         if Instant::now() > deadline {
-            return Err(format!("waited {PATIENCE:?} for {awaited}"));
+            return Err(format!("waited {WAIT_TIMEOUT:?} for {awaited}"));
         }
-        tokio::time::sleep(Duration::from_millis(25)).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! `build`: from a folder's sources to one self-contained module, with the user's own toolchain.
+//! `build`: compiles a folder's sources to one self-contained module, with the user's own toolchain.
 
 mod go;
 mod program;
@@ -19,25 +19,30 @@ pub use project::Project;
 use wasmcontroller_core::text::one_line;
 use wasmcontroller_sandbox::Module;
 
-/// Leaves `output` as it was unless the new module is whole and loads.
+use crate::terminal::printable;
+
+/// Compiles the project and writes the module to `output`. If it does not compile or load, `output` is left unchanged.
 pub async fn build(project: &Project, output: &Path) -> Result<()> {
-    let shown = shown(output);
-    ensure!(is_module_name(&output.to_string_lossy()), "{shown}: a module's name must end in .wasm or .wasm.gz");
+    let output_name = printable(output);
+    ensure!(is_module_name(&output.to_string_lossy()), "{output_name}: a module's name must end in .wasm or .wasm.gz");
     let folder = output.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    ensure!(folder.is_dir(), "cannot write {shown}: its folder does not exist");
+    ensure!(folder.is_dir(), "cannot write {output_name}: its folder does not exist");
 
     let code = compile(project)?;
-    check(project, output, &code).await?;
-    write(folder, output, &project.self_contained(&code)?).with_context(|| format!("cannot write {shown}"))
+    check_it_loads(project, output, &code).await?;
+    let module = project.embed_rule_and_crds(&code)?;
+    write_atomically(folder, output, &module).with_context(|| format!("cannot write {output_name}"))
 }
 
 /// Whether the module that the rule names is compiled from sources beside it.
 pub fn needs_building(project: &Project) -> bool {
     let dir = &project.dir;
-    project.default_output() == dir.join(&project.rule.module)
-        && (dir.join("Cargo.toml").is_file() || go::has_sources(dir) || dir.join(python::HOOK_FILE).is_file())
+    let rule_names_the_output = project.default_output() == dir.join(&project.rule.module);
+    let has_sources = dir.join("Cargo.toml").is_file() || go::has_sources(dir) || dir.join(python::HOOK_FILE).is_file();
+    rule_names_the_output && has_sources
 }
 
+/// Chooses the language by the files in the folder.
 fn compile(project: &Project) -> Result<Vec<u8>> {
     let (dir, module) = (&project.dir, &project.rule.module);
     if module.ends_with(".py") {
@@ -52,14 +57,14 @@ fn compile(project: &Project) -> Result<Vec<u8>> {
         eprintln!("There are no sources to compile, so {} is used as it is", one_line(module));
         read(&dir.join(module))
     } else {
-        bail!("{} has nothing to build: no Cargo.toml, Go file or {}", shown(dir), python::HOOK_FILE)
+        bail!("{} has nothing to build: no Cargo.toml, Go file or {}", printable(dir), python::HOOK_FILE)
     }
 }
 
 /// Loads the module as the host will, under the rule's limits. That also leaves it in the compile cache.
-async fn check(project: &Project, output: &Path, code: &[u8]) -> Result<()> {
+async fn check_it_loads(project: &Project, output: &Path, code: &[u8]) -> Result<()> {
     let module = Module {
-        file_name: shown(output),
+        file_name: printable(output),
         bytes: code.to_vec().into(),
         hooks: project.rule.hooks.clone(),
         metacontroller: project.rule.metacontroller.clone(),
@@ -69,8 +74,8 @@ async fn check(project: &Project, output: &Path, code: &[u8]) -> Result<()> {
     Ok(())
 }
 
-/// A host that watches the folder sees the old module or the new one, and ignores the hidden file between them.
-fn write(folder: &Path, output: &Path, module: &[u8]) -> Result<()> {
+/// Writes a hidden file and then renames it, so that a host which watches the folder never reads half a module.
+fn write_atomically(folder: &Path, output: &Path, module: &[u8]) -> Result<()> {
     let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
     if output.extension().is_some_and(|extension| extension == "gz") {
         let mut encoder = GzEncoder::new(&mut file, Compression::default());
@@ -89,9 +94,5 @@ fn is_module_name(name: &str) -> bool {
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {
-    fs::read(path).with_context(|| format!("cannot read {}", shown(path)))
-}
-
-fn shown(path: &Path) -> String {
-    one_line(&path.to_string_lossy())
+    fs::read(path).with_context(|| format!("cannot read {}", printable(path)))
 }

@@ -1,4 +1,4 @@
-//! Running a toolchain's programs.
+//! Runs a compiler, and says how to install it if it is missing.
 
 use std::{
     env,
@@ -9,43 +9,47 @@ use std::{
 
 use anyhow::{Result, anyhow, ensure};
 
-use super::shown;
+use crate::terminal::printable;
 
 pub struct Program {
     pub name: &'static str,
-    /// The environment variable that names another one.
-    pub variable: &'static str,
+    /// The environment variable with which the user can give the program's path.
+    pub path_variable: &'static str,
     /// Completes "To install it, ...".
-    pub install: &'static str,
+    pub how_to_install: &'static str,
 }
 
 impl Program {
     pub fn path(&self) -> PathBuf {
-        let given =
-            PathBuf::from(env::var_os(self.variable).filter(|path| !path.is_empty()).unwrap_or(self.name.into()));
-        // It runs in another folder.
-        if given.components().count() > 1 { path::absolute(&given).unwrap_or(given) } else { given }
+        let Some(given) = env::var_os(self.path_variable).filter(|path| !path.is_empty()) else {
+            return self.name.into();
+        };
+        let given = PathBuf::from(given);
+        let is_bare_name = given.components().count() <= 1;
+        // The program is run in another folder, where a relative path would mean something else.
+        if is_bare_name { given } else { path::absolute(&given).unwrap_or(given) }
     }
 
-    /// Its diagnostics go straight to the user.
+    /// A command that runs the program in `dir`, with its stderr going to the user's terminal.
     pub fn command(&self, dir: &Path) -> Command {
         let mut command = Command::new(self.path());
         command.current_dir(dir).stdin(Stdio::null()).stderr(Stdio::inherit());
         command
     }
 
+    /// Runs the command to its end. Fails only if it cannot be started.
     pub fn output(&self, command: &mut Command) -> Result<Output> {
-        let Self { variable, install, .. } = self;
-        let path = shown(&self.path());
+        let Self { path_variable, how_to_install, .. } = self;
+        let path = printable(&self.path());
         command.output().map_err(|error| match error.kind() {
             ErrorKind::NotFound => {
-                anyhow!("{path} was not found. To install it, {install}; or set {variable} to its path")
+                anyhow!("{path} was not found. To install it, {how_to_install}; or set {path_variable} to its path")
             }
             _ => anyhow!("cannot run {path}: {error}"),
         })
     }
 
-    /// Returns what it printed, if it succeeds.
+    /// Runs the command and returns its stdout. Fails if the command does.
     pub fn run(&self, command: &mut Command) -> Result<String> {
         let output = self.output(command)?;
         ensure!(output.status.success(), "{} failed ({})", self.name, output.status);

@@ -1,4 +1,5 @@
-//! The programs' command lines, and the files that these name. Paths are relative to the control plane's folder.
+//! The command-line flags of etcd, kube-apiserver and kube-controller-manager, and the files that the flags refer to.
+//! Paths are relative to the control plane's folder.
 
 use std::net::SocketAddr;
 
@@ -15,8 +16,9 @@ rules:
   - {level: Metadata}
 "#;
 
+/// The name and contents of each file.
 pub fn files(authority: &Authority) -> Result<[(&'static str, String); 7], Error> {
-    // Whoever this one signs may speak for any user, so it is not the authority that signs users.
+    // A client with a certificate from this authority may act as any user, so it must not be the users' authority.
     let front_proxy = Authority::new("front-proxy")?;
     let token_key = rcgen::KeyPair::generate()?;
     Ok([
@@ -30,9 +32,10 @@ pub fn files(authority: &Authority) -> Result<[(&'static str, String); 7], Error
     ])
 }
 
-/// etcd asks for no credentials, so it listens on sockets in the private folder. It wants their names as HOST:PORT.
+/// etcd has no authentication here, so it listens on Unix sockets in the private folder. It requires a socket's name to
+/// look like HOST:PORT.
 pub fn etcd() -> Vec<String> {
-    words(
+    split_flags(
         "--data-dir=etcd --unsafe-no-fsync --enable-grpc-gateway=false
          --listen-client-urls=unix://etcd-client:0 --advertise-client-urls=unix://etcd-client:0
          --listen-peer-urls=unix://etcd-peer:0",
@@ -41,7 +44,7 @@ pub fn etcd() -> Vec<String> {
 
 pub fn api_server(address: SocketAddr, options: &Options) -> Vec<String> {
     let (ip, port) = (address.ip(), address.port());
-    let mut flags = words(&format!(
+    let mut flags = split_flags(&format!(
         "--etcd-servers=unix://etcd-client:0
          --bind-address={ip} --advertise-address={ip} --secure-port={port}
          --tls-cert-file=server.pem --tls-private-key-file=server.pem
@@ -55,8 +58,8 @@ pub fn api_server(address: SocketAddr, options: &Options) -> Vec<String> {
          --requestheader-extra-headers-prefix=X-Remote-Extra-"
     ));
     if options.audit {
-        // The size is in megabytes: a reader never sees the file rotated.
-        flags.extend(words(&format!(
+        // The size is in megabytes. It is large so that the file is never rotated while a test is reading it.
+        flags.extend(split_flags(&format!(
             "--audit-policy-file=audit.yaml --audit-log-path={AUDIT_LOG} --audit-log-maxsize=100000"
         )));
     }
@@ -65,12 +68,12 @@ pub fn api_server(address: SocketAddr, options: &Options) -> Vec<String> {
 }
 
 pub fn controller_manager() -> Vec<String> {
-    words(
+    split_flags(
         "--kubeconfig=kubeconfig --leader-elect=false --secure-port=0 --kube-api-qps=500 --kube-api-burst=1000
          --controllers=garbagecollector,namespace,serviceaccount,clusterrole-aggregation,pvc-protection",
     )
 }
 
-fn words(text: &str) -> Vec<String> {
+fn split_flags(text: &str) -> Vec<String> {
     text.split_whitespace().map(str::to_owned).collect()
 }

@@ -16,10 +16,11 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::json;
 
-use crate::{Authority, Error, Identity, Tether, error::cannot, server::Server, tools};
+use crate::{Authority, Error, Identity, ProcessGroup, error::cannot, server::Server, tools};
 
-/// An idle machine needs a few seconds.
+/// The API server starts in a few seconds on an idle machine. This allows for a very busy one.
 const START_DEADLINE: Duration = Duration::from_secs(240);
+/// How many ports to try, if other processes take each between its being chosen and the API server's listening on it.
 const PORT_ATTEMPTS: usize = 5;
 
 #[derive(Clone, Debug, Default)]
@@ -28,6 +29,7 @@ pub struct Options {
     pub audit: bool,
     /// Run no garbage collector or other controller.
     pub without_controllers: bool,
+    /// Added to the usual flags of kube-apiserver.
     pub api_server_flags: Vec<String>,
 }
 
@@ -39,7 +41,7 @@ pub struct ControlPlane {
     admin: Identity,
     address: SocketAddr,
     servers: Mutex<Servers>,
-    tether: Tether,
+    process_group: ProcessGroup,
 }
 
 #[derive(Default)]
@@ -68,18 +70,18 @@ impl ControlPlane {
             authority,
             address: next_address()?,
             servers: Mutex::default(),
-            tether: Tether::new()?,
+            process_group: ProcessGroup::new()?,
         };
         for (name, text) in flags::files(&plane.authority)? {
             plane.write(name, &text)?;
         }
         plane.servers().etcd = Some(plane.launch("etcd", flags::etcd())?);
-        let mut attempts = 1..PORT_ATTEMPTS;
+        let mut attempts = 1;
         while let Err(error) = plane.restart_api_server() {
-            let lost_the_port = matches!(&error, Error::Server { log, .. } if log.contains("address already in use"));
-            if !lost_the_port || attempts.next().is_none() {
+            if !is_port_taken(&error) || attempts == PORT_ATTEMPTS {
                 return Err(error);
             }
+            attempts += 1;
             plane.address = next_address()?;
         }
         plane.write("kubeconfig", &plane.kubeconfig_for(&plane.admin))?;
@@ -91,16 +93,18 @@ impl ControlPlane {
 
     /// The administrator's kubeconfig file.
     pub fn kubeconfig(&self) -> PathBuf {
-        self.tether.dir().join("kubeconfig")
+        self.process_group.dir().join("kubeconfig")
     }
 
     /// The text of a kubeconfig for a user made by [`Self::authority`].
     pub fn kubeconfig_for(&self, user: &Identity) -> String {
-        let data = |pem: String| BASE64_STANDARD.encode(pem);
+        let base64 = |pem: String| BASE64_STANDARD.encode(pem);
         let server = format!("https://{}", self.address);
-        let cluster = json!({"server": server, "certificate-authority-data": data(self.authority.pem())});
-        let user =
-            json!({"client-certificate-data": data(user.certificate_pem()), "client-key-data": data(user.key_pem())});
+        let cluster = json!({"server": server, "certificate-authority-data": base64(self.authority.pem())});
+        let user = json!({
+            "client-certificate-data": base64(user.certificate_pem()),
+            "client-key-data": base64(user.key_pem()),
+        });
         let config = json!({
             "apiVersion": "v1",
             "kind": "Config",
@@ -115,7 +119,9 @@ impl ControlPlane {
     /// kubectl, as the administrator of this control plane.
     pub fn kubectl(&self) -> Result<Command, Error> {
         let mut command = Command::new(tools::kubernetes(&self.cache, "kubectl")?);
-        command.env("KUBECONFIG", self.kubeconfig()).env("KUBECACHEDIR", self.tether.dir().join("kubectl-cache"));
+        command
+            .env("KUBECONFIG", self.kubeconfig())
+            .env("KUBECACHEDIR", self.process_group.dir().join("kubectl-cache"));
         Ok(command)
     }
 
@@ -124,19 +130,21 @@ impl ControlPlane {
         self.address
     }
 
-    /// Signs the API server's certificate and its users'.
+    /// The authority that issued the API server's certificate, and whose client certificates the server accepts.
     pub fn authority(&self) -> &Authority {
         &self.authority
     }
 
-    /// One JSON event a line, when a request arrives and when it is answered, if [`Options::audit`] is set.
+    /// The audit log, if [`Options::audit`] is set. Each line is a JSON event, and each request has one for its arrival
+    /// and one for its response.
     pub fn audit_log(&self) -> PathBuf {
-        self.tether.dir().join(flags::AUDIT_LOG)
+        self.process_group.dir().join(flags::AUDIT_LOG)
     }
 
-    /// The folder that holds the data and logs. Other processes that should stop with the control plane can join it.
-    pub fn tether(&self) -> &Tether {
-        &self.tether
+    /// The servers' process group, whose folder contains their data and logs. A process that is started in it stops
+    /// with the control plane.
+    pub fn process_group(&self) -> &ProcessGroup {
+        &self.process_group
     }
 
     /// Kills the API server, starts it again at the same address, and waits until it is ready.
@@ -149,18 +157,21 @@ impl ControlPlane {
         let deadline = Instant::now() + START_DEADLINE;
         loop {
             thread::sleep(Duration::from_millis(100));
-            servers.etcd.as_mut().map_or(Ok(()), Server::check_running)?;
+            if let Some(etcd) = &mut servers.etcd {
+                etcd.check_running()?;
+            }
             api_server.check_running()?;
             if network::is_ready(self.address, &tls) {
                 return Ok(());
             }
             if Instant::now() > deadline {
-                return Err(api_server.failure(format!("was not ready after {START_DEADLINE:?}")));
+                return Err(api_server.not_ready_error(START_DEADLINE));
             }
         }
     }
 
-    /// A restarted garbage collector notices a new CRD in about two seconds. Left alone, it can take forty.
+    /// Starts or restarts kube-controller-manager. After a restart its garbage collector notices a new CRD in about two
+    /// seconds. Without one, that can take forty.
     pub fn restart_controller_manager(&self) -> Result<(), Error> {
         let mut servers = self.servers();
         servers.controller_manager = None;
@@ -168,25 +179,30 @@ impl ControlPlane {
         Ok(())
     }
 
-    /// Lets everything on the tether outlive this process. Killing the process with the returned id cleans it all up.
+    /// Lets the process group outlive this process. Returns the id of a process to kill in order to clean it all up.
     pub fn leave_running(self) -> Result<u32, Error> {
-        let keeper = self.tether.start_keeper()?;
+        let process_id = self.process_group.start_keep_alive_process()?;
         mem::forget(self);
-        Ok(keeper)
+        Ok(process_id)
     }
 
     fn launch(&self, program: &'static str, flags: Vec<String>) -> Result<Server, Error> {
-        Server::start(&self.tether, program, Command::new(tools::kubernetes(&self.cache, program)?).args(flags))
+        Server::start(&self.process_group, program, Command::new(tools::kubernetes(&self.cache, program)?).args(flags))
     }
 
     fn write(&self, name: &str, text: &str) -> Result<(), Error> {
-        let path = self.tether.dir().join(name);
+        let path = self.process_group.dir().join(name);
         fs::write(&path, text).map_err(cannot("write", &path))
     }
 
     fn servers(&self) -> MutexGuard<'_, Servers> {
         self.servers.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// kube-apiserver exits with the same status for every error, so its log is the only way to tell.
+fn is_port_taken(error: &Error) -> bool {
+    matches!(error, Error::ServerStopped { log, .. } if log.contains("address already in use"))
 }
 
 #[cfg(test)]
@@ -196,7 +212,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn it_survives_a_lost_port_and_a_restart_and_leaves_nothing_behind() {
+    fn it_tries_another_port_keeps_data_across_a_restart_and_cleans_up() {
         let taken = TcpListener::bind("127.0.0.1:0").unwrap();
         let mut first = Some(taken.local_addr().unwrap());
         let addresses = || first.take().map_or_else(network::free_address, Ok);
@@ -211,14 +227,14 @@ mod tests {
         plane.restart_api_server().unwrap();
         kubectl(&["get", "namespace", "kept"]);
 
-        let (address, dir) = (plane.address(), plane.tether().dir().to_owned());
+        let (address, dir) = (plane.address(), plane.process_group().dir().to_owned());
         drop(plane);
         assert!(TcpStream::connect(address).is_err());
         assert!(!dir.exists());
     }
 
     #[test]
-    fn a_server_that_will_not_start_is_reported_in_its_own_words() {
+    fn a_server_that_will_not_start_is_reported_with_its_log() {
         let options = Options { api_server_flags: vec!["--no-such-flag".into()], ..Options::default() };
         let error = ControlPlane::start(&crate::cache_dir().unwrap(), options).err().unwrap().to_string();
         assert!(

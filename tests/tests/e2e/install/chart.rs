@@ -185,7 +185,7 @@ fn releasing_all_waits_for_the_leader_and_names_a_rule_that_it_may_not_release()
     let user = Offline::new().env("KUBECONFIG", test.kubeconfig());
     let mut without_rights = user.command();
     without_rights.args(args).stderr(File::create(&log).unwrap());
-    let mut waiting = test.control_plane().tether().spawn(&mut without_rights).unwrap();
+    let mut waiting = test.control_plane().process_group().spawn(&mut without_rights).unwrap();
     let said = || fs::read_to_string(&log).unwrap();
     test.eventually("release to wait", said, |said| said.contains("waiting for the host"));
     assert!(host.terminate().success());

@@ -19,7 +19,7 @@ impl Client {
         let (file, output): (File, _) = tempfile::NamedTempFile::new_in(test.dir()).unwrap().keep().unwrap();
         let mut command = kubectl(test, proxy.kubeconfig(), args);
         command.stdout(Stdio::from(file.try_clone().unwrap())).stderr(file);
-        Self { process: test.control_plane().tether().spawn(&mut command).unwrap(), output }
+        Self { process: test.control_plane().process_group().spawn(&mut command).unwrap(), output }
     }
 
     fn watch(test: &Test, proxy: &Proxy) -> Self {
