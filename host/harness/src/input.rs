@@ -7,6 +7,7 @@ use std::{
 };
 
 use serde_json::{Value, json};
+pub(crate) use wasmcontroller_core::model::drop_server_metadata;
 use wasmcontroller_core::{
     hook::response,
     json,
@@ -129,16 +130,6 @@ fn is_dns_subdomain(name: &str) -> bool {
 
 fn not_a(noun: &str, value: &Value) -> String {
     format!("{value} cannot be a {noun}{}", if value.is_string() { "" } else { "; put it in quotes" })
-}
-
-/// What only the API server sets.
-const SERVER_METADATA: [&str; 6] =
-    ["uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"];
-
-pub(crate) fn drop_server_metadata(object: &mut Value) {
-    if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
-        metadata.retain(|key, _| !SERVER_METADATA.contains(&key.as_str()));
-    }
 }
 
 /// Removes and returns a key of an object.

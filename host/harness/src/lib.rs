@@ -17,6 +17,7 @@ use std::{fmt::Display, sync::Arc, time::Duration};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use similar::TextDiff;
+pub use wasmcontroller_core::model::timestamp;
 use wasmcontroller_core::{
     hook::call::{Hook, Level, LogLine, Seed},
     rule::Rule,
@@ -43,11 +44,6 @@ pub struct Controller {
 pub fn parse_time(text: &str) -> Result<u64, String> {
     let millis = text.parse::<jiff::Timestamp>().ok().and_then(|time| time.as_millisecond().try_into().ok());
     millis.ok_or_else(|| format!("{text:?} is not a time since 1970, such as 2026-01-01T00:00:00Z"))
-}
-
-/// To the second, as Kubernetes writes times.
-pub fn timestamp(millis: u64) -> String {
-    jiff::Timestamp::from_second((millis / 1000) as i64).unwrap_or(jiff::Timestamp::MAX).to_string()
 }
 
 fn seed_from(text: &str) -> Seed {

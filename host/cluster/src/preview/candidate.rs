@@ -12,7 +12,10 @@ use wasmcontroller_core::{
         status_schema::StatusSchema,
     },
     model::change::{Effect, ObjectChange},
-    rule::resolved::{ResolveContext, ResolvedRule},
+    rule::{
+        Rule,
+        resolved::{ResolveContext, ResolvedRule},
+    },
 };
 
 use super::PreviewError;
@@ -47,29 +50,16 @@ impl Candidate {
         hook: Arc<dyn Hook>,
     ) -> Result<Self, PreviewError> {
         let (api, Definition { name, rule, .. }) = (api.for_dry_runs(), definition);
-        let (mut crds, mut notes) = (Vec::new(), Vec::new());
-        for crd in &definition.crds {
-            let crd_name = crd["metadata"]["name"].as_str().unwrap_or_default();
-            match compare(&api, name, &Address::new(&Kind::crd(), None, crd_name), crd, &mut notes).await {
-                Ok(change) => crds.extend(change),
-                Err(cause) if cause.code() == Some(403) => {
-                    notes.push(format!("the CRD {crd_name} is not compared: {cause}"));
-                }
-                Err(cause) => return Err(PreviewError::Crd { name: crd_name.to_owned(), cause }),
-            }
-        }
+        let (crds, notes) = compare_crds(&api, definition).await?;
 
         let finalizes = hook.implements(HookName::Finalize);
         let installed = discovery::resolve(&api, name, rule, host_namespace, finalizes).await;
         if crds.is_empty() {
             return Ok(Self { notes, ..Self::new(installed?, hook) });
         }
-        let mut kinds = Vec::new();
-        for api_version in rule.kind_refs().map(|kind| kind.api_version).collect::<BTreeSet<_>>() {
-            let unavailable = |cause| DiscoveryError::Unavailable { api_version: api_version.to_owned(), cause };
-            kinds
-                .extend(discovery::served(&api, api_version).await.map_err(unavailable)?.into_iter().map(|it| it.kind));
-        }
+
+        // crd.yaml would add or change kinds, so the rule is resolved against those and the served ones together.
+        let mut kinds = served_kinds(&api, rule).await?;
         let mut status = None;
         for ObjectChange { after: crd, effect, .. } in &crds {
             for kind in kinds_of(crd).filter(|kind| rule.kind_refs().any(|name| kind.is_named_by(name))) {
@@ -82,7 +72,10 @@ impl Candidate {
                 kinds.push(kind);
             }
         }
-        let status = status.map_or_else(|| installed.map(|rule| rule.status), Ok)?;
+        let status = match status {
+            Some(status) => status,
+            None => installed?.status,
+        };
         let resolved =
             ResolvedRule::new(name, rule, ResolveContext { host_namespace, kinds: &kinds, status, finalizes });
         Ok(Self { crds, notes, ..Self::new(resolved.map_err(DiscoveryError::Rule)?, hook) })
@@ -103,7 +96,33 @@ impl Candidate {
     }
 }
 
-async fn compare(
+/// What applying crd.yaml would change, and notes on the CRDs that cannot be compared or would be left alone.
+async fn compare_crds(api: &Api, definition: &Definition) -> Result<(Vec<ObjectChange>, Vec<String>), PreviewError> {
+    let (mut changes, mut notes) = (Vec::new(), Vec::new());
+    for crd in &definition.crds {
+        let name = crd["metadata"]["name"].as_str().unwrap_or_default();
+        match compare_crd(api, &definition.name, &Address::new(&Kind::crd(), None, name), crd, &mut notes).await {
+            Ok(change) => changes.extend(change),
+            Err(cause) if cause.code() == Some(403) => notes.push(format!("the CRD {name} is not compared: {cause}")),
+            Err(cause) => return Err(PreviewError::Crd { name: name.to_owned(), cause }),
+        }
+    }
+    Ok((changes, notes))
+}
+
+/// Every kind that the server has in the API versions that the rule names.
+async fn served_kinds(api: &Api, rule: &Rule) -> Result<Vec<Arc<Kind>>, DiscoveryError> {
+    let api_versions: BTreeSet<&str> = rule.kind_refs().map(|kind| kind.api_version).collect();
+    let mut kinds = Vec::new();
+    for api_version in api_versions {
+        let unavailable = |cause| DiscoveryError::Unavailable { api_version: api_version.to_owned(), cause };
+        let served = discovery::served(api, api_version).await.map_err(unavailable)?;
+        kinds.extend(served.into_iter().map(|served| served.kind));
+    }
+    Ok(kinds)
+}
+
+async fn compare_crd(
     api: &Api,
     rule: &str,
     address: &Address,
@@ -124,6 +143,7 @@ async fn compare(
     Ok(Some(ObjectChange { address: address.clone(), effect, before, after, waits: false, unchecked: None }))
 }
 
+/// The kind that a CRD defines, in each of its served versions.
 fn kinds_of(crd: &Value) -> impl Iterator<Item = Arc<Kind>> {
     let spec = &crd["spec"];
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();

@@ -1,4 +1,4 @@
-//! Answers the lookups of all parents, asking the server each question once.
+//! Answers the lookups of all of a preview's parents, and sends each distinct read to the server only once.
 
 use std::{collections::HashMap, hash::Hash, sync::Arc};
 
@@ -15,17 +15,17 @@ use wasmcontroller_core::k8s::{
 use crate::client::Api;
 
 /// After this many different questions about one kind in one namespace, a list of it all answers the rest.
-const QUESTIONS_BEFORE_LISTING: usize = 32;
+const READS_BEFORE_LISTING: usize = 32;
 
 type Scope = (Arc<Kind>, Option<String>);
 
 pub struct Lookups {
     api: Api,
-    objects: Answers<Address, Option<Arc<Object>>>,
-    lists: Answers<Query, Vec<Arc<Object>>>,
-    questions: Mutex<HashMap<Scope, usize>>,
-    /// Nothing if the list failed. The single questions may still be allowed.
-    scopes: Answers<Scope, Option<Arc<Index>>>,
+    objects: Memo<Address, Option<Arc<Object>>>,
+    lists: Memo<Query, Vec<Arc<Object>>>,
+    read_counts: Mutex<HashMap<Scope, usize>>,
+    /// Nothing if the list failed. Reads of single objects may still be allowed.
+    scopes: Memo<Scope, Option<Arc<Index>>>,
 }
 
 #[derive(Default)]
@@ -34,35 +34,29 @@ struct Index {
     by_label: HashMap<(String, String), Vec<Arc<Object>>>,
 }
 
-/// Failures are not kept.
-struct Answers<K, V>(Mutex<HashMap<K, Arc<OnceCell<V>>>>);
+/// Makes each read once, even if several parents ask at the same time. A read that failed is made again.
+struct Memo<K, V>(Mutex<HashMap<K, Arc<OnceCell<V>>>>);
 
-impl<K: Clone + Eq + Hash, V: Clone> Answers<K, V> {
+impl<K: Clone + Eq + Hash, V: Clone> Memo<K, V> {
     fn new() -> Self {
         Self(Mutex::default())
     }
 
-    async fn get(&self, key: &K, ask: impl Future<Output = Result<V, ReadError>>) -> Result<V, ReadError> {
+    async fn get(&self, key: &K, read: impl Future<Output = Result<V, ReadError>>) -> Result<V, ReadError> {
         let cell = self.0.lock().entry(key.clone()).or_default().clone();
-        cell.get_or_try_init(|| ask).await.cloned()
+        cell.get_or_try_init(|| read).await.cloned()
     }
 }
 
 impl Lookups {
     pub fn new(api: Api) -> Self {
-        Self {
-            api,
-            objects: Answers::new(),
-            lists: Answers::new(),
-            questions: Mutex::default(),
-            scopes: Answers::new(),
-        }
+        Self { api, objects: Memo::new(), lists: Memo::new(), read_counts: Mutex::default(), scopes: Memo::new() }
     }
 
     async fn index_if_worthwhile(&self, kind: &Arc<Kind>, namespace: &Option<String>) -> Option<Arc<Index>> {
         let scope = (kind.clone(), namespace.clone());
-        let asked = *self.questions.lock().entry(scope.clone()).and_modify(|asked| *asked += 1).or_insert(1);
-        if asked <= QUESTIONS_BEFORE_LISTING {
+        let reads = *self.read_counts.lock().entry(scope.clone()).and_modify(|reads| *reads += 1).or_insert(1);
+        if reads <= READS_BEFORE_LISTING {
             return None;
         }
         let everything = Query { kind: kind.clone(), namespace: namespace.clone(), selector: Selector::default() };
@@ -97,22 +91,22 @@ impl Index {
 #[async_trait]
 impl ObjectReader for Lookups {
     async fn get(&self, address: &Address) -> Result<Option<Arc<Object>>, ReadError> {
-        let ask = async {
+        let read = async {
             match self.index_if_worthwhile(&address.kind, &address.namespace).await {
                 Some(index) => Ok(index.by_address.get(address).cloned()),
                 None => ObjectReader::get(&self.api, address).await,
             }
         };
-        self.objects.get(address, ask).await
+        self.objects.get(address, read).await
     }
 
     async fn list(&self, query: &Query) -> Result<Vec<Arc<Object>>, ReadError> {
-        let ask = async {
+        let read = async {
             match self.index_if_worthwhile(&query.kind, &query.namespace).await {
                 Some(index) => Ok(index.matching(query)),
                 None => ObjectReader::list(&self.api, query).await,
             }
         };
-        self.lists.get(query, ask).await
+        self.lists.get(query, read).await
     }
 }

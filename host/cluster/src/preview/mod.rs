@@ -1,20 +1,22 @@
-//! What a revision would do to every live parent, found by running the driver with a writer that stores nothing.
+//! What a revision would do to every live parent. `diff` prints it, and the delete guard counts its deletes.
+//!
+//! Each parent is synced by the same driver as in the host, with a writer that stores nothing.
 
-mod answers;
 mod candidate;
-mod imitation;
+mod dry_run;
+mod fallback;
 mod lookups;
-mod outcome;
+mod model;
 mod overlay;
-mod rehearsal;
-mod trace;
+mod parent;
+mod tracked;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use candidate::Candidate;
 use futures::{Stream, StreamExt, stream};
-pub use outcome::ParentPreview;
+pub use parent::ParentPreview;
 use tokio_util::task::AbortOnDropHandle;
 use wasmcontroller_core::{
     k8s::{
@@ -36,7 +38,7 @@ const CONCURRENT_PARENTS: usize = 16;
 pub enum Writes {
     /// The server checks each, and says what it would store.
     DryRun,
-    /// None is sent, and each is taken to succeed.
+    /// None is sent. Each is taken to succeed, and core's model says what it would store.
     Assumed,
 }
 
@@ -54,14 +56,14 @@ pub enum PreviewError {
 
 /// A candidate, and the cluster's parents and children as they were listed.
 pub struct Preview {
-    stage: Arc<Stage>,
+    shared: Arc<Shared>,
     parents: Vec<Observed>,
     children: usize,
     unselected: usize,
 }
 
-/// What the rehearsals of all parents share.
-struct Stage {
+/// What the previews of all parents share.
+struct Shared {
     api: Api,
     candidate: Candidate,
     writes: Writes,
@@ -74,8 +76,8 @@ impl Preview {
         let (api, rule) = (api.for_dry_runs(), candidate.rule.clone());
         let all = observe_all(&rule, &ServedKinds { api: &api, candidate: &candidate }).await?;
 
-        let stage = Arc::new(Stage { lookups: Lookups::new(api.clone()), api, candidate, writes });
-        let mut preview = Self { stage, parents: Vec::new(), children: 0, unselected: 0 };
+        let shared = Arc::new(Shared { lookups: Lookups::new(api.clone()), api, candidate, writes });
+        let mut preview = Self { shared, parents: Vec::new(), children: 0, unselected: 0 };
         for observed in all.into_values() {
             let children = observed.children(&rule).filter(|child| !child.is_terminating()).count();
             preview.children += children;
@@ -97,17 +99,17 @@ impl Preview {
         self.children
     }
 
-    /// How many parents have children of the rule that the candidate would no longer look after.
+    /// How many parents have children of the rule that the candidate would no longer select.
     pub fn unselected(&self) -> usize {
         self.unselected
     }
 
     /// One for each parent, in the order of their addresses. Dropping the stream stops the work.
     pub fn outcomes(self) -> impl Stream<Item = ParentPreview> + Send + Unpin {
-        let Self { stage, parents, .. } = self;
-        let start = move |observed| AbortOnDropHandle::new(tokio::spawn(rehearsal::run(stage.clone(), observed)));
+        let Self { shared, parents, .. } = self;
+        let start = move |observed| AbortOnDropHandle::new(tokio::spawn(parent::preview(shared.clone(), observed)));
         let finished = stream::iter(parents).map(start).buffered(CONCURRENT_PARENTS);
-        finished.map(|outcome| outcome.expect("a rehearsal does not panic"))
+        finished.map(|outcome| outcome.expect("a preview does not panic"))
     }
 }
 

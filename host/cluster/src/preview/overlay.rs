@@ -1,19 +1,17 @@
-//! One parent's view of the cluster, with its writes laid over it instead of stored.
+//! One parent's view of the cluster during a preview: the live objects, with that parent's writes laid over them.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
 use futures::{StreamExt, future::BoxFuture, stream};
 use parking_lot::Mutex;
-use serde_json::Value;
 use wasmcontroller_core::{
-    json,
     k8s::{
         kind::{Address, Kind},
         object::Object,
         reader::{ObjectReader, Query, ReadError},
     },
-    marks,
+    model::StoredObject,
     sync::{
         action::{Action, Refusal, Reply, Verb},
         driver::Writer,
@@ -22,195 +20,172 @@ use wasmcontroller_core::{
 };
 
 use super::{
-    Stage, Writes,
-    imitation::{self, Draft},
-    trace::Trace,
+    Shared, Writes,
+    dry_run::{DryRunner, refused},
+    model,
+    tracked::TrackedObject,
 };
-use crate::client::{
-    self, Patch, Url,
-    writer::{ClusterWriter, has_been_removed},
-};
+use crate::client::writer::has_been_removed;
 
 const CONCURRENT_ACTIONS: usize = 4;
 
 pub struct Overlay {
-    stage: Arc<Stage>,
-    /// Its client only dry-runs.
-    server: ClusterWriter,
+    shared: Arc<Shared>,
+    server: DryRunner,
     manager: String,
     pub state: Mutex<State>,
 }
 
 #[derive(Clone, Default)]
 pub struct State {
-    pub traces: BTreeMap<Address, Trace>,
-    /// Whatever is written is taken to become ready.
-    pub looking_ahead: bool,
-    /// Some object lacks what the server would have filled in.
-    pub imitated: bool,
+    pub objects: BTreeMap<Address, TrackedObject>,
+    /// Every child is taken to become ready as soon as it is written.
+    pub assumes_ready: bool,
+    /// Some object came from the model, and so lacks what the server would have filled in.
+    pub has_modelled_objects: bool,
     pub secrets_read: BTreeMap<Address, Arc<Object>>,
-    writes: usize,
+    write_count: usize,
 }
 
-/// What a write leaves, or the reply that says why it does not go through.
-type Written = Result<Option<Draft>, Reply>;
+/// The object that a write leaves, or the reply that says why it does not go through.
+pub type Written = Result<Option<StoredObject>, Reply>;
 
 #[async_trait]
 impl Writer for Overlay {
     async fn send(&self, actions: &[Action]) -> Vec<Reply> {
-        let first = {
+        let first_position = {
             let mut state = self.state.lock();
-            state.writes += actions.len();
-            state.writes - actions.len()
+            state.write_count += actions.len();
+            state.write_count - actions.len()
         };
-        let replies: Vec<BoxFuture<'_, Reply>> =
-            actions.iter().zip(first..).map(|(action, position)| Box::pin(self.reply(action, position)) as _).collect();
+        let mut replies: Vec<BoxFuture<'_, Reply>> = Vec::new();
+        for (action, position) in actions.iter().zip(first_position..) {
+            replies.push(Box::pin(self.reply_to(action, position)));
+        }
         stream::iter(replies).buffered(CONCURRENT_ACTIONS).collect().await
     }
 }
 
 impl Overlay {
-    pub fn new(stage: Arc<Stage>, observed: &Observed) -> Self {
-        let known = observed.objects.values().chain([&observed.parent]);
-        let traces = known.map(|object| (object.address.clone(), Trace::new(Some(object.clone())))).collect();
-        let (rule, state) = (&stage.candidate.rule, Mutex::new(State { traces, ..State::default() }));
-        Self { server: ClusterWriter::new(stage.api.clone(), &rule.name), manager: rule.field_manager(), state, stage }
+    pub fn new(shared: Arc<Shared>, observed: &Observed) -> Self {
+        let mut state = State::default();
+        for object in observed.objects.values().chain([&observed.parent]) {
+            state.objects.insert(object.address.clone(), TrackedObject::new(Some(object.clone())));
+        }
+        let rule = &shared.candidate.rule;
+        let (server, manager) = (DryRunner::new(shared.api.clone(), &rule.name), rule.field_manager());
+        Self { shared, server, manager, state: Mutex::new(state) }
     }
 
-    async fn reply(&self, action: &Action, position: usize) -> Reply {
-        let address = &action.address;
-        let known = self.state.lock().traces.get(address).cloned();
+    /// From now on, children that are being deleted are gone, and the others' controllers have caught up.
+    pub fn assume_ready(&self, parent: &Address) {
+        let mut state = self.state.lock();
+        state.assumes_ready = true;
+        for (address, tracked) in &mut state.objects {
+            let Some(child) = &tracked.current else { continue };
+            if address == parent || !child.has_manager(&self.manager) {
+                continue;
+            }
+            let mut stored = StoredObject::from_object(child, &self.manager);
+            catch_up_observed_generation(&mut stored);
+            let remaining = if child.is_terminating() { None } else { stored.to_object().ok() };
+            tracked.change_from_outside(remaining);
+        }
+    }
+
+    async fn reply_to(&self, action: &Action, position: usize) -> Reply {
+        let known = self.state.lock().objects.get(&action.address).cloned();
         if action.verb == Verb::Read {
             return self.read(action, known).await;
         }
-        let mut trace = known.unwrap_or_default();
-        let result = self.write(action, &mut trace).await.and_then(|draft| {
-            let finished = draft.map(|draft| self.finish(&address.kind, draft)).transpose();
-            finished.map_err(|error| refused(error.to_string(), true))
-        });
-        let reply = match result {
+        let mut tracked = known.unwrap_or_default();
+        let written = self.write(action, &mut tracked).await;
+        let reply = match written.and_then(|stored| self.as_observed(stored)) {
             Ok(object) => {
-                let object = object.filter(|object| !has_been_removed(object));
-                trace.record(action, object.clone(), position);
+                tracked.record(action, object.clone(), position);
                 object.map_or(Reply::Gone, Reply::Present)
             }
             Err(reply) => reply,
         };
-        trace.stale = matches!(reply, Reply::Conflict);
-        self.state.lock().traces.insert(address.clone(), trace);
+        tracked.is_stale = matches!(reply, Reply::Conflict);
+        self.state.lock().objects.insert(action.address.clone(), tracked);
         reply
     }
 
-    pub fn finish(&self, kind: &Arc<Kind>, mut draft: Draft) -> serde_json::Result<Arc<Object>> {
-        let generation = draft.value["metadata"]["generation"].clone();
-        let seen = draft.value.pointer_mut("/status/observedGeneration").filter(|_| generation.is_number());
-        if let Some(seen) = seen.filter(|_| self.state.lock().looking_ahead) {
-            *seen = generation;
+    fn as_observed(&self, written: Option<StoredObject>) -> Result<Option<Arc<Object>>, Reply> {
+        let Some(mut stored) = written else { return Ok(None) };
+        if self.state.lock().assumes_ready {
+            catch_up_observed_generation(&mut stored);
         }
-        draft.finish(kind, &self.manager)
+        let object = stored.to_object().map_err(|error| refused(error, true))?;
+        Ok(Some(object).filter(|object| !has_been_removed(object)))
     }
 
-    async fn read(&self, action: &Action, known: Option<Trace>) -> Reply {
-        if let Some(trace) = known.filter(|trace| !trace.stale) {
-            return trace.current.map_or(Reply::Gone, Reply::Present);
+    async fn read(&self, action: &Action, known: Option<TrackedObject>) -> Reply {
+        if let Some(tracked) = known.filter(|tracked| !tracked.is_stale) {
+            return tracked.current.map_or(Reply::Gone, Reply::Present);
         }
-        let reply = self.server.reply_to(action).await;
+        let reply = self.server.read(action).await;
         let live = match &reply {
             Reply::Present(object) => Some(object.clone()),
             Reply::Gone => None,
             _ => return reply,
         };
         // Earlier writes to it are forgotten, and the next sync plans them again.
-        self.state.lock().traces.insert(action.address.clone(), Trace::new(live));
+        self.state.lock().objects.insert(action.address.clone(), TrackedObject::new(live));
         reply
     }
 
-    async fn write(&self, action: &Action, trace: &mut Trace) -> Written {
-        let imitation = Draft::after(action, trace.current.as_deref(), &self.manager);
-        let reachable = match action.verb {
-            // The server has checked a replacement already, as far as it can while the name is taken.
-            Verb::Create { .. } => trace.live.is_none(),
-            Verb::Status { .. } => !self.state.lock().looking_ahead,
-            _ => trace.is_on_server(),
-        };
-        // Its imitation is exact, and has the earlier writes too.
-        let is_plain_merge = matches!(action.verb, Verb::PatchMetadata { .. } | Verb::Claim { takeover: None, .. });
-        if reachable && self.stage.writes == Writes::DryRun {
-            match self.dry_run(action, trace).await {
-                Ok(Some(reply)) if !is_plain_merge && imitation.is_some() => {
-                    return Ok(Some(self.combine(action, trace, reply)));
-                }
-                Ok(_) => return Ok(imitation),
-                Err(Reply::Refused(refusal)) => {
-                    trace.unchecked = Some(self.excuse(&action.address, &refusal).ok_or(Reply::Refused(refusal))?);
-                }
+    /// Asks the server where a dry run can tell, and the model otherwise.
+    async fn write(&self, action: &Action, tracked: &mut TrackedObject) -> Written {
+        let current = tracked.current.as_ref().map(|object| StoredObject::from_object(object, &self.manager));
+        let modelled = model::perform(action, current.as_ref(), &self.manager).map_err(|error| refused(error, true));
+        // The model is exact for a merge patch, and unlike the server it has the earlier writes too.
+        let is_merge_patch = matches!(action.verb, Verb::PatchMetadata { .. } | Verb::Claim { takeover: None, .. });
+
+        if self.can_dry_run(action, tracked) {
+            match self.server.write(action, tracked).await {
+                Ok(Some(stored)) if !is_merge_patch && !matches!(modelled, Ok(None)) => return Ok(Some(stored)),
+                Ok(_) => return modelled,
+                Err(Reply::Refused(refusal)) => match self.why_unchecked(&action.address, &refusal) {
+                    Some(why) => tracked.unchecked = Some(why),
+                    None => return Err(Reply::Refused(refusal)),
+                },
                 Err(reply) => return Err(reply),
             }
         }
-        self.state.lock().imitated = true;
-        Ok(imitation)
+        self.state.lock().has_modelled_objects = true;
+        modelled
     }
 
-    async fn dry_run(&self, action: &Action, trace: &Trace) -> Written {
-        let reply = match self.server.reply_to(action).await {
-            Reply::Present(reply) => reply,
-            Reply::Gone => return Ok(None),
-            other => return Err(other),
-        };
-        let mut draft = Draft::of(&reply, &self.manager);
-        let only_repaired = reply.has_manager(&marks::repair_manager(&self.stage.candidate.rule.name));
-        if let (Verb::Update { body, .. }, Some(current), Some(live)) = (&action.verb, &trace.current, &trace.live)
-            && (trace.taken_over || only_repaired)
-        {
-            // The apply would meet an object that the server does not hold. It can still default and check the result.
-            draft.main = Draft::of(current, &self.manager).main;
-            draft.apply(&action.address.kind, body);
-            draft.value = self.dry_run_outcome(live, &draft.value).await?;
+    fn can_dry_run(&self, action: &Action, tracked: &TrackedObject) -> bool {
+        if self.shared.writes == Writes::Assumed {
+            return false;
         }
-        Ok(Some(draft))
-    }
-
-    async fn dry_run_outcome(&self, live: &Object, wanted: &Value) -> Result<Value, Reply> {
-        let patch = imitation::merge_patch(&live.value(), wanted);
-        let reply = self.stage.api.patch(Url::object(&live.address), &self.manager, Patch::Merge(&patch)).await;
-        let object = reply.and_then(|text| client::parse(&live.address.kind, &text));
-        object.map(|object| object.value()).map_err(|error| refused(error.to_string(), error.is_invalid()))
-    }
-
-    /// The server's reply shows this write alone, so the earlier ones are put back.
-    fn combine(&self, action: &Action, trace: &Trace, mut reply: Draft) -> Draft {
-        let Some(mut current) = trace.current.as_ref().map(|it| Draft::of(it, &self.manager)) else { return reply };
-        let copy_status = |from: &Value, to: &mut Value| match (from.get("status"), to.as_object_mut()) {
-            (Some(status), Some(to)) => drop(to.insert("status".into(), status.clone())),
-            (None, Some(to)) => drop(to.remove("status")),
-            _ => {}
-        };
-        if matches!(action.verb, Verb::Status { .. }) {
-            copy_status(&reply.value, &mut current.value);
-            return Draft { status: reply.status, ..current };
+        match action.verb {
+            // The name is still taken on the server. The replace before this create has checked the new object.
+            Verb::Create { .. } => tracked.live.is_none(),
+            Verb::Status { .. } => !self.state.lock().assumes_ready,
+            _ => tracked.is_on_server(),
         }
-        copy_status(&current.value, &mut reply.value);
-        trace.edits.iter().for_each(|edit| json::merge(&mut reply.value, edit));
-        Draft { status: current.status, ..reply }
     }
 
-    /// Why a refusal may be only because the writes before this one were not stored.
-    fn excuse(&self, address: &Address, refusal: &Refusal) -> Option<String> {
-        let candidate = &self.stage.candidate;
+    /// Explains a refusal that may only be because the writes before this one were not stored.
+    fn why_unchecked(&self, address: &Address, refusal: &Refusal) -> Option<String> {
+        let candidate = &self.shared.candidate;
         if candidate.introduces(&address.kind) {
             return Some("its CRD does not exist yet".into());
         }
         if candidate.redefines(&address.kind) && refusal.invalid {
             return Some(format!("the installed CRD, which crd.yaml changes, refuses it: {}", refusal.message));
         }
-        let is_missed = |name: &str| {
-            [format!("\"{name}\" not found"), format!("name {name} was found")]
-                .iter()
-                .any(|it| refusal.message.contains(it))
-        };
-        let state = self.state.lock();
-        let mut made = state.traces.iter().filter(|(_, trace)| trace.live.is_none() && trace.current.is_some());
-        made.find(|(made, _)| is_missed(&made.name)).map(|(made, _)| format!("{made} does not exist yet"))
+        for (other, tracked) in &self.state.lock().objects {
+            let is_new = tracked.live.is_none() && tracked.current.is_some();
+            if is_new && says_is_missing(refusal, &other.name) {
+                return Some(format!("{other} does not exist yet"));
+            }
+        }
+        None
     }
 
     fn note_secrets<'a>(&self, objects: impl IntoIterator<Item = &'a Arc<Object>>) {
@@ -219,29 +194,38 @@ impl Overlay {
     }
 }
 
-fn refused(message: String, invalid: bool) -> Reply {
-    Reply::Refused(Refusal { message, invalid })
+/// The API server's admission plugins say only in words that a namespace, account or class is missing.
+fn says_is_missing(refusal: &Refusal, name: &str) -> bool {
+    refusal.message.contains(&format!("\"{name}\" not found"))
+        || refusal.message.contains(&format!("name {name} was found"))
+}
+
+fn catch_up_observed_generation(object: &mut StoredObject) {
+    let Some(generation) = object.value["metadata"]["generation"].as_i64() else { return };
+    if let Some(observed_generation) = object.value.pointer_mut("/status/observedGeneration") {
+        *observed_generation = generation.into();
+    }
 }
 
 #[async_trait]
 impl ObjectReader for Overlay {
     async fn get(&self, address: &Address) -> Result<Option<Arc<Object>>, ReadError> {
-        let known = self.state.lock().traces.get(address).map(|trace| trace.current.clone());
+        let known = self.state.lock().objects.get(address).map(|tracked| tracked.current.clone());
         let found = match known {
             Some(found) => found,
-            None => self.stage.lookups.get(address).await?,
+            None => self.shared.lookups.get(address).await?,
         };
         self.note_secrets(&found);
         Ok(found)
     }
 
     async fn list(&self, query: &Query) -> Result<Vec<Arc<Object>>, ReadError> {
-        let is_served = !self.stage.candidate.introduces(&query.kind);
-        let mut found = if is_served { self.stage.lookups.list(query).await? } else { Vec::new() };
+        let is_served = !self.shared.candidate.introduces(&query.kind);
+        let mut found = if is_served { self.shared.lookups.list(query).await? } else { Vec::new() };
         self.note_secrets(&found);
-        let traces = &self.state.lock().traces;
-        found.retain(|object| !traces.contains_key(&object.address));
-        found.extend(traces.values().filter_map(|trace| trace.current.clone()).filter(|it| query.matches(it)));
+        let tracked = &self.state.lock().objects;
+        found.retain(|object| !tracked.contains_key(&object.address));
+        found.extend(tracked.values().filter_map(|it| it.current.clone()).filter(|object| query.matches(object)));
         Ok(found)
     }
 }

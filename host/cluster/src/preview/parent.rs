@@ -1,122 +1,166 @@
-//! Syncs one parent until nothing changes, then again as if its children had become ready.
+//! Previews one parent: syncs it until nothing changes, and then again as if its children had become ready.
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use serde_json::Value;
 use wasmcontroller_core::{
-    hook::{call::Seed, response::EventType},
+    hook::{
+        call::Seed,
+        response::{Child, EventType},
+    },
     k8s::{kind::Kind, object::Object},
     marks,
-    model::change::Effect,
+    model::change::{Effect, ObjectChange},
     rule::resolved::ResolvedRule,
     sync::{
         action::{Action, Verb},
         driver::{Driver, Report},
         observed::Observed,
+        problem::Problem,
     },
 };
 
-use super::{ParentPreview, Stage, answers::Answers, imitation::Draft, overlay::Overlay};
+use super::{Shared, fallback::FallbackHook, overlay::Overlay};
 
 /// Each write brings another sync. A hook that still wants more after this many is taken never to settle.
 const MAX_SYNCS: usize = 12;
 
-struct Rehearsal {
-    stage: Arc<Stage>,
+/// What a candidate would do to one parent.
+#[derive(Debug)]
+pub struct ParentPreview {
+    /// As it was listed.
+    pub parent: Arc<Object>,
+    /// The writes of the syncs that would follow at once, in order.
+    pub actions: Vec<Action>,
+    /// The writes that wait for an earlier wave, or for their turn in a rollout.
+    pub later_actions: Vec<Action>,
+    /// What all those writes add up to for each object.
+    pub changes: Vec<ObjectChange>,
+    pub problems: Vec<Problem>,
+    pub warnings: Vec<String>,
+    /// The Secrets that the hook saw or made, whose values may have been copied. Empty if nothing changes or fails.
+    pub secrets: Vec<Value>,
+}
+
+impl ParentPreview {
+    /// Whether nothing would change or fail.
+    pub fn is_quiet(&self) -> bool {
+        self.changes.is_empty() && self.problems.is_empty()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    /// The syncs that would follow at once.
+    Now,
+    /// The syncs that would follow once children are ready, or gone.
+    Later,
+}
+
+struct Previewer {
+    shared: Arc<Shared>,
     overlay: Arc<Overlay>,
     now: u64,
     seed: Seed,
-    last_answer: Option<String>,
-    outcome: ParentPreview,
+    last_response: Option<String>,
+    result: ParentPreview,
 }
 
-pub(super) async fn run(stage: Arc<Stage>, observed: Observed) -> ParentPreview {
-    let (actions, later_actions, changes, problems, warnings, secrets) = Default::default();
-    let mut rehearsal = Rehearsal {
-        overlay: Arc::new(Overlay::new(stage.clone(), &observed)),
-        stage: stage.clone(),
-        now: jiff::Timestamp::now().as_millisecond().unsigned_abs(),
-        seed: rand::random(),
-        last_answer: None,
-        outcome: ParentPreview {
-            parent: observed.parent,
-            actions,
-            later_actions,
-            changes,
-            problems,
-            warnings,
-            secrets,
-        },
-    };
-    let rule = &stage.candidate.rule;
-    let last = rehearsal.settle(rule, false).await;
-    if last.is_some_and(|report| has_work_left(rule, &report)) {
-        rehearsal.look_ahead();
-        rehearsal.settle(&with_every_child_ready(rule), true).await;
+pub(super) async fn preview(shared: Arc<Shared>, observed: Observed) -> ParentPreview {
+    let rule = shared.candidate.rule.clone();
+    let mut previewer = Previewer::new(shared, observed);
+    let settled = previewer.settle(&rule, Phase::Now).await;
+    if settled.is_some_and(|report| has_work_left(&rule, &report)) {
+        previewer.overlay.assume_ready(&previewer.result.parent.address);
+        previewer.settle(&with_every_child_ready(&rule), Phase::Later).await;
     }
-    rehearsal.finish()
+    previewer.finish()
 }
 
-impl Rehearsal {
-    /// Gives the report of the last sync, if that had nothing to write.
-    async fn settle(&mut self, rule: &Arc<ResolvedRule>, waits: bool) -> Option<Report> {
-        let mut last = None;
-        for round in 1.. {
+impl Previewer {
+    fn new(shared: Arc<Shared>, observed: Observed) -> Self {
+        Self {
+            overlay: Arc::new(Overlay::new(shared.clone(), &observed)),
+            shared,
+            now: jiff::Timestamp::now().as_millisecond().unsigned_abs(),
+            seed: rand::random(),
+            last_response: None,
+            result: ParentPreview {
+                parent: observed.parent,
+                actions: Vec::new(),
+                later_actions: Vec::new(),
+                changes: Vec::new(),
+                problems: Vec::new(),
+                warnings: Vec::new(),
+                secrets: Vec::new(),
+            },
+        }
+    }
+
+    /// Syncs until a sync writes nothing, and gives that one's report.
+    async fn settle(&mut self, rule: &Arc<ResolvedRule>, phase: Phase) -> Option<Report> {
+        let mut settled = None;
+        for count in 1..=MAX_SYNCS {
             let Some(mut report) = self.sync(rule).await else { break };
-            self.note_troubles(&report, waits);
+            self.note_problems(&report, phase);
             let mut writes = std::mem::take(&mut report.writes);
-            // Nobody can tell what the status would be by then.
-            writes.retain(|write| !(waits && matches!(write.verb, Verb::Status { .. })));
+            if phase == Phase::Later {
+                // Nobody can tell what the status would be by then.
+                writes.retain(|write| !matches!(write.verb, Verb::Status { .. }));
+            }
             if writes.is_empty() {
-                last = Some(report);
+                settled = Some(report);
                 break;
             }
-            self.actions(waits).extend(writes);
-            if round == MAX_SYNCS {
-                self.outcome.warnings.push(format!("the hook still wants changes after {MAX_SYNCS} syncs"));
-                break;
+            match phase {
+                Phase::Now => self.result.actions.extend(writes),
+                Phase::Later => self.result.later_actions.extend(writes),
+            }
+            if count == MAX_SYNCS {
+                self.result.warnings.push(format!("the hook still wants changes after {MAX_SYNCS} syncs"));
             }
         }
-        self.gather_changes(waits);
-        last
-    }
-
-    fn actions(&mut self, waits: bool) -> &mut Vec<Action> {
-        if waits { &mut self.outcome.later_actions } else { &mut self.outcome.actions }
+        self.collect_changes(phase);
+        settled
     }
 
     /// Gives nothing once the parent has gone.
     async fn sync(&mut self, rule: &Arc<ResolvedRule>) -> Option<Report> {
-        let earlier = self.overlay.state.lock().clone();
-        let parent = earlier.traces.get(&self.outcome.parent.address)?.current.clone()?;
-        let others = earlier.traces.values().filter_map(|trace| trace.current.clone());
-        let observed = Observed::new(parent.clone(), others.filter(|object| object.address != parent.address));
-        let (report, answer) = self.drive(rule, observed.clone(), None).await;
+        let before = self.overlay.state.lock().clone();
+        let parent = before.objects.get(&self.result.parent.address)?.current.clone()?;
+        let objects = before.objects.values().filter_map(|tracked| tracked.current.clone());
+        let observed = Observed::new(parent.clone(), objects.filter(|object| object.address != parent.address));
+
+        let (report, response) = self.run_driver(rule, observed.clone(), None).await;
         if report.response.is_some() {
-            self.last_answer = answer;
-        } else if earlier.imitated && self.last_answer.is_some() {
-            // The hook may have failed for want of something that the server would have filled in.
-            *self.overlay.state.lock() = earlier;
-            return Some(self.drive(rule, observed, self.last_answer.clone()).await.0);
+            self.last_response = response;
+        } else if before.has_modelled_objects && self.last_response.is_some() {
+            // The hook may have failed for lack of something that the server would have filled in.
+            *self.overlay.state.lock() = before;
+            let (report, _) = self.run_driver(rule, observed, self.last_response.clone()).await;
+            return Some(report);
         }
         Some(report)
     }
 
-    async fn drive(
+    /// Also gives the hook's response, as text.
+    async fn run_driver(
         &self,
         rule: &Arc<ResolvedRule>,
         observed: Observed,
-        repeated: Option<String>,
+        fallback: Option<String>,
     ) -> (Report, Option<String>) {
-        let (hook, Self { overlay, now, seed, .. }) = (Answers::new(&*self.stage.candidate.hook, repeated), self);
+        let hook = FallbackHook::new(&*self.shared.candidate.hook, fallback);
+        let Self { overlay, now, seed, .. } = self;
         let driver = Driver { rule, hook: &hook, objects: overlay.clone(), writer: &**overlay, now: *now, seed: *seed };
         let report = driver.sync(observed).await;
-        (report, hook.into_first())
+        (report, hook.into_first_response())
     }
 
-    /// A problem that the next sync no longer has is passing, and is dropped.
-    fn note_troubles(&mut self, report: &Report, waits: bool) {
-        let ParentPreview { problems, warnings, .. } = &mut self.outcome;
-        if !waits {
+    /// In the first phase only the last sync counts: a problem that the next sync no longer has would pass by itself.
+    fn note_problems(&mut self, report: &Report, phase: Phase) {
+        let ParentPreview { problems, warnings, .. } = &mut self.result;
+        if phase == Phase::Now {
             problems.clear();
             let events = report.events.iter().filter(|event| event.r#type == EventType::Warning);
             *warnings = events.map(|event| format!("{}: {}", event.reason, event.message)).collect();
@@ -128,66 +172,67 @@ impl Rehearsal {
         }
     }
 
-    /// Lets what is being deleted go, and the children's own controllers catch up.
-    fn look_ahead(&self) {
-        let rule = &self.stage.candidate.rule;
-        self.overlay.state.lock().looking_ahead = true;
-        let mut traces = std::mem::take(&mut self.overlay.state.lock().traces);
-        for (address, trace) in traces.iter_mut().filter(|(address, _)| **address != self.outcome.parent.address) {
-            let Some(child) = trace.current.clone().filter(|it| it.has_manager(&rule.field_manager())) else {
-                continue;
-            };
-            let caught_up = self.overlay.finish(&address.kind, Draft::of(&child, &rule.field_manager())).ok();
-            trace.set_aside(caught_up.filter(|_| !child.is_terminating()));
-        }
-        self.overlay.state.lock().traces = traces;
-    }
-
-    fn gather_changes(&mut self, waits: bool) {
-        let (manager, parent) = (self.stage.candidate.rule.field_manager(), &self.outcome.parent.address);
+    /// Adds what this phase did to each object, in the order of the writes and with the parent last.
+    fn collect_changes(&mut self, phase: Phase) {
+        let (manager, parent) = (self.shared.candidate.rule.field_manager(), &self.result.parent.address);
         let mut state = self.overlay.state.lock();
-        let mut traces: Vec<_> = state.traces.iter_mut().collect();
-        traces.sort_by_key(|(address, trace)| (*address == parent, trace.position));
-        for (address, trace) in traces {
-            let Some(mut change) = trace.take_change(address, address == parent, &manager, waits) else { continue };
-            if waits && change.effect == Effect::Parent {
-                change.after["status"] = change.before["status"].clone();
-                change.before["status"] = change.after["status"].clone();
-                if change.before == change.after {
-                    continue;
-                }
-            }
-            if !(waits && change.effect == Effect::ControllerRevision) {
-                self.outcome.changes.push(change);
-            }
+        let mut objects: Vec<_> = state.objects.iter_mut().collect();
+        objects.sort_by_key(|(address, tracked)| (*address == parent, tracked.first_write));
+        for (address, tracked) in objects {
+            let change = tracked.take_change(address, address == parent, &manager, phase == Phase::Later);
+            self.result.changes.extend(match phase {
+                Phase::Now => change,
+                Phase::Later => change.and_then(without_the_unpredictable),
+            });
         }
     }
 
     fn finish(mut self) -> ParentPreview {
-        let state = self.overlay.state.lock();
-        let traces = state.traces.iter().filter(|(address, _)| address.kind == Kind::secret());
-        let written = traces.flat_map(|(_, trace)| trace.live.iter().chain(&trace.current));
-        if !self.outcome.is_quiet() {
-            self.outcome.secrets = written.chain(state.secrets_read.values()).map(|secret| secret.value()).collect();
+        if !self.result.is_quiet() {
+            let state = self.overlay.state.lock();
+            let tracked = state.objects.iter().filter(|(address, _)| address.kind == Kind::secret());
+            let versions = tracked.flat_map(|(_, tracked)| tracked.live.iter().chain(&tracked.current));
+            self.result.secrets = versions.chain(state.secrets_read.values()).map(|secret| secret.value()).collect();
         }
-        self.outcome
+        self.result
     }
 }
 
-/// Whether the children differ from those that the hook wants, though a sync wrote nothing.
+/// A later change, less the parent's status and the ControllerRevisions, which depend on how the rollout really goes.
+fn without_the_unpredictable(mut change: ObjectChange) -> Option<ObjectChange> {
+    match change.effect {
+        Effect::ControllerRevision => None,
+        Effect::Parent => {
+            let status = change.before["status"].clone();
+            change.before["status"] = status.clone();
+            change.after["status"] = status;
+            (change.before != change.after).then_some(change)
+        }
+        _ => Some(change),
+    }
+}
+
+/// Whether the children differ from those that the hook wants, although the sync wrote nothing.
 fn has_work_left(rule: &ResolvedRule, report: &Report) -> bool {
     let Report { observed, response: Some(response), .. } = report else { return false };
-    let Some(wanted) = response.children.as_ref().filter(|_| !response.finalized) else { return response.finalized };
-    let is_outdated = |stored: &Arc<Object>, hash: &str| stored.annotation(marks::HASH_ANNOTATION) != Some(hash);
-    let addresses: BTreeSet<_> = wanted.iter().map(|child| &child.address).collect();
-    observed.children(rule).any(|child| child.is_terminating() || !addresses.contains(&child.address))
-        || wanted.iter().any(|child| {
-            !child.keep && observed.objects.get(&child.address).is_none_or(|stored| is_outdated(stored, &child.hash))
-        })
+    if response.finalized {
+        return true;
+    }
+    let Some(wanted) = &response.children else { return false };
+
+    let wanted_addresses: BTreeSet<_> = wanted.iter().map(|child| &child.address).collect();
+    let is_leaving = |child: &Arc<Object>| child.is_terminating() || !wanted_addresses.contains(&child.address);
+    let is_missing_or_outdated = |child: &Child| {
+        let stored = observed.objects.get(&child.address);
+        !child.keep && stored.and_then(|stored| stored.annotation(marks::HASH_ANNOTATION)) != Some(child.hash.as_str())
+    };
+    observed.children(rule).any(is_leaving) || wanted.iter().any(is_missing_or_outdated)
 }
 
 fn with_every_child_ready(rule: &ResolvedRule) -> Arc<ResolvedRule> {
     let mut rule = rule.clone();
-    rule.children.iter_mut().for_each(|child| child.spec.ready_when = Some(Vec::new()));
+    for child in &mut rule.children {
+        child.spec.ready_when = Some(Vec::new());
+    }
     Arc::new(rule)
 }

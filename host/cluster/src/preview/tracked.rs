@@ -1,65 +1,71 @@
-//! What a rehearsal has done to one object.
+//! What the writes of a preview have done to one object.
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use wasmcontroller_core::{
-    k8s::{
-        kind::Address,
-        object::{Object, Part},
-    },
+    k8s::{kind::Address, object::Object},
     marks,
-    model::change::{Effect, ObjectChange},
+    model::{
+        StoredObject,
+        change::{Effect, ObjectChange},
+    },
     sync::action::{Action, Verb},
 };
 
-use super::imitation;
+use super::model;
 
 #[derive(Clone, Default)]
-pub struct Trace {
-    /// What the server holds.
+pub struct TrackedObject {
+    /// The object on the server.
     pub live: Option<Arc<Object>>,
-    /// What it would hold by now.
+    /// The object as it would be after the writes so far.
     pub current: Option<Arc<Object>>,
-    /// The server holds something newer than `live`.
-    pub stale: bool,
-    /// Another manager's fields have become ours, which the server does not know.
-    pub taken_over: bool,
-    /// The merge patches so far, which the server's replies lack.
-    pub edits: Vec<Value>,
+    /// A dry run conflicted, so the server has something newer than `live`.
+    pub is_stale: bool,
+    /// A claim has taken over another manager's fields, which the server does not know.
+    pub is_taken_over: bool,
+    /// The merge patches so far. The server's replies to later dry runs lack them.
+    pub merge_patches: Vec<Value>,
+    /// Why a dry run could not tell whether the server accepts the change.
     pub unchecked: Option<String>,
-    /// Where the change that is being gathered started.
+    /// The place of the first write since [`Self::take_change`], among all of the preview's writes.
+    pub first_write: Option<usize>,
+    /// The object before that write.
     before: Option<Arc<Object>>,
-    /// When the change was first written to, in the order of all writes.
-    pub position: Option<usize>,
-    /// The last body that was applied.
-    body: Value,
+    last_applied: Value,
 }
 
-impl Trace {
+impl TrackedObject {
     pub fn new(live: Option<Arc<Object>>) -> Self {
         Self { current: live.clone(), before: live.clone(), live, ..Self::default() }
     }
 
-    /// Whether the object is still the one that the server holds, so that a dry run can reach it.
+    /// Whether the object is still the one on the server, so that a dry run can write to it.
     pub fn is_on_server(&self) -> bool {
-        self.live.as_ref().zip(self.current.as_ref()).is_some_and(|(live, current)| live.meta.uid == current.meta.uid)
+        match (&self.live, &self.current) {
+            (Some(live), Some(current)) => live.meta.uid == current.meta.uid,
+            _ => false,
+        }
     }
 
     pub fn record(&mut self, action: &Action, result: Option<Arc<Object>>, position: usize) {
         match &action.verb {
-            Verb::Create { body } | Verb::Update { body, .. } => self.body = body.clone(),
-            Verb::PatchMetadata { patch, .. } | Verb::Claim { patch, takeover: None } => self.edits.push(patch.clone()),
-            Verb::Claim { takeover: Some(_), .. } => self.taken_over = true,
+            Verb::Create { body } | Verb::Update { body, .. } => self.last_applied = body.clone(),
+            Verb::PatchMetadata { patch, .. } | Verb::Claim { patch, takeover: None } => {
+                self.merge_patches.push(patch.clone());
+            }
+            Verb::Claim { takeover: Some(_), .. } => self.is_taken_over = true,
             _ => {}
         }
         self.current = result;
-        self.position.get_or_insert(position);
+        self.first_write.get_or_insert(position);
     }
 
-    /// Changes the object as somebody else would, which is no part of any change.
-    pub fn set_aside(&mut self, object: Option<Arc<Object>>) {
-        (self.before, self.current) = (object.clone(), object);
+    /// Changes the object as another controller would. This shows in no change of the preview's.
+    pub fn change_from_outside(&mut self, object: Option<Arc<Object>>) {
+        self.before = object.clone();
+        self.current = object;
     }
 
     /// What the writes since the last call add up to.
@@ -70,32 +76,35 @@ impl Trace {
         manager: &str,
         waits: bool,
     ) -> Option<ObjectChange> {
-        self.position.take()?;
-        let (old, new) = (std::mem::replace(&mut self.before, self.current.clone()), &self.current);
-        let is_record = old.iter().chain(new).any(|object| object.annotation(marks::MEMBERS_ANNOTATION).is_some());
-        let effect = match (&old, new) {
-            (None, None) => return None,
-            (_, Some(_)) if is_parent => Effect::Parent,
-            (_, None) if is_parent => Effect::Release,
-            _ if is_record => Effect::ControllerRevision,
-            (None, _) => Effect::Create,
-            (_, None) => Effect::Delete,
-            (Some(old), Some(new)) if old.meta.uid != new.meta.uid => Effect::Replace,
-            (Some(old), _) if !old.has_manager(manager) => Effect::Adopt,
-            _ => Effect::Update,
-        };
+        self.first_write.take()?;
+        let old = std::mem::replace(&mut self.before, self.current.clone());
+        let effect = effect(old.as_deref(), self.current.as_deref(), is_parent, manager)?;
         let before = old.as_ref().map(|old| old.value()).unwrap_or_default();
         let after = match (effect, old) {
-            // What the server fills in, such as a cluster IP, would be different when it is really made.
-            (Effect::Create, _) => self.body.clone(),
-            // Laid over the old one, so that the server's defaults do not look as if they were removed.
+            // What the server fills in, such as a cluster IP, would be different when the object is really made.
+            (Effect::Create, _) => self.last_applied.clone(),
+            // The replacement is shown applied to the old object, so that the server's defaults do not look removed.
             (Effect::Replace, Some(old)) => {
-                let (mut after, fields) = (before.clone(), json!(old.applied_fields(manager, Part::Main)));
-                imitation::apply(&address.kind, &mut after, &fields, &self.body);
-                after
+                let applied = model::apply(&StoredObject::from_object(&old, manager), manager, &self.last_applied);
+                applied.map_or_else(|_| self.last_applied.clone(), |applied| applied.value)
             }
-            _ => new.as_ref().map(|new| new.value()).unwrap_or_default(),
+            _ => self.current.as_ref().map(|new| new.value()).unwrap_or_default(),
         };
         Some(ObjectChange { address: address.clone(), effect, before, after, waits, unchecked: self.unchecked.take() })
     }
+}
+
+fn effect(old: Option<&Object>, new: Option<&Object>, is_parent: bool, manager: &str) -> Option<Effect> {
+    let is_controller_revision = |object: &Object| object.annotation(marks::MEMBERS_ANNOTATION).is_some();
+    Some(match (old, new) {
+        (None, None) => return None,
+        (_, Some(_)) if is_parent => Effect::Parent,
+        (_, None) if is_parent => Effect::Release,
+        _ if old.into_iter().chain(new).any(is_controller_revision) => Effect::ControllerRevision,
+        (None, _) => Effect::Create,
+        (_, None) => Effect::Delete,
+        (Some(old), Some(new)) if old.meta.uid != new.meta.uid => Effect::Replace,
+        (Some(old), _) if !old.has_manager(manager) => Effect::Adopt,
+        _ => Effect::Update,
+    })
 }

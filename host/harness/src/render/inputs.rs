@@ -1,11 +1,15 @@
-//! Putting the inputs in memory, and finding the parents among them.
+//! Stores the objects that `render` is given, and finds the parents among them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 use wasmcontroller_core::{
     json,
-    k8s::kind::Address,
+    k8s::{
+        kind::Address,
+        object::{Object, Part},
+    },
+    model::{StoredObject, WriteError, timestamp},
     rule::resolved::{Mode, ResolvedRule},
     text,
     yaml::Document,
@@ -15,31 +19,31 @@ use super::{Error, Options};
 use crate::{
     catalog::Catalog,
     input::Input,
-    memory::{Entry, Manager, Memory, owned},
-    timestamp,
+    memory::{Memory, USER_MANAGER},
 };
 
 #[derive(Default)]
-pub struct Scene {
+pub struct Inputs {
     /// In the order given.
     pub parents: Vec<Input>,
     /// The objects that came with no uid, and so not from a cluster.
-    pub by_hand: BTreeSet<Address>,
+    pub handwritten: BTreeSet<Address>,
+    /// The uids that those were given.
     pub made_up_uids: BTreeSet<String>,
     pub warnings: Vec<String>,
 }
 
-impl Scene {
-    pub fn set(
+impl Inputs {
+    pub fn store(
         rule: &ResolvedRule,
         catalog: &Catalog,
         memory: &Memory,
         documents: &[Document],
         options: &Options,
     ) -> Result<Self, Error> {
-        let (mut scene, mut state) = (Self::default(), memory.state());
+        let mut inputs = Self::default();
         let mut seen: BTreeMap<Address, &Document> = BTreeMap::new();
-        let mut passed_over = Vec::new();
+        let mut unselected = Vec::new();
         for document in documents {
             let input = Input::new(catalog, document, &options.namespace)?;
             let address = input.address.clone();
@@ -47,71 +51,94 @@ impl Scene {
                 let cause = format!("{address} is given twice, first at {}:{}", first.file, first.line_of(""));
                 return Err(document.error_at("", cause).into());
             }
-            let mut entry = Entry { value: input.value.clone(), ..Entry::default() };
-            let verdict = catalog.schema(&address.kind).map(|schema| schema.admit(&mut entry.value, None));
-            if entry.value["metadata"]["uid"].is_null() {
-                scene.by_hand.insert(address.clone());
-                scene.made_up_uids.insert(state.new_uid(&address));
+            let invalid = |cause: WriteError| document.error_at("", format!("{address}: {cause}"));
+
+            let mut object = StoredObject::new(address.clone(), input.value.clone());
+            let verdict = catalog.schema(&address.kind).map(|schema| schema.admit(&mut object.value, None));
+            if object.value["metadata"]["uid"].is_null() {
+                inputs.handwritten.insert(address.clone());
+                inputs.made_up_uids.insert(memory.store().new_uid(&address));
             }
-            let invalid = |cause: String| document.error_at("", format!("{address}: {cause}"));
-            let stored = state.store(&address, entry).map_err(invalid)?;
             if address.kind != rule.parent {
-                continue;
-            }
-            if !stored.is_some_and(|parent| rule.mode(&parent) != Mode::Ignore) {
-                passed_over.push(address.to_string());
+                // Adopting an object takes its fields from their managers, so it needs one.
+                object.set_applied(USER_MANAGER, Part::Main, &input.value);
+                memory.store().put(object).map_err(invalid)?;
                 continue;
             }
 
+            let stored = memory.store().put(object).map_err(invalid)?;
+            if !stored.is_some_and(|parent| would_sync(rule, &parent)) {
+                unselected.push(address.to_string());
+                continue;
+            }
             let verdict = verdict.unwrap_or_default();
             if let (Some((pointer, _)), Some(refusal)) = (verdict.faults.first(), verdict.refusal()) {
                 return Err(document.error_at(pointer, format!("{address} is invalid: {refusal}")).into());
             }
-            state.warnings.extend(verdict.warnings.iter().map(|warning| format!("{}: {warning}", rule.parent.kind)));
-            let mut entry = state.entry(&address).map_err(invalid)?;
-            if !rule.decorates() {
-                own_status(&mut entry);
-            }
-            if options.finalize {
-                start_deleting(rule, &mut entry, state.now);
-            }
-            state.store(&address, entry).map_err(invalid)?;
-            scene.parents.push(input);
+            memory.store().admission.warn(&rule.parent, &verdict.warnings);
+            prepare_parent(rule, memory, &address, options).map_err(invalid)?;
+            inputs.parents.push(input);
         }
 
-        let passed_over = (!passed_over.is_empty())
-            .then(|| format!("the rule does not select {}", text::first_few(&passed_over, ", ")));
-        if scene.parents.is_empty() {
-            let found = passed_over.unwrap_or_else(|| census(seen.keys()));
+        let unselected = (!unselected.is_empty())
+            .then(|| format!("the rule does not select {}", text::first_few(&unselected, ", ")));
+        if inputs.parents.is_empty() {
+            let found = unselected.unwrap_or_else(|| count_by_kind(seen.keys()));
             return Err(Error::NoParent { kind: rule.parent.to_string(), found });
         }
-        scene.warnings.extend(passed_over);
+        inputs.warnings.extend(unselected);
         if options.finalize && !rule.finalizes {
-            scene.warnings.push("the module has no `finalize` hook, so nothing is called".into());
+            inputs.warnings.push("the module has no `finalize` hook, so nothing is called".into());
         }
-        Ok(scene)
+        Ok(inputs)
     }
 }
 
-/// Takes the status to be the rule's own. The planner tells for itself whose each condition is.
-fn own_status(parent: &mut Entry) {
-    let mut status = json!({"status": parent.value["status"]});
-    json::merge(&mut status, &json!({"status": {"conditions": null}}));
-    parent.owned.insert(Manager::HostStatus, owned::content_of(&status));
+/// The host sees no parent outside the rule's namespaces, even one that has its finalizer.
+fn would_sync(rule: &ResolvedRule, parent: &Object) -> bool {
+    rule.spec.namespaces.contains(parent.address.namespace.as_deref()) && rule.mode(parent) != Mode::Ignore
 }
 
-fn start_deleting(rule: &ResolvedRule, parent: &mut Entry, now: u64) {
-    let (metadata, ours) = (&mut parent.value["metadata"], json!(rule.finalizer()));
-    let others = json::items(&metadata["finalizers"]).iter().filter(|held| **held != ours).cloned();
+fn prepare_parent(
+    rule: &ResolvedRule,
+    memory: &Memory,
+    address: &Address,
+    options: &Options,
+) -> Result<(), WriteError> {
+    let mut store = memory.store();
+    let mut parent = store.stored(address)?.clone();
+    if !rule.decorates() {
+        own_status(rule, &mut parent);
+    }
+    if options.finalize {
+        start_deleting(rule, &mut parent, store.now);
+    }
+    store.put(parent)?;
+    Ok(())
+}
+
+/// Takes the status to be the rule's own, apart from the conditions: the planner works out whose each of those is.
+fn own_status(rule: &ResolvedRule, parent: &mut StoredObject) {
+    let mut status = json::into_map(parent.value["status"].clone());
+    status.remove("conditions");
+    parent.set_applied(&rule.field_manager(), Part::Status, &json!({"status": status}));
+}
+
+fn start_deleting(rule: &ResolvedRule, parent: &mut StoredObject, now: u64) {
+    let metadata = &mut parent.value["metadata"];
+    let ours = json!(rule.finalizer());
+    let others = json::items(&metadata["finalizers"]).iter().filter(|finalizer| **finalizer != ours).cloned();
     metadata["finalizers"] = others.chain([ours.clone()]).collect();
     if metadata["deletionTimestamp"].is_null() {
         json::merge(metadata, &json!({"deletionTimestamp": timestamp(now), "deletionGracePeriodSeconds": 0}));
     }
 }
 
-fn census<'a>(addresses: impl Iterator<Item = &'a Address>) -> String {
+fn count_by_kind<'a>(addresses: impl Iterator<Item = &'a Address>) -> String {
     let mut counts: BTreeMap<String, usize> = BTreeMap::new();
-    addresses.for_each(|address| *counts.entry(address.kind.to_string()).or_default() += 1);
+    for address in addresses {
+        *counts.entry(address.kind.to_string()).or_default() += 1;
+    }
     let kinds: Vec<String> = counts.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
     if kinds.is_empty() { "they hold no object".into() } else { format!("they hold {}", kinds.join(", ")) }
 }

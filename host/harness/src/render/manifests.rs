@@ -1,23 +1,26 @@
 //! A sync's result as objects that are safe to hand to `kubectl apply`.
 
 use serde_json::{Value, json};
-use wasmcontroller_core::{hook::response::Child, json, marks, rule::resolved::ResolvedRule, sync::driver::Report};
+use wasmcontroller_core::{
+    hook::response::Child, json, marks, model, rule::resolved::ResolvedRule, sync::driver::Report,
+};
 
-use super::scene::Scene;
+use super::inputs::Inputs;
 use crate::input::{self, Input};
 
-pub fn of(rule: &ResolvedRule, scene: &Scene, parent: &Input, report: &Report) -> Vec<Value> {
+/// The children that the hook wants, then the parent if the hook changes it.
+pub fn of(rule: &ResolvedRule, inputs: &Inputs, parent: &Input, report: &Report) -> Vec<Value> {
     let Some(response) = report.response.as_ref().filter(|_| report.problems.is_empty()) else { return Vec::new() };
-    let is_over = response.finalized && report.observed.parent.is_terminating();
-    let children = response.children.iter().flatten().filter(|_| !is_over);
-    let mut objects: Vec<Value> = children.map(|wanted| child(rule, scene, wanted)).collect();
+    let is_gone = response.finalized && report.observed.parent.is_terminating();
+    let children = response.children.iter().flatten().filter(|_| !is_gone);
+    let mut objects: Vec<Value> = children.map(|wanted| child(rule, inputs, wanted)).collect();
 
     let patch = response.patch.clone().unwrap_or_default();
     let sets_status = rule.decorates() && response.status.as_ref().is_some_and(|status| !status.is_empty());
     if sets_status || !patch.is_empty() {
-        // Whole, because a client-side apply removes whatever it was given before and is not given now.
+        // The whole parent is printed, because a client-side apply removes the fields that it no longer lists.
         let mut object = parent.value.clone();
-        input::drop_server_metadata(&mut object);
+        model::drop_server_metadata(&mut object);
         json::merge(&mut object, &patch.into());
         input::take(&mut object, "status");
         if let Some(status) = input::take(&mut report.observed.parent.value(), "status").filter(|_| sets_status) {
@@ -28,13 +31,13 @@ pub fn of(rule: &ResolvedRule, scene: &Scene, parent: &Input, report: &Report) -
     objects
 }
 
-/// With our label, but none of the marks that hold the parent's uid.
-fn child(rule: &ResolvedRule, scene: &Scene, child: &Child) -> Value {
+/// A child with the rule's label, but without the marks that contain the parent's uid.
+fn child(rule: &ResolvedRule, inputs: &Inputs, child: &Child) -> Value {
     let mut object = child.address.object_with(child.content.clone());
     let metadata = &mut object["metadata"];
     metadata["labels"][marks::MANAGED_BY_LABEL] = json!(rule.name);
     // The garbage collector deletes an object whose owner's uid does not exist.
-    let is_real = |owner: &&Value| owner["uid"].as_str().is_none_or(|uid| !scene.made_up_uids.contains(uid));
+    let is_real = |owner: &&Value| owner["uid"].as_str().is_none_or(|uid| !inputs.made_up_uids.contains(uid));
     let owners = input::take(metadata, "ownerReferences").unwrap_or_default();
     let owners: Vec<&Value> = json::items(&owners).iter().filter(is_real).collect();
     if !owners.is_empty() {

@@ -1,9 +1,9 @@
-//! One sync of each parent among some objects, with no cluster.
+//! `wasmcontroller render`: syncs each parent among some objects once, in memory.
 
-mod kinship;
+mod inputs;
 mod manifests;
+mod ownership;
 mod plan;
-mod scene;
 
 use std::sync::Arc;
 
@@ -12,11 +12,11 @@ use wasmcontroller_core::{
     hook::{call::LogLine, response::EventType},
     k8s::kind::Address,
     rule::resolved::ResolveError,
-    sync::{gather::observe_all, problem::Problem},
+    sync::{driver::Report, gather::observe_all, observed::Observed, problem::Problem},
     yaml::{Document, SourceError},
 };
 
-use self::scene::Scene;
+use self::inputs::Inputs;
 use crate::{
     Controller, DEFAULT_NOW, World, catalog::Catalog, memory::Memory, parse_time, seed_from, simulation::Simulation,
 };
@@ -64,41 +64,39 @@ pub async fn render(controller: &Controller, documents: &[Document], options: &O
     let rule = catalog.resolve(controller)?;
     let now = options.now.unwrap_or_else(|| default_now(documents));
     let memory = Memory::new(catalog.clone(), &rule.name, now);
-    let scene = Scene::set(&rule, &catalog, &memory, documents, options)?;
+    let inputs = Inputs::store(&rule, &catalog, &memory, documents, options)?;
     let seed = options.seed.as_deref().unwrap_or_default();
     let mut simulation = Simulation::new(rule, controller.hook.clone(), memory.clone(), now, seed);
-    kinship::establish(&simulation, &memory, &scene).await.map_err(Error::Store)?;
+    ownership::mark_children(&simulation, &memory, &inputs).await.map_err(Error::Store)?;
 
-    let mut rendering = Rendering { parents: Vec::new(), warnings: scene.warnings.clone() };
+    let mut rendering = Rendering { parents: Vec::new(), warnings: inputs.warnings.clone() };
     let mut all = observe_all(&simulation.rule, &*memory).await.map_err(|error| Error::Store(error.to_string()))?;
-    let mut may_be_random = options.seed.is_none();
-    for input in &scene.parents {
+    let mut should_check_randomness = options.seed.is_none();
+    for input in &inputs.parents {
         let Some(observed) = all.remove(&input.address) else { continue };
         let report = simulation.sync(observed.clone()).await;
         let warnings = report.events.iter().filter(|event| event.r#type == EventType::Warning);
         let warnings = warnings.map(|event| format!("{}: {}: {}", input.address, event.reason, event.message));
         rendering.warnings.extend(warnings);
 
-        if let Some(children) = report.response.as_ref().map(|response| &response.children).filter(|_| may_be_random) {
-            let again = kinship::ask(&simulation, &observed, seed_from("another")).await;
-            if again.is_some_and(|again| again.children != *children) {
-                may_be_random = false;
-                rendering.warnings.push(format!(
-                    "{}: the children hold random values, which anyone can work out from the default seed; pass a \
-                     secret --seed before you apply them",
-                    input.address
-                ));
-            }
+        if should_check_randomness && depends_on_seed(&simulation, &observed, &report).await {
+            should_check_randomness = false;
+            rendering.warnings.push(format!(
+                "{}: the children hold random values, which anyone can work out from the default seed; pass a secret \
+                 --seed before you apply them",
+                input.address
+            ));
         }
         rendering.parents.push(Rendered {
             parent: input.address.clone(),
-            objects: manifests::of(&simulation.rule, &scene, input, &report),
+            objects: manifests::of(&simulation.rule, &inputs, input, &report),
             plan: plan::describe(&simulation.rule, &report),
             logs: report.logs,
             problems: report.problems,
         });
     }
 
+    // Only the first sync is shown. Those that follow are run to find a hook that fails later, or never settles.
     if rendering.parents.iter().all(|parent| parent.problems.is_empty()) {
         rendering.warnings.extend(simulation.settle(&mut |_| {}).await.err());
         let later = simulation.problems();
@@ -110,7 +108,14 @@ pub async fn render(controller: &Controller, documents: &[Document], options: &O
     Ok(rendering)
 }
 
-/// Fixed, so that output repeats, but never before an input was made.
+/// Whether the hook returns other children for the same parent when it is given another seed.
+async fn depends_on_seed(simulation: &Simulation, observed: &Observed, report: &Report) -> bool {
+    let Some(response) = &report.response else { return false };
+    let again = ownership::ask(simulation, observed, seed_from("another")).await;
+    again.is_some_and(|again| again.children != response.children)
+}
+
+/// A fixed time, so that every run prints the same. It is never earlier than an input's creation.
 fn default_now(documents: &[Document]) -> u64 {
     let created = documents.iter().filter_map(|document| document.value["metadata"]["creationTimestamp"].as_str());
     created.filter_map(|time| parse_time(time).ok()).fold(DEFAULT_NOW, u64::max)

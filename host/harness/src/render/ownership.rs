@@ -1,4 +1,7 @@
-//! Which inputs are whose children. None comes with managedFields, so what the rule owns is worked out here.
+//! Works out which inputs of `render` are the children of which parent.
+//!
+//! In a cluster the host knows that from its marks and from managedFields. Inputs have no managedFields, and
+//! handwritten ones have no marks either, so this adds what the host would have left on them.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -10,80 +13,91 @@ use wasmcontroller_core::{
         request,
         response::{self, Child, Response},
     },
-    json::{self, Comparison},
+    json::{self, Comparison, JsonMap},
     k8s::{
         kind::{Address, Kind},
-        object::Object,
+        object::{Object, Part},
     },
     marks::{self, ParentLink},
+    model::WriteError,
     rule::{Deletion, resolved::ResolvedRule},
     sync::{gather::observe_all, observed::Observed},
 };
 
-use super::scene::Scene;
-use crate::{
-    memory::{Manager, Memory, owned},
-    simulation::Simulation,
-};
+use super::inputs::Inputs;
+use crate::{memory::Memory, simulation::Simulation};
+
+/// Handwritten objects that more than one parent could own, or that the hook may only look up.
+type Undecided = BTreeMap<Address, Arc<Object>>;
 
 /// Marks the parents' children as the host would have.
-pub async fn establish(simulation: &Simulation, memory: &Memory, scene: &Scene) -> Result<(), String> {
+pub async fn mark_children(simulation: &Simulation, memory: &Memory, inputs: &Inputs) -> Result<(), String> {
     let rule = &*simulation.rule;
-    let objects: Vec<Arc<Object>> = memory.state().entries.values().map(|(_, object)| object.clone()).collect();
-    let parents: BTreeMap<&Address, Arc<Object>> = scene
-        .parents
-        .iter()
-        .filter_map(|parent| Some((&parent.address, memory.state().get(&parent.address)?)))
-        .collect();
-
-    let mut doubtful = BTreeMap::new();
-    for object in objects.iter().filter(|object| !parents.contains_key(&object.address)) {
-        let label = object.label(marks::MANAGED_BY_LABEL);
-        let is_revision = rule.keeps_controller_revisions() && object.address.kind == Kind::controller_revision();
-        let by_hand = scene.by_hand.contains(&object.address);
-        if !(is_revision || rule.child_rule(&object.address.kind).is_some())
-            || !label.map_or(by_hand, |label| label == rule.name)
-        {
-            continue;
-        }
-        if object.controller().is_some() || object.annotation(marks::PARENT_ANNOTATION).is_some() {
-            if let Some(parent) = named_parent(rule, object).and_then(|parent| parents.get(&parent)) {
-                mark(memory, scene, rule, parent, object)?;
-            }
-        } else if by_hand && !is_revision {
-            let mut candidates = parents.values().filter(|parent| could_own(rule, &parent.address, &object.address));
-            let is_read = rule.reads.iter().any(|read| read.kind.as_ref() == Some(&object.address.kind));
-            match (candidates.next(), candidates.next()) {
-                (Some(parent), None) if !is_read => mark(memory, scene, rule, parent, object)?,
-                (Some(_), _) => doubtful.extend([(&object.address, object)]),
-                (None, _) => {}
-            }
-        }
-    }
+    let mut undecided = mark_evident_children(rule, memory, inputs)?;
 
     // Seeing one more child can change what a hook returns, so it is asked until it names no new one.
-    let mut has_new_child = true;
-    while std::mem::take(&mut has_new_child) {
+    loop {
+        let undecided_before = undecided.len();
         let mut all = observe_all(rule, memory).await?;
-        for observed in scene.parents.iter().filter_map(|parent| all.remove(&parent.address)) {
-            if observed.objects.is_empty() && doubtful.is_empty() {
+        for observed in inputs.parents.iter().filter_map(|parent| all.remove(&parent.address)) {
+            if observed.objects.is_empty() && undecided.is_empty() {
                 continue;
             }
             let response = ask(simulation, &observed, simulation.next_seed(&observed.parent.address)).await;
             for child in response.and_then(|response| response.children).unwrap_or_default() {
-                if let Some(object) = doubtful.remove(&child.address) {
-                    mark(memory, scene, rule, &observed.parent, object)?;
-                    has_new_child = true;
+                if let Some(object) = undecided.remove(&child.address) {
+                    mark(rule, memory, inputs, &observed.parent, &object)?;
                 } else if observed.objects.contains_key(&child.address) {
-                    credit(memory, &child, scene.by_hand.contains(&child.address))?;
+                    own_matching_fields(rule, memory, &child, inputs.handwritten.contains(&child.address))?;
                 }
             }
         }
+        if undecided.len() == undecided_before {
+            return Ok(());
+        }
     }
-    Ok(())
 }
 
-/// What the hook says of a parent, with nothing written. A failure is left for the sync to report.
+/// Marks the objects that name their parent, or that only one parent could own. The hook decides on the others.
+fn mark_evident_children(rule: &ResolvedRule, memory: &Memory, inputs: &Inputs) -> Result<Undecided, WriteError> {
+    let mut objects = memory.store().objects().clone();
+    let parents: BTreeMap<Address, Arc<Object>> =
+        inputs.parents.iter().filter_map(|parent| objects.remove_entry(&parent.address)).collect();
+    let observed_kinds = rule.observed_kinds();
+
+    let mut undecided = Undecided::new();
+    for (address, object) in objects {
+        let is_handwritten = inputs.handwritten.contains(&address);
+        let may_be_ours = match object.label(marks::MANAGED_BY_LABEL) {
+            Some(label) => label == rule.name,
+            None => is_handwritten,
+        };
+        if !may_be_ours || !observed_kinds.iter().any(|(kind, _)| *kind == address.kind) {
+            continue;
+        }
+        if object.controller().is_some() || object.annotation(marks::PARENT_ANNOTATION).is_some() {
+            if let Some(parent) = named_parent(rule, &object).and_then(|parent| parents.get(&parent)) {
+                mark(rule, memory, inputs, parent, &object)?;
+            }
+            continue;
+        }
+        let is_controller_revision = rule.keeps_controller_revisions() && address.kind == Kind::controller_revision();
+        if !is_handwritten || is_controller_revision {
+            continue;
+        }
+        let mut candidates = parents.values().filter(|parent| could_own(rule, &parent.address, &address));
+        let Some(first) = candidates.next() else { continue };
+        let may_be_looked_up = rule.reads.iter().any(|read| read.kind.as_ref() == Some(&address.kind));
+        if candidates.next().is_some() || may_be_looked_up {
+            undecided.insert(address, object);
+        } else {
+            mark(rule, memory, inputs, first, &object)?;
+        }
+    }
+    Ok(undecided)
+}
+
+/// Calls the hook for a parent, and writes nothing. A failure gives `None`: the sync that follows reports it.
 pub async fn ask(simulation: &Simulation, observed: &Observed, seed: Seed) -> Option<Response> {
     let rule = &simulation.rule;
     let request = request::requests(rule, observed).into_iter().next()?;
@@ -107,52 +121,87 @@ fn could_own(rule: &ResolvedRule, parent: &Address, child: &Address) -> bool {
         || rule.child_rule(&child.kind).is_some_and(|spec| spec.any_namespace)
 }
 
-fn mark(memory: &Memory, scene: &Scene, rule: &ResolvedRule, parent: &Object, child: &Object) -> Result<(), String> {
-    let mut state = memory.state();
-    let mut entry = state.entry(&child.address)?;
+/// Gives a child the rule's label and field manager, and links it to its parent.
+fn mark(
+    rule: &ResolvedRule,
+    memory: &Memory,
+    inputs: &Inputs,
+    parent: &Object,
+    child: &Object,
+) -> Result<(), WriteError> {
+    let mut store = memory.store();
+    let mut stored = store.stored(&child.address)?.clone();
     let label = json!({"metadata": {"labels": {marks::MANAGED_BY_LABEL: rule.name}}});
-    json::merge(&mut entry.value, &label);
-    entry.owned.insert(Manager::Host, json::into_map(label));
+    json::merge(&mut stored.value, &label);
+    stored.forget_managers();
+    stored.set_applied(&rule.field_manager(), Part::Main, &label);
 
-    // Between two real uids, a mismatch is a fact: the child is an earlier parent's.
-    if scene.by_hand.contains(&parent.address) || scene.by_hand.contains(&child.address) {
-        let metadata = &mut entry.value["metadata"];
+    // If both came from a cluster, their uids are real, and a mismatch shows that the child is an earlier parent's.
+    if inputs.handwritten.contains(&parent.address) || inputs.handwritten.contains(&child.address) {
+        let metadata = &mut stored.value["metadata"];
         metadata["annotations"][marks::PARENT_ANNOTATION] = ParentLink::to(parent).annotation().into();
-        let others = child.meta.owner_references.iter().filter(|owner| owner.controller != Some(true));
-        let (kind, home) = (&parent.address.kind, &parent.address.namespace);
-        let ours = json!({
-            "apiVersion": kind.api_version, "kind": kind.kind, "name": parent.address.name, "uid": parent.meta.uid,
-            "controller": true, "blockOwnerDeletion": true,
-        });
-        let goes_with_parent = response::ChildSettings::of(rule, child).deletion == Deletion::WithParent;
-        let is_owned =
-            child.controller().is_some() || goes_with_parent && (home.is_none() || *home == child.address.namespace);
-        metadata["ownerReferences"] = others.map(|owner| json!(owner)).chain(is_owned.then_some(ours)).collect();
+        metadata["ownerReferences"] = owner_references(rule, parent, child).into();
     }
-    state.store(&child.address, entry).map(drop)
+    store.put(stored)?;
+    Ok(())
 }
 
-/// Has the rule own those fields of a stored child that are as the hook wants them. The others have drifted.
-fn credit(memory: &Memory, child: &Child, by_hand: bool) -> Result<(), String> {
-    let mut state = memory.state();
-    let mut entry = state.entry(&child.address)?;
-    let loosely = Comparison { normalised: child.address.kind.is_built_in(), allow_extra: true };
-    let agrees = |wanted: &Value, stored: &Value| loosely.difference(wanted, stored).is_none();
+/// The child's owners, with `parent` as its controller if the host would have made it so.
+fn owner_references(rule: &ResolvedRule, parent: &Object, child: &Object) -> Vec<Value> {
+    let others = child.meta.owner_references.iter().filter(|owner| owner.controller != Some(true));
+    let mut owners: Vec<Value> = others.map(|owner| json!(owner)).collect();
 
-    let mut fields = child.content.clone();
-    let steady = Value::Object(child.steady_content().into_owned());
-    owned::retain_leaves(&mut fields, &steady, &entry.value, &|wanted, stored| {
-        wanted.is_null() || agrees(wanted, stored)
-    });
-    let mut fields = Value::Object(fields);
-    let label = &entry.value["metadata"]["labels"][marks::MANAGED_BY_LABEL];
-    json::merge(&mut fields, &json!({"metadata": {"labels": {marks::MANAGED_BY_LABEL: label}}}));
-    entry.owned.insert(Manager::Host, json::into_map(fields));
-
-    if by_hand {
-        // Any other hash says that the host once wrote it, and that the hook has changed its mind since.
-        let hash = if agrees(&steady, &entry.value) { child.hash.as_str() } else { "0" };
-        entry.value["metadata"]["annotations"][marks::HASH_ANNOTATION] = hash.into();
+    let Address { kind, namespace, name } = &parent.address;
+    let goes_with_parent = response::ChildSettings::of(rule, child).deletion == Deletion::WithParent;
+    let can_refer_to_parent = namespace.is_none() || *namespace == child.address.namespace;
+    if child.controller().is_some() || (goes_with_parent && can_refer_to_parent) {
+        owners.push(json!({
+            "apiVersion": kind.api_version, "kind": kind.kind, "name": name, "uid": parent.meta.uid,
+            "controller": true, "blockOwnerDeletion": true,
+        }));
     }
-    state.store(&child.address, entry).map(drop)
+    owners
+}
+
+/// Has the rule own those fields of a stored child that are as the hook wants them. The others count as drift.
+fn own_matching_fields(
+    rule: &ResolvedRule,
+    memory: &Memory,
+    child: &Child,
+    is_handwritten: bool,
+) -> Result<(), WriteError> {
+    let mut store = memory.store();
+    let mut stored = store.stored(&child.address)?.clone();
+    let comparison = Comparison { normalised: child.address.kind.is_built_in(), allow_extra: true };
+
+    // The `setOnce` fields are missing from this, so that they are owned whatever their value.
+    let compared = Value::Object(child.steady_content().into_owned());
+    let mut owned = child.content.clone();
+    retain_matching(&mut owned, &compared, &stored.value, comparison);
+    let mut owned = Value::Object(owned);
+    let label = &stored.value["metadata"]["labels"][marks::MANAGED_BY_LABEL];
+    json::merge(&mut owned, &json!({"metadata": {"labels": {marks::MANAGED_BY_LABEL: label}}}));
+    stored.forget_managers();
+    stored.set_applied(&rule.field_manager(), Part::Main, &owned);
+
+    if is_handwritten {
+        // Any other hash says that the host once wrote the child, and that the hook's output has changed since.
+        let is_up_to_date = comparison.difference(&compared, &stored.value).is_none();
+        let hash = if is_up_to_date { child.hash.as_str() } else { "0" };
+        stored.value["metadata"]["annotations"][marks::HASH_ANNOTATION] = hash.into();
+    }
+    store.put(stored)?;
+    Ok(())
+}
+
+/// Keeps those of `fields` for which `stored` has the value that is `wanted`, or for which none is wanted.
+fn retain_matching(fields: &mut JsonMap, wanted: &Value, stored: &Value, comparison: Comparison) {
+    fields.retain(|key, inner| match inner {
+        Value::Object(inner) if !inner.is_empty() => {
+            retain_matching(inner, &wanted[key], &stored[key], comparison);
+            !inner.is_empty()
+        }
+        Value::Object(_) => stored[key].is_object(),
+        _ => wanted[key].is_null() || comparison.difference(&wanted[key], &stored[key]).is_none(),
+    });
 }

@@ -1,4 +1,4 @@
-//! A sync's result as an account for people.
+//! A sync's result as lines of text, for `render --plan`.
 
 use std::collections::BTreeSet;
 
@@ -24,7 +24,7 @@ pub fn describe(rule: &ResolvedRule, report: &Report) -> String {
     for Action { address, verb } in &report.writes {
         let word = match verb.step() {
             Step::AddFinalizer => "hold",
-            // Its making is the second half of a replacement.
+            // The line for the replacement covers this create.
             Step::Create if report.observed.succeeded(address, Step::Replace) => continue,
             Step::Read | Step::AnnotateConditions | Step::Status | Step::SecondStatus => continue,
             step => &step.to_string(),
@@ -39,11 +39,15 @@ pub fn describe(rule: &ResolvedRule, report: &Report) -> String {
         line(if child.keep || hash == Some(&child.hash) { "unchanged" } else { "later" }, &name(&child.address));
     }
 
-    report.waiting.iter().for_each(|awaited| line("waiting", &format!("for {awaited}")));
+    for awaited in &report.waiting {
+        line("waiting", &format!("for {awaited}"));
+    }
     for event in &report.events {
         line("event", &format!("{:?} {}: {}", event.r#type, event.reason, event.message));
     }
-    report.problems.iter().for_each(|problem| line("failed", &format!("{}: {}", problem.reason, problem.message)));
+    for problem in &report.problems {
+        line("failed", &format!("{}: {}", problem.reason, problem.message));
+    }
     if let Some(wait) = report.resync_after {
         line("resync", &format!("after {wait:?}"));
     }
@@ -54,13 +58,15 @@ pub fn describe(rule: &ResolvedRule, report: &Report) -> String {
     out
 }
 
+/// What follows the object's name: the finalizer, or the first field that differs.
 fn detail(rule: &ResolvedRule, verb: &Verb) -> String {
-    match (verb, verb.change().and_then(|change| Some((change.field.as_ref()?, change.drift)))) {
-        (Verb::PatchMetadata { step: Step::AddFinalizer | Step::Release, .. }, _) => {
-            format!(" (finalizer {})", rule.finalizer())
-        }
-        (_, Some((field, true))) => format!(" ({field} has drifted)"),
-        (_, Some((field, false))) => format!(" ({field})"),
-        (_, None) => String::new(),
+    if matches!(verb.step(), Step::AddFinalizer | Step::Release) {
+        return format!(" (finalizer {})", rule.finalizer());
+    }
+    let Some(change) = verb.change() else { return String::new() };
+    match &change.field {
+        Some(field) if change.drift => format!(" ({field} has drifted)"),
+        Some(field) => format!(" ({field})"),
+        None => String::new(),
     }
 }

@@ -1,6 +1,7 @@
 //! What the API server really does, where the host depends on it. No host runs here: when a newer Kubernetes
 //! changes one of these facts, the failure names the fact.
 
+mod model;
 mod ownership;
 mod preconditions;
 mod values;

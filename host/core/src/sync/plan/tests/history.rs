@@ -3,9 +3,9 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::{server::OUR_MANAGER, world::World};
+use super::world::{OUR_MANAGER, World};
 use crate::{
-    k8s::kind::Address,
+    k8s::{kind::Address, object::Part},
     marks::{self, ParentLink},
     testing::{self, kind, pick},
 };
@@ -14,10 +14,10 @@ const UPDATES: [&str; 5] = ["InPlace", "Recreate", "OnDelete", "RollingInPlace",
 const DELETIONS: [&str; 4] = ["WithParent", "WithParent", "AfterFinalize", "Never"];
 
 /// Where the hook may want children. A Thing is not ready until it says so, and a ConfigMap always is.
-pub fn places() -> Vec<Address> {
-    let place = |(name, namespace, object)| Address::new(&kind(name), Some(namespace), object);
+pub fn child_addresses() -> Vec<Address> {
+    let address = |(name, namespace, object)| Address::new(&kind(name), Some(namespace), object);
     let things = ["a", "b", "c"].map(|name| ("Thing", "home", name));
-    things.into_iter().chain([("ConfigMap", "home", "a"), ("ConfigMap", "away", "b")]).map(place).collect()
+    things.into_iter().chain([("ConfigMap", "home", "a"), ("ConfigMap", "away", "b")]).map(address).collect()
 }
 
 pub fn random_world(mut rng: Rng) -> World {
@@ -38,7 +38,7 @@ pub fn random_world(mut rng: Rng) -> World {
 
 fn random_response(rng: &mut Rng) -> Value {
     let mut children = Vec::new();
-    for address in places() {
+    for address in child_addresses() {
         let mut child = json!({"spec": {"version": rng.u8(..2), "once": rng.u8(..)}});
         for (key, values) in [
             (marks::WAVE_ANNOTATION, &["-1", "1", "2"][..]),
@@ -66,16 +66,16 @@ impl World {
     /// Lets a few things happen.
     pub fn pass_time(&mut self) {
         for _ in 0..self.rng.usize(1..4) {
-            let place = pick(&mut self.rng, &places());
+            let address = pick(&mut self.rng, &child_addresses());
             match self.rng.u8(..20) {
                 0..5 => self.edit_parent(),
-                5..9 => places().iter().for_each(|place| self.set_ready(place, true)),
-                9 => self.set_ready(&place, false),
-                10..13 => self.tamper(&place),
-                13..16 => self.plant_stranger(&place),
+                5..9 => child_addresses().iter().for_each(|address| self.set_ready(address, true)),
+                9 => self.set_ready(&address, false),
+                10..13 => self.tamper(&address),
+                13..16 => self.create_foreign_object(&address),
                 16 => self.collect_garbage(),
-                17 => self.server.patch(&self.parent_address(), &json!({"metadata": {"labels": {"selected": null}}})),
-                18 => self.server.delete(&self.parent_address()),
+                17 => self.patch(&self.parent_address(), &json!({"metadata": {"labels": {"selected": null}}})),
+                18 => self.delete(&self.parent_address()),
                 _ => self.delete_parent_and_orphan(),
             }
         }
@@ -87,33 +87,33 @@ impl World {
         self.set_spec(json!({"sync": sync, "finalize": finalize}));
     }
 
-    fn tamper(&mut self, place: &Address) {
-        if self.server.objects.get(place).is_none_or(|object| self.foreign.contains(&object.meta.uid)) {
+    fn tamper(&mut self, address: &Address) {
+        if self.store.objects().get(address).is_none_or(|object| self.foreign.contains(&object.meta.uid)) {
             return;
         }
         let patch = match self.rng.u8(..6) {
-            0 => return self.server.delete(place),
-            1 => return self.server.forget_managers(place),
+            0 => return self.delete(address),
+            1 => return self.forget_managers(address),
             2 => json!({"metadata": {"labels": {marks::MANAGED_BY_LABEL: null}}}),
             3 => json!({"metadata": {"annotations": {marks::PARENT_ANNOTATION: null}}}),
             4 => json!({"metadata": {"ownerReferences": null}}),
             _ => json!({"spec": {"version": "edited"}}),
         };
-        self.server.patch(place, &patch);
+        self.patch(address, &patch);
     }
 
     fn delete_parent_and_orphan(&mut self) {
         let Some(parent) = self.parent() else { return };
-        for object in self.server.objects.clone().into_values() {
+        for object in self.store.objects().clone().into_values() {
             if object.controller().is_some_and(|owner| owner.uid == parent.meta.uid) {
-                self.server.patch(&object.address, &json!({"metadata": {"ownerReferences": null}}));
+                self.patch(&object.address, &json!({"metadata": {"ownerReferences": null}}));
             }
         }
-        self.server.delete(&self.parent_address());
+        self.delete(&self.parent_address());
     }
 
     /// Puts somebody else's object in the place of whatever is there.
-    pub fn plant_stranger(&mut self, place: &Address) {
+    pub fn create_foreign_object(&mut self, address: &Address) {
         let Some(parent) = self.parent() else { return };
         let link = ParentLink::to(&parent);
         let marked = |rule: &str, link: &ParentLink| json!({"labels": {marks::MANAGED_BY_LABEL: rule}, "annotations": {marks::PARENT_ANNOTATION: link.annotation()}});
@@ -124,10 +124,10 @@ impl World {
             metadata
         };
         let sibling = ParentLink { name: "sibling".into(), uid: "sibling-uid".into(), ..link.clone() };
-        let (mut place, mut is_foreign) = (place.clone(), true);
+        let (mut address, mut is_foreign) = (address.clone(), true);
         let (manager, metadata) = match self.rng.u8(..6) {
             0 => {
-                is_foreign = !self.rule.child_rule(&place.kind).unwrap().adopt;
+                is_foreign = !self.rule.child_rule(&address.kind).unwrap().adopt;
                 ("someone", json!({}))
             }
             // Another controller's, which has inherited our marks as a ReplicaSet does.
@@ -136,12 +136,14 @@ impl World {
             3 => (OUR_MANAGER, marked("ours", &sibling)),
             4 => (OUR_MANAGER, controlled(marked("ours", &ParentLink { uid: "old".into(), ..link }), "p", "old")),
             _ => {
-                place.name = "copy".into();
+                address.name = "copy".into();
                 ("someone", controlled(marked("ours", &link), "p", &link.uid))
             }
         };
-        self.server.delete(&place);
-        self.server.apply(&place, (manager, ""), &json!({"metadata": metadata, "spec": {"version": "theirs"}}));
-        self.foreign.extend(is_foreign.then(|| self.server.objects[&place].meta.uid.clone()));
+        self.delete(&address);
+        self.store
+            .apply(&address, manager, Part::Main, &json!({"metadata": metadata, "spec": {"version": "theirs"}}))
+            .unwrap();
+        self.foreign.extend(is_foreign.then(|| self.store.objects()[&address].meta.uid.clone()));
     }
 }

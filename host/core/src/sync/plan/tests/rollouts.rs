@@ -7,7 +7,7 @@ use super::{is_ready, world::World};
 use crate::{
     k8s::kind::Address,
     marks,
-    testing::{self, for_each_seed, kind, pick},
+    testing::{self, Coverage, for_each_seed, kind, pick},
 };
 
 fn members() -> [Address; 4] {
@@ -20,7 +20,7 @@ fn ask_for(world: &mut World, version: u8) {
 }
 
 fn version_of(world: &World, member: &Address) -> Value {
-    world.server.objects[member].value()["spec"]["v"].clone()
+    world.store.objects()[member].value()["spec"]["v"].clone()
 }
 
 fn running_version_zero(mut rng: Rng) -> World {
@@ -35,6 +35,7 @@ fn running_version_zero(mut rng: Rng) -> World {
 
 #[test]
 fn a_ready_child_goes_down_only_while_all_the_others_are_up_and_every_rollout_ends() {
+    let coverage = Coverage::of(&["a ready child is changed", "a child that is down is changed"]);
     for_each_seed(15, |rng| {
         let (mut world, mut version) = (running_version_zero(rng), 0);
         world.refusals = pick(&mut world.rng, &[0.0, 0.2]);
@@ -43,7 +44,7 @@ fn a_ready_child_goes_down_only_while_all_the_others_are_up_and_every_rollout_en
             match world.rng.u8(..10) {
                 0..2 => version = world.rng.u8(..3),
                 2 => world.set_ready(&member, false),
-                3 => world.server.delete(&member),
+                3 => world.delete(&member),
                 4..7 => world.set_ready(&member, true),
                 _ => members().iter().for_each(|member| world.set_ready(member, true)),
             }
@@ -51,27 +52,40 @@ fn a_ready_child_goes_down_only_while_all_the_others_are_up_and_every_rollout_en
             world.sync();
             for write in world.writes.iter().filter(|write| write.is_to_child()) {
                 let is_up = |member: &Address| write.before.get(member).is_some_and(|it| is_ready(&world, it));
+                coverage.count(if is_up(&write.action.address) {
+                    "a ready child is changed"
+                } else {
+                    "a child that is down is changed"
+                });
                 assert!(!is_up(&write.action.address) || members().iter().all(is_up), "{:#?}", write.action);
             }
         }
         world.settle();
         assert_eq!(members().map(|member| version_of(&world, &member)), [version; 4]);
-        let revisions = world.server.objects.keys().filter(|address| address.kind.kind == "ControllerRevision");
+        let revisions = world.store.objects().keys().filter(|address| address.kind.kind == "ControllerRevision");
         assert_eq!(revisions.count(), 1);
     });
+    coverage.assert_complete();
 }
 
 #[test]
 fn a_child_that_is_lost_before_its_turn_comes_back_in_its_earlier_form() {
+    let coverage = Coverage::of(&["RollingInPlace", "RollingRecreate"]);
     for_each_seed(4, |rng| {
         let mut world = running_version_zero(rng);
+        coverage.count(if world.rule.children[0].spec.update.recreates() {
+            "RollingRecreate"
+        } else {
+            "RollingInPlace"
+        });
         ask_for(&mut world, 1);
         world.sync();
         let lost = pick(&mut world.rng, &members()[1..]);
-        world.server.delete(&lost);
+        world.delete(&lost);
         world.sync();
         assert_eq!(members().map(|member| version_of(&world, &member)), [1, 0, 0, 0]);
     });
+    coverage.assert_complete();
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! One parent on a server, and syncs of it by the real driver. The hook's answers are in the parent's spec.
+//! One parent in the model of the API server, and syncs of it by the real driver. The hook's answers are in the parent's spec.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,35 +9,38 @@ use async_trait::async_trait;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::server::Server;
 use crate::{
     hook::call::{Call, Hook, HookError, HookName, Lookup, Outcome},
     k8s::{
         kind::{Address, Kind},
-        object::Object,
+        object::{Object, Part},
         reader::{ObjectReader, Query, ReadError},
     },
-    marks::{self, ParentLink},
+    model::{AcceptAll, Store},
     rule::resolved::ResolvedRule,
     sync::{
         action::{Action, Refusal, Reply, Verb},
         driver::{Driver, Report, Writer},
+        gather::observe_all,
         observed::Observed,
     },
     testing::at_once,
 };
 
+pub const OUR_MANAGER: &str = "wasmcontroller/ours";
+const USER: &str = "user";
+
 /// Far more than a sync of a few children needs.
-const MOST_STAGES: usize = 200;
+const MAX_STAGES: usize = 200;
 
 pub struct World {
     pub rule: Arc<ResolvedRule>,
-    pub server: Server,
+    pub store: Store<AcceptAll>,
     pub rng: Rng,
     /// The uids of the objects that the rule has no right to.
     pub foreign: BTreeSet<String>,
-    /// The writes that the last sync landed.
-    pub writes: Vec<Landed>,
+    /// The writes of the last sync that the server accepted.
+    pub writes: Vec<AcceptedWrite>,
     /// The chance that a request is refused.
     pub refusals: f64,
     /// Happens before each stage, unseen by the sync.
@@ -45,13 +48,13 @@ pub struct World {
     stages: usize,
 }
 
-pub struct Landed {
+pub struct AcceptedWrite {
     pub action: Action,
     /// Everything as it was just before.
     pub before: BTreeMap<Address, Arc<Object>>,
 }
 
-impl Landed {
+impl AcceptedWrite {
     pub fn target(&self) -> Option<&Object> {
         self.before.get(&self.action.address).map(Arc::as_ref)
     }
@@ -71,8 +74,8 @@ fn is_child_kind(kind: &Kind) -> bool {
 
 impl World {
     pub fn new(rule: ResolvedRule, rng: Rng) -> Self {
-        let (server, foreign, writes) = Default::default();
-        Self { rule: Arc::new(rule), server, rng, foreign, writes, refusals: 0.0, race: |_, _| {}, stages: 0 }
+        let (store, foreign, writes) = (Store::new(AcceptAll, 0), BTreeSet::new(), Vec::new());
+        Self { rule: Arc::new(rule), store, rng, foreign, writes, refusals: 0.0, race: |_, _| {}, stages: 0 }
     }
 
     pub fn parent_address(&self) -> Address {
@@ -80,46 +83,69 @@ impl World {
     }
 
     pub fn parent(&self) -> Option<Arc<Object>> {
-        self.server.objects.get(&self.parent_address()).cloned()
+        self.store.objects().get(&self.parent_address()).cloned()
     }
 
     /// Creates the parent if need be.
     pub fn set_spec(&mut self, spec: Value) {
         let body = json!({"metadata": {"labels": {"selected": "yes"}}, "spec": spec});
-        self.server.apply(&self.parent_address(), ("user", ""), &body);
+        self.store.apply(&self.parent_address(), USER, Part::Main, &body).unwrap();
+    }
+
+    /// A user's merge patch, if there is such an object.
+    pub fn patch(&mut self, address: &Address, patch: &Value) {
+        let part = if patch.get("status").is_some() { Part::Status } else { Part::Main };
+        if self.store.get(address).is_some() {
+            self.store.merge_patch(address, USER, part, patch).unwrap();
+        }
+    }
+
+    /// Deletes the object, if there is one.
+    pub fn delete(&mut self, address: &Address) {
+        if self.store.get(address).is_some() {
+            self.store.delete(address).unwrap();
+        }
+    }
+
+    /// As restoring the object from a backup does.
+    pub fn forget_managers(&mut self, address: &Address) {
+        let mut stored = self.store.stored(address).unwrap().clone();
+        stored.forget_managers();
+        self.store.put(stored).unwrap();
     }
 
     /// What the host's watches show.
     pub fn observe(&self) -> Option<Observed> {
-        let parent = self.parent()?;
-        let watched = self.server.objects.values().filter(|object| {
-            object.label(marks::MANAGED_BY_LABEL) == Some("ours")
-                && ParentLink::of(object).is_some_and(|link| link.names(&parent.address))
-        });
-        Some(Observed::new(parent.clone(), watched.cloned()))
+        at_once(observe_all(&self.rule, &self.store)).unwrap().remove(&self.parent_address())
     }
 
     pub fn sync(&mut self) -> Option<Report> {
         (self.writes, self.stages) = (Vec::new(), 0);
         let (observed, rule) = (self.observe()?, self.rule.clone());
         let writer = Network(Mutex::new(self));
-        let driver =
-            Driver { rule: &rule, hook: &Puppet, objects: Arc::new(Puppet), writer: &writer, now: 0, seed: [0; 32] };
+        let driver = Driver {
+            rule: &rule,
+            hook: &SpecHook,
+            objects: Arc::new(SpecHook),
+            writer: &writer,
+            now: 0,
+            seed: [0; 32],
+        };
         Some(at_once(driver.sync(observed)))
     }
 
     /// Plays the part of the object's controller.
     pub fn set_ready(&mut self, address: &Address, ready: bool) {
-        let generation = self.server.objects.get(address).map(|object| object.meta.generation);
+        let generation = self.store.objects().get(address).map(|object| object.meta.generation);
         let condition = json!({"type": "Ready", "status": if ready { "True" } else { "False" }});
-        self.server.patch(address, &json!({"status": {"observedGeneration": generation, "conditions": [condition]}}));
+        self.patch(address, &json!({"status": {"observedGeneration": generation, "conditions": [condition]}}));
     }
 
     pub fn collect_garbage(&mut self) {
         let owner = self.parent().map(|parent| parent.meta.uid.clone());
-        for object in self.server.objects.clone().into_values() {
+        for object in self.store.objects().clone().into_values() {
             if object.controller().is_some_and(|it| it.name == "p" && Some(&it.uid) != owner.as_ref()) {
-                self.server.delete(&object.address);
+                self.delete(&object.address);
             }
         }
     }
@@ -129,7 +155,7 @@ impl World {
         self.refusals = 0.0;
         for _ in 0..30 {
             self.collect_garbage();
-            let children = self.server.objects.keys().filter(|address| is_child_kind(&address.kind));
+            let children = self.store.objects().keys().filter(|address| is_child_kind(&address.kind));
             children.cloned().collect::<Vec<_>>().iter().for_each(|address| self.set_ready(address, true));
             let report = self.sync();
             if self.writes.is_empty() {
@@ -147,10 +173,10 @@ impl World {
         if self.rng.f64() < self.refusals {
             return Reply::Refused(Refusal { message: "refused".into(), invalid: self.rng.bool() });
         }
-        let before = self.server.objects.clone();
-        let reply = self.server.perform(action);
+        let before = self.store.objects().clone();
+        let reply = self.store.perform(action, OUR_MANAGER);
         if action.verb != Verb::Read && !matches!(reply, Reply::Conflict) {
-            self.writes.push(Landed { action: action.clone(), before });
+            self.writes.push(AcceptedWrite { action: action.clone(), before });
         }
         reply
     }
@@ -163,17 +189,17 @@ impl Writer for Network<'_> {
     async fn send(&self, actions: &[Action]) -> Vec<Reply> {
         let mut world = self.0.lock().unwrap();
         world.stages += 1;
-        assert!(world.stages < MOST_STAGES, "the sync does not end: {actions:#?}");
+        assert!(world.stages < MAX_STAGES, "the sync does not end: {actions:#?}");
         (world.race)(&mut world, actions);
         actions.iter().map(|action| world.reply_to(action)).collect()
     }
 }
 
 /// Answers with `spec.sync` or `spec.finalize`, and throws if there is none.
-struct Puppet;
+struct SpecHook;
 
 #[async_trait]
-impl Hook for Puppet {
+impl Hook for SpecHook {
     fn implements(&self, _: HookName) -> bool {
         true
     }
@@ -186,7 +212,7 @@ impl Hook for Puppet {
 }
 
 #[async_trait]
-impl ObjectReader for Puppet {
+impl ObjectReader for SpecHook {
     async fn get(&self, _: &Address) -> Result<Option<Arc<Object>>, ReadError> {
         unreachable!("the hook looks nothing up")
     }
