@@ -237,6 +237,9 @@ impl Driver<'_> {
             next = next.max(self.observe_reply(&action, reply, &mut report.observed));
             report.observed.attempts.insert((action.address.clone(), action.verb.step()), refusal);
             if is_accepted_write {
+                if action.verb.step() == Step::Update {
+                    allow_another_claim(&action.address, &mut report.observed);
+                }
                 report.writes.push(action);
             }
         }
@@ -326,6 +329,14 @@ fn allow_accepted_updates_again(observed: &mut Observed) {
         let is_accepted_update = refusal.is_none() && matches!(step, Step::Update | Step::Patch | Step::Status);
         !is_accepted_update
     });
+}
+
+/// An apply cannot remove an owner reference that a claim's patch has added, because the server counts the patch as
+/// another manager. So a child that an update has just marked to be kept needs a second claim to remove it.
+fn allow_another_claim(child: &Address, observed: &mut Observed) {
+    if observed.succeeded(child, Step::Claim) {
+        observed.attempts.remove(&(child.clone(), Step::Claim));
+    }
 }
 
 impl Report {
