@@ -14,13 +14,13 @@ use wasmcontroller_core::{
     },
 };
 
-use super::{Controller, Desk, lookups::CachedObjects, secrets, store_for};
+use super::{Controller, SyncState, lookups::CachedObjects, secrets, store_for};
 use crate::client::writer::ClusterWriter;
 
 pub struct CachedWriter<'a> {
     inner: ClusterWriter,
     controller: &'a Controller,
-    desk: &'a Desk,
+    desk: &'a SyncState,
     parent: Address,
     lookups: &'a CachedObjects,
     /// The Secrets that this sync has observed or written.
@@ -32,7 +32,12 @@ fn is_secret(address: &Address) -> bool {
 }
 
 impl<'a> CachedWriter<'a> {
-    pub fn new(controller: &'a Controller, desk: &'a Desk, observed: &Observed, lookups: &'a CachedObjects) -> Self {
+    pub fn new(
+        controller: &'a Controller,
+        desk: &'a SyncState,
+        observed: &Observed,
+        lookups: &'a CachedObjects,
+    ) -> Self {
         let secrets = observed.objects.values().chain([&observed.parent]).filter(|object| is_secret(&object.address));
         Self {
             inner: ClusterWriter::new(controller.api.clone(), &controller.rule.name),

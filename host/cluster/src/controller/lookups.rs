@@ -10,19 +10,19 @@ use wasmcontroller_core::k8s::{
     reader::{ObjectReader, Query, ReadError, ReadRequest},
 };
 
-use super::{Controller, Desk, store_for, subscriptions::Topic};
+use super::{Controller, SyncState, store_for, subscriptions::Topic};
 use crate::cache::Store;
 
 pub struct CachedObjects {
     controller: Arc<Controller>,
-    desk: Arc<Desk>,
+    desk: Arc<SyncState>,
     parent: Address,
     topics: Mutex<HashSet<Topic>>,
     read: Mutex<Vec<Arc<Object>>>,
 }
 
 impl CachedObjects {
-    pub fn new(controller: Arc<Controller>, desk: Arc<Desk>, parent: Address) -> Self {
+    pub fn new(controller: Arc<Controller>, desk: Arc<SyncState>, parent: Address) -> Self {
         Self { controller, desk, parent, topics: Mutex::default(), read: Mutex::default() }
     }
 

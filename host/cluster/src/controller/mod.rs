@@ -21,7 +21,7 @@ use wasmcontroller_core::{
     marks,
     rule::resolved::{Mode, ResolvedRule},
 };
-pub use worker::{Desk, Worker};
+pub use worker::{SyncState, Worker};
 
 use crate::{
     cache::{Health, Listening, Origin, Store, Update, View, Watches},
@@ -48,7 +48,7 @@ impl Controller {
     pub fn start(
         api: &Api,
         watches: &Arc<Watches>,
-        desk: &Arc<Desk>,
+        desk: &Arc<SyncState>,
         rule: ResolvedRule,
         hook: Arc<dyn Hook>,
         resumed: bool,
@@ -71,7 +71,7 @@ impl Controller {
             }
         }
 
-        let listen = |stores: &[Arc<Store>], react: fn(&ResolvedRule, &Desk, &Update<'_>)| -> Vec<Listening> {
+        let listen = |stores: &[Arc<Store>], react: fn(&ResolvedRule, &SyncState, &Update<'_>)| -> Vec<Listening> {
             let listen = |store: &Arc<Store>| {
                 let (rule, desk) = (rule.clone(), desk.clone());
                 store.listen(move |update| react(&rule, &desk, update))
@@ -99,8 +99,8 @@ impl Controller {
         *self.rule == *rule && Arc::ptr_eq(&self.hook, hook)
     }
 
-    pub fn vitals(&self) -> Vitals {
-        Vitals(self.parents.iter().chain(&self.children).chain(&self.reads).map(|store| store.health()).collect())
+    pub fn watch_health(&self) -> WatchHealth {
+        WatchHealth(self.parents.iter().chain(&self.children).chain(&self.reads).map(|store| store.health()).collect())
     }
 
     fn parents_where(&self, wanted: impl Fn(&Object) -> bool) -> impl Iterator<Item = Arc<Object>> {
@@ -108,7 +108,7 @@ impl Controller {
     }
 
     /// How many parents have this rule's finalizer.
-    pub fn held_parents(&self) -> usize {
+    pub fn parents_with_finalizer(&self) -> usize {
         let finalizer = self.rule.finalizer();
         self.parents_where(|parent| parent.has_finalizer(&finalizer)).count()
     }
@@ -126,7 +126,7 @@ fn priority(update: &Update<'_>) -> Priority {
     if update.origin == Origin::Start { Priority::Routine } else { Priority::Change }
 }
 
-fn parent_changed(rule: &ResolvedRule, desk: &Desk, update: &Update<'_>) {
+fn parent_changed(rule: &ResolvedRule, desk: &SyncState, update: &Update<'_>) {
     let only_status = update.old.zip(update.new).is_some_and(|(old, new)| old.same_apart_from_status(new));
     let concerned = update.objects().find(|parent| rule.mode(parent) != Mode::Ignore);
     if let Some(parent) = concerned.filter(|_| !(only_status && rule.spec.parent.ignore_status_changes)) {
@@ -134,7 +134,7 @@ fn parent_changed(rule: &ResolvedRule, desk: &Desk, update: &Update<'_>) {
     }
 }
 
-fn child_changed(rule: &ResolvedRule, desk: &Desk, update: &Update<'_>) {
+fn child_changed(rule: &ResolvedRule, desk: &SyncState, update: &Update<'_>) {
     let parent_of = |child: &Object| {
         rule.parent_named_by(child).filter(|_| child.label(marks::MANAGED_BY_LABEL) == Some(&rule.name))
     };
@@ -148,15 +148,15 @@ fn child_changed(rule: &ResolvedRule, desk: &Desk, update: &Update<'_>) {
     before.into_iter().chain(after).for_each(|parent| desk.queue.add(parent, priority(update)));
 }
 
-fn read_changed(_: &ResolvedRule, desk: &Desk, update: &Update<'_>) {
+fn read_changed(_: &ResolvedRule, desk: &SyncState, update: &Update<'_>) {
     let readers = desk.subscriptions.lock().readers_of(update.objects());
     readers.into_iter().for_each(|parent| desk.queue.add(parent, priority(update)));
 }
 
 /// The health of all of a controller's watches.
-pub struct Vitals(Vec<watch::Receiver<Health>>);
+pub struct WatchHealth(Vec<watch::Receiver<Health>>);
 
-impl Vitals {
+impl WatchHealth {
     /// Marks their health as seen, and gives the worst.
     pub fn now(&mut self) -> Health {
         self.0.iter_mut().for_each(watch::Receiver::mark_unchanged);

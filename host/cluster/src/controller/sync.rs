@@ -15,7 +15,7 @@ use wasmcontroller_core::{
     text::{first_few, one_line},
 };
 
-use super::{Controller, Desk, cached_writer::CachedWriter, lookups::CachedObjects, pace::Inputs, store_for};
+use super::{Controller, SyncState, cached_writer::CachedWriter, lookups::CachedObjects, pace::Inputs, store_for};
 use crate::{
     client::{ApiError, events},
     controller::queue::Priority,
@@ -23,7 +23,7 @@ use crate::{
 };
 
 impl Controller {
-    pub(super) async fn sync(self: &Arc<Self>, desk: &Arc<Desk>, parent: &Address, priority: Priority) {
+    pub(super) async fn sync(self: &Arc<Self>, desk: &Arc<SyncState>, parent: &Address, priority: Priority) {
         let span =
             tracing::error_span!("sync", rule = %self.rule.name, parent = %one_line(&parent.name_relative_to(None)));
         let doubts = desk.remember(parent, |memory| std::mem::take(&mut memory.doubts));
@@ -74,7 +74,7 @@ impl Controller {
         Ok(Some(observed))
     }
 
-    async fn sync_observed(self: &Arc<Self>, desk: &Arc<Desk>, observed: Observed, priority: Priority) {
+    async fn sync_observed(self: &Arc<Self>, desk: &Arc<SyncState>, observed: Observed, priority: Priority) {
         let address = observed.parent.address.clone();
         let inputs = Inputs::of(&self.rule, &observed);
         if let Some(wait) =
@@ -117,7 +117,7 @@ impl Controller {
 
     /// A sync's writes queue another, to show them to the hook. After routine work that is routine too, unless
     /// something has changed since they were made. Nothing tells whether what the hook looked up has.
-    fn defer_echo(&self, desk: &Desk, written: &Observed) {
+    fn defer_echo(&self, desk: &SyncState, written: &Observed) {
         if !self.reads.is_empty() {
             return;
         }

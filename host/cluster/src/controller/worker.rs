@@ -15,14 +15,14 @@ use crate::{
 };
 
 /// A rule's state that outlives its revisions. None of it is needed after a restart.
-pub struct Desk {
+pub struct SyncState {
     pub queue: Arc<Queue<Address>>,
     pub metrics: RuleMetrics,
     pub(super) subscriptions: Mutex<Subscriptions>,
     memory: Mutex<HashMap<Address, Memory>>,
 }
 
-impl Desk {
+impl SyncState {
     pub(super) fn remember<T>(&self, parent: &Address, with: impl FnOnce(&mut Memory) -> T) -> T {
         with(self.memory.lock().entry(parent.clone()).or_default())
     }
@@ -40,7 +40,7 @@ impl Desk {
 }
 
 pub struct Worker {
-    pub desk: Arc<Desk>,
+    pub desk: Arc<SyncState>,
     current: watch::Sender<Option<Arc<Controller>>>,
     _dispatcher: AbortOnDropHandle<()>,
 }
@@ -49,7 +49,7 @@ impl Worker {
     pub fn start(shared: &Arc<Shared>, rule: &str) -> Self {
         let queue = Queue::new(shared.workers.clone());
         let (metrics, subscriptions, memory) = Default::default();
-        let desk = Arc::new(Desk { queue, metrics, subscriptions, memory });
+        let desk = Arc::new(SyncState { queue, metrics, subscriptions, memory });
         shared.monitor.follow_rule(rule, &desk);
         let (current, receiver) = watch::channel(None);
         let dispatcher = tokio::spawn(dispatch(shared.clone(), desk.clone(), receiver));
@@ -77,7 +77,7 @@ impl Worker {
     }
 }
 
-async fn dispatch(shared: Arc<Shared>, desk: Arc<Desk>, mut current: watch::Receiver<Option<Arc<Controller>>>) {
+async fn dispatch(shared: Arc<Shared>, desk: Arc<SyncState>, mut current: watch::Receiver<Option<Arc<Controller>>>) {
     loop {
         let controller = current.borrow_and_update().clone();
         tokio::select! {

@@ -27,7 +27,7 @@ use wasmcontroller_core::{
 };
 
 use super::Monitor;
-use crate::{controller::Desk, lifecycle::status::State};
+use crate::{controller::SyncState, lifecycle::status::State};
 
 pub struct RuleMetrics {
     syncs: Counter,
@@ -113,7 +113,7 @@ pub fn exposition(monitor: &Monitor) -> String {
 
 struct Scrape {
     leading: bool,
-    rules: Vec<(String, Arc<Desk>)>,
+    rules: Vec<(String, Arc<SyncState>)>,
     /// Objects and bytes, by resource.
     caches: BTreeMap<String, (usize, usize)>,
 }
@@ -130,14 +130,14 @@ impl Scrape {
     /// `series` gives a rule's values, each with its further label if it has one.
     fn by_rule<M>(
         &self,
-        series: impl Fn(&Desk) -> Vec<(Option<(&'static str, &'static str)>, M)>,
+        series: impl Fn(&SyncState) -> Vec<(Option<(&'static str, &'static str)>, M)>,
     ) -> Vec<(Labels<'_>, M)> {
         let all = self.rules.iter().flat_map(|(name, desk)| series(desk).into_iter().map(move |one| (name, one)));
         all.map(|(name, (label, metric))| ([("rule", name.as_str())].into_iter().chain(label).collect(), metric))
             .collect()
     }
 
-    fn each_rule<M>(&self, metric: impl Fn(&Desk) -> M) -> Vec<(Labels<'_>, M)> {
+    fn each_rule<M>(&self, metric: impl Fn(&SyncState) -> M) -> Vec<(Labels<'_>, M)> {
         self.by_rule(|desk| vec![(None, metric(desk))])
     }
 
@@ -185,7 +185,7 @@ impl Collector for Scrape {
             None,
             leader.metric_type(),
         )?)?;
-        let states = |desk: &Desk| {
+        let states = |desk: &SyncState| {
             let current = *desk.metrics.state.lock();
             State::ALL.map(|state| (Some(("state", state.as_str())), gauge(current == Some(state)))).into()
         };

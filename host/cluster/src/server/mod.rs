@@ -12,7 +12,7 @@ pub use metrics::{RuleMetrics, Timed};
 use parking_lot::Mutex;
 pub use routes::serve;
 
-use crate::{cache::Watches, controller::Desk};
+use crate::{cache::Watches, controller::SyncState};
 
 /// It holds nothing alive, so a rule's series go with the rule.
 #[derive(Default)]
@@ -20,12 +20,12 @@ pub struct Monitor {
     /// The host has read its rules, and can still reach the API server.
     pub ready: AtomicBool,
     pub leading: AtomicBool,
-    rules: Mutex<BTreeMap<String, Weak<Desk>>>,
+    rules: Mutex<BTreeMap<String, Weak<SyncState>>>,
     watches: Mutex<Weak<Watches>>,
 }
 
 impl Monitor {
-    pub fn follow_rule(&self, name: &str, desk: &Arc<Desk>) {
+    pub fn follow_rule(&self, name: &str, desk: &Arc<SyncState>) {
         let mut rules = self.rules.lock();
         rules.retain(|_, desk| desk.strong_count() > 0);
         rules.insert(name.to_owned(), Arc::downgrade(desk));

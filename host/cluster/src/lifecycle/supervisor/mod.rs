@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     cache::{Health, Listening},
-    controller::{Controller, Vitals, Worker},
+    controller::{Controller, WatchHealth, Worker},
     host::Shared,
     rules::{
         load::Edits,
@@ -51,7 +51,7 @@ struct Supervisor {
     hold: Option<Hold>,
     /// What came of applying the revision's crd.yaml. Absent until that has been done.
     crd_notes: Option<Vec<String>>,
-    controller: Option<(Arc<Controller>, Vitals)>,
+    controller: Option<(Arc<Controller>, WatchHealth)>,
     crd_changed: Arc<Notify>,
     _listening: Option<Listening>,
     /// Until then, what discovery says may be out of date.

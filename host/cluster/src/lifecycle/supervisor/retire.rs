@@ -42,7 +42,7 @@ impl Supervisor {
             );
         }
         findings.unsettled = true;
-        Ok(!is_syncing && controller.held_parents() == 0 && (is_counting || !may_hold))
+        Ok(!is_syncing && controller.parents_with_finalizer() == 0 && (is_counting || !may_hold))
     }
 
     /// With no revision that may run, parents can be released but not finalized. False while any waits for that.

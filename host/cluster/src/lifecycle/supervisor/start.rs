@@ -130,7 +130,7 @@ impl Supervisor {
                 self.worker.run(None);
                 let (desk, hook, resumed) = (&self.worker.desk, revision.hook.clone(), revision.digest == self.resumed);
                 let controller = Controller::start(&revision.api, &shared.watches, desk, rule, hook, resumed);
-                let vitals = controller.vitals();
+                let vitals = controller.watch_health();
                 self.controller.insert((Arc::new(controller), vitals))
             }
         };
