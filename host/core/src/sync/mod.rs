@@ -1,9 +1,11 @@
 //! What to do about one parent. A sync flows one way: observe, call the hook, check its response, plan, write.
 
 pub mod action;
+pub mod backoff;
 pub(crate) mod controller_revision;
 pub mod driver;
 pub mod gather;
+pub mod loop_detection;
 pub mod observed;
 pub mod plan;
 pub mod predecessor;
