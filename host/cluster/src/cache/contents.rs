@@ -1,7 +1,8 @@
-//! What a watch holds: its events, with the replies to the host's own requests laid over them.
+//! The objects in one store, merged from two sources: the watch, and the replies to the host's own requests.
 //!
-//! Waiting for the watch to reach a version can hang, so the two are merged: the higher resourceVersion wins, and
-//! a deleted uid stays buried until the watch catches up. Where versions are not numbers, the later arrival wins.
+//! Waiting for the watch to reach a reply's resourceVersion can hang, so the reply is cached at once. Of two versions
+//! of an object, the higher resourceVersion wins, or the later arrival if they are not numbers. An object that a reply
+//! shows to be deleted gets a tombstone, so that older events cannot bring it back before the watch catches up.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
@@ -16,198 +17,269 @@ use wasmcontroller_core::{
 
 use super::View;
 
-/// The namespace, a NUL and the name. One copy serves every index.
-type Name = Arc<str>;
-/// A keyed hash of a rule's name and a parent's. Were two ever to collide, the planner would see a stranger.
-type Family = u64;
-
-/// An object before and after.
-pub type Transition = (Option<Arc<Object>>, Option<Arc<Object>>);
+/// An object's namespace, a NUL and its name, so that keys sort by namespace. All indexes share one allocation.
+type Key = Arc<str>;
+/// A randomly keyed hash of a rule's name and a parent's namespace and name. A collision would do no harm: the planner
+/// checks each object's ownership, and leaves another parent's children alone.
+type ParentHash = u64;
 
 pub struct Contents {
     view: View,
-    objects: BTreeMap<Name, Entry>,
-    families: BTreeSet<(Family, Name)>,
+    objects: BTreeMap<Key, Entry>,
+    /// An index of children by their parent. Only a [`View::Managed`] store fills it.
+    children_by_parent: BTreeSet<(ParentHash, Key)>,
     hasher: RandomState,
-    buried: HashSet<String>,
-    /// The highest version that the watch has delivered.
-    watched: Option<u64>,
-    listing: Option<Listing>,
-    lists_ended: u64,
-}
-
-/// A list that is under way.
-#[derive(Default)]
-struct Listing {
-    listed: HashSet<Name>,
-    /// These may be newer than the list.
-    laid_over: HashSet<Name>,
+    /// The uids of objects that are known to be deleted, but whose deletion the watch has not delivered yet.
+    tombstones: HashSet<String>,
+    /// The resourceVersion of the latest watch event since the last list.
+    watch_version: Option<u64>,
+    list_in_progress: Option<ListInProgress>,
+    completed_lists: ListCount,
 }
 
 struct Entry {
+    /// In a metadata-only store, this has only the metadata.
     object: Arc<Object>,
-    /// In a view of metadata, the whole object while someone holds it.
+    /// The whole object. In a metadata-only store, it lasts only while a reader keeps it.
     whole: Weak<Object>,
 }
 
-fn name_of(address: &Address) -> Name {
-    [address.namespace.as_deref().unwrap_or_default(), "\0", &address.name].concat().into()
+#[derive(Default)]
+struct ListInProgress {
+    /// The objects that the list has delivered so far.
+    listed: HashSet<Key>,
+    /// The objects that a reply has updated since the list began. Their cached versions may be newer than the list's.
+    updated_by_reply: HashSet<Key>,
 }
 
-fn version(object: &Object) -> Option<u64> {
-    object.meta.resource_version.parse().ok()
+/// How many lists a store has completed. Comparing two counts shows whether a list ended during a request.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct ListCount(u64);
+
+/// An object before and after a change to the cache.
+pub struct Delta {
+    pub old: Option<Arc<Object>>,
+    pub new: Option<Arc<Object>>,
 }
 
-fn is_older(object: &Object, than: &Object) -> bool {
-    version(object).zip(version(than)).is_some_and(|(own, other)| own < other)
+impl Delta {
+    pub fn removed(old: Arc<Object>) -> Self {
+        Self { old: Some(old), new: None }
+    }
 }
 
-fn is_same(a: &Object, b: &Object) -> bool {
-    a.meta.resource_version == b.meta.resource_version && a.meta.uid == b.meta.uid
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CacheSize {
+    pub objects: usize,
+    /// The JSON of the objects that are cached whole.
+    pub json_bytes: usize,
 }
 
 impl Contents {
     pub fn new(view: View) -> Self {
-        let (objects, families, hasher, buried) = Default::default();
-        Self { view, objects, families, hasher, buried, watched: None, listing: None, lists_ended: 0 }
+        Self {
+            view,
+            objects: BTreeMap::new(),
+            children_by_parent: BTreeSet::new(),
+            hasher: RandomState::new(),
+            tombstones: HashSet::new(),
+            watch_version: None,
+            list_in_progress: None,
+            completed_lists: ListCount::default(),
+        }
     }
 
     pub fn get(&self, address: &Address) -> Option<&Arc<Object>> {
-        self.objects.get(&name_of(address)).map(|entry| &entry.object)
+        self.get_by_key(&key_of(address))
     }
 
-    /// The whole object, if it is cached and is no older than the metadata.
+    /// The whole object, if it is cached and is the same version as the cached metadata.
     pub fn whole(&self, address: &Address) -> Option<Arc<Object>> {
-        let entry = self.objects.get(&name_of(address))?;
-        entry.whole.upgrade().filter(|whole| is_same(whole, &entry.object))
+        let entry = self.objects.get(&key_of(address))?;
+        entry.whole.upgrade().filter(|whole| is_same_version(whole, &entry.object))
     }
 
+    /// `None` means all namespaces.
     pub fn in_namespace<'a>(&'a self, namespace: Option<&'a str>) -> impl Iterator<Item = &'a Arc<Object>> {
         let prefix = namespace.map_or_else(String::new, |namespace| format!("{namespace}\0"));
-        let from_start = self.objects.range(Name::from(prefix.as_str())..);
-        from_start.take_while(move |(name, _)| name.starts_with(&prefix)).map(|(_, entry)| &entry.object)
+        let from_prefix = self.objects.range(Key::from(prefix.as_str())..);
+        from_prefix.take_while(move |(key, _)| key.starts_with(&prefix)).map(|(_, entry)| &entry.object)
     }
 
     pub fn children_of(&self, rule: &str, parent: &Address) -> Vec<Arc<Object>> {
-        let family = self.family(rule, parent.namespace.as_deref(), &parent.name);
-        let members = self.families.range((family, Name::default())..).take_while(|(own, _)| *own == family);
-        members.filter_map(|(_, name)| Some(self.objects.get(name)?.object.clone())).collect()
+        let wanted = self.parent_hash(rule, parent.namespace.as_deref(), &parent.name);
+        let from_first_child = self.children_by_parent.range((wanted, Key::default())..);
+        let children = from_first_child.take_while(|(hash, _)| *hash == wanted);
+        children.filter_map(|(_, key)| self.get_by_key(key).cloned()).collect()
     }
 
-    fn family(&self, rule: &str, namespace: Option<&str>, parent: &str) -> Family {
-        self.hasher.hash_one((rule, namespace, parent))
-    }
-
-    fn family_of(&self, child: &Object) -> Option<Family> {
-        let rule = child.label(marks::MANAGED_BY_LABEL).filter(|_| self.view == View::Managed)?;
-        let link = ParentLink::of(child)?;
-        Some(self.family(rule, link.namespace.as_deref(), &link.name))
-    }
-
-    pub fn size(&self) -> (usize, usize) {
-        let bodies = self.objects.values().filter_map(|entry| entry.whole.upgrade());
-        (self.objects.len(), bodies.map(|object| object.json().get().len()).sum())
+    pub fn size(&self) -> CacheSize {
+        let whole_objects = self.objects.values().filter_map(|entry| entry.whole.upgrade());
+        let json_bytes = whole_objects.map(|object| object.json().get().len()).sum();
+        CacheSize { objects: self.objects.len(), json_bytes }
     }
 
     pub fn begin_list(&mut self) {
-        // Versions start again when a cluster is restored from a backup.
-        (self.listing, self.watched) = (Some(Listing::default()), None);
-        self.buried.clear();
+        self.list_in_progress = Some(ListInProgress::default());
+        // A cluster that is restored from a backup has lower resourceVersions, and may bring deleted objects back.
+        self.watch_version = None;
+        self.tombstones.clear();
     }
 
-    /// What the list did not have was deleted while nobody watched, or is so new that the watch will bring it.
-    /// Nothing tells the two apart, and no event would ever remove the first.
-    pub fn end_list(&mut self) -> Vec<Transition> {
-        let listed = self.listing.take().unwrap_or_default().listed;
-        self.lists_ended += 1;
-        let missing: Vec<Name> = self.objects.keys().filter(|name| !listed.contains(*name)).cloned().collect();
-        missing.iter().map(|name| (self.remove(name), None)).collect()
+    /// Removes every object that the list did not contain.
+    ///
+    /// Such an object was either deleted while no watch was running, or created after the list began. The two cannot
+    /// be told apart. No event would ever remove the first, whereas the watch will add the second again.
+    pub fn end_list(&mut self) -> Vec<Delta> {
+        let listed = self.list_in_progress.take().unwrap_or_default().listed;
+        self.completed_lists.0 += 1;
+        let missing: Vec<Key> = self.objects.keys().filter(|key| !listed.contains(*key)).cloned().collect();
+        missing.iter().filter_map(|key| self.remove(key)).map(Delta::removed).collect()
     }
 
-    pub fn lists_ended(&self) -> u64 {
-        self.lists_ended
+    pub fn completed_lists(&self) -> ListCount {
+        self.completed_lists
     }
 
-    /// An item of a list, or an added or modified object.
-    pub fn watched(&mut self, object: Arc<Object>) -> Option<Transition> {
-        let name = name_of(&object.address);
-        let overrides = self
-            .listing
-            .as_mut()
-            .is_some_and(|list| list.listed.insert(name.clone()) && !list.laid_over.contains(&name));
-        if self.listing.is_none() {
-            self.watched = version(&object);
+    /// Handles an item of a list, or a watch event for an added or modified object.
+    pub fn watch_applied(&mut self, object: Arc<Object>) -> Option<Delta> {
+        let key = key_of(&object.address);
+        let mut is_stale = self.get_by_key(&key).is_some_and(|cached| is_older(&object, cached));
+        match &mut self.list_in_progress {
+            Some(list) => {
+                // A listed object replaces one that was cached before the list began, even if its version is lower.
+                let is_first_listing = list.listed.insert(key.clone());
+                if is_first_listing && !list.updated_by_reply.contains(&key) {
+                    is_stale = false;
+                }
+            }
+            None => self.watch_version = version(&object),
         }
-        let outdated = !overrides && self.objects.get(&name).is_some_and(|cached| is_older(&object, &cached.object));
-        if outdated || self.buried.contains(&object.meta.uid) {
+        if is_stale || self.tombstones.contains(&object.meta.uid) {
             return None;
         }
         let whole = if self.view == View::Metadata { Weak::new() } else { Arc::downgrade(&object) };
-        self.put(name, object, whole)
+        self.insert(key, object, whole)
     }
 
-    /// The object was deleted, or lost the label that the watch selects.
-    pub fn watched_removal(&mut self, object: &Object) -> Option<Transition> {
-        self.watched = version(object);
-        self.buried.remove(&object.meta.uid);
-        let name = name_of(&object.address);
-        let cached = &self.objects.get(&name)?.object;
-        (!is_older(object, cached)).then(|| (self.remove(&name), None))
+    /// Handles a watch event for an object that was deleted, or that lost the label which the watch selects.
+    pub fn watch_deleted(&mut self, object: &Object) -> Option<Delta> {
+        self.watch_version = version(object);
+        self.tombstones.remove(&object.meta.uid);
+        let key = key_of(&object.address);
+        if is_older(object, self.get_by_key(&key)?) {
+            return None;
+        }
+        self.remove(&key).map(Delta::removed)
     }
 
-    /// Whether a list that ended since a request was made lacks the object in its reply, which may therefore be gone.
-    pub fn has_overtaken(&self, reply: &Object, lists_ended_before: u64) -> bool {
-        self.lists_ended != lists_ended_before && self.get(&reply.address).is_none()
+    /// Whether a list has ended since a request was sent, and the object in its reply is not cached. That object may
+    /// have been deleted before the list, in which case no event would ever remove it, so it must not be cached.
+    pub fn is_missing_from_later_list(&self, reply: &Object, lists_before: ListCount) -> bool {
+        self.completed_lists != lists_before && self.get(&reply.address).is_none()
     }
 
-    pub fn lay_over(&mut self, object: &Arc<Object>) -> Option<Transition> {
-        let name = name_of(&object.address);
-        let cached = self.objects.get(&name).map(|entry| &entry.object);
-        let is_news = match cached {
-            Some(cached) => !is_older(object, cached),
-            // If the watch is past this version and does not have the object, it has seen it go.
-            None => version(object).zip(self.watched).is_none_or(|(own, watched)| own > watched),
+    /// Caches an object that the API server returned to the host, unless something newer is known.
+    pub fn record_reply(&mut self, object: &Arc<Object>) -> Option<Delta> {
+        let key = key_of(&object.address);
+        let is_stale = match self.get_by_key(&key) {
+            Some(cached) => is_older(object, cached),
+            // If the watch has passed this version and the object is not cached, the watch has seen it removed.
+            None => self.watch_has_reached(object),
         };
-        if !is_news || self.buried.contains(&object.meta.uid) {
+        if is_stale || self.tombstones.contains(&object.meta.uid) {
             return None;
         }
         if self.view == View::Managed && object.label(marks::MANAGED_BY_LABEL).is_none() {
-            return self.remove(&name).map(|old| (Some(old), None));
+            return self.remove(&key).map(Delta::removed);
         }
-        self.listing.iter_mut().for_each(|list| list.laid_over.extend([name.clone()]));
-        let kept = if self.view == View::Metadata { Arc::new(object.metadata_only()) } else { object.clone() };
-        self.put(name, kept, Arc::downgrade(object))
+        if let Some(list) = &mut self.list_in_progress {
+            list.updated_by_reply.insert(key.clone());
+        }
+        let stored = if self.view == View::Metadata { Arc::new(object.metadata_only()) } else { object.clone() };
+        self.insert(key, stored, Arc::downgrade(object))
     }
 
-    pub fn bury(&mut self, object: &Object) -> Option<Transition> {
-        let name = name_of(&object.address);
-        self.objects.get(&name).filter(|cached| cached.object.meta.uid == object.meta.uid)?;
-        self.buried.insert(object.meta.uid.clone());
-        Some((self.remove(&name), None))
+    /// Removes an object that a reply has shown to be deleted. Another object that has since taken its name stays.
+    pub fn record_deletion(&mut self, object: &Object) -> Option<Delta> {
+        let key = key_of(&object.address);
+        if self.get_by_key(&key)?.meta.uid != object.meta.uid {
+            return None;
+        }
+        self.tombstones.insert(object.meta.uid.clone());
+        self.remove(&key).map(Delta::removed)
     }
 
-    fn put(&mut self, name: Name, object: Arc<Object>, whole: Weak<Object>) -> Option<Transition> {
-        if let Some(cached) = self.objects.get_mut(&name).filter(|cached| is_same(&cached.object, &object)) {
-            if cached.whole.strong_count() == 0 {
-                cached.whole = whole;
+    fn get_by_key(&self, key: &Key) -> Option<&Arc<Object>> {
+        self.objects.get(key).map(|entry| &entry.object)
+    }
+
+    fn watch_has_reached(&self, object: &Object) -> bool {
+        match (self.watch_version, version(object)) {
+            (Some(watch_version), Some(version)) => watch_version >= version,
+            _ => false,
+        }
+    }
+
+    /// Returns `None` if this version was already cached.
+    fn insert(&mut self, key: Key, object: Arc<Object>, whole: Weak<Object>) -> Option<Delta> {
+        if let Some(entry) = self.objects.get_mut(&key)
+            && is_same_version(&entry.object, &object)
+        {
+            if entry.whole.strong_count() == 0 {
+                entry.whole = whole;
             }
             return None;
         }
-        let old = self.remove(&name);
-        if let Some(family) = self.family_of(&object) {
-            self.families.insert((family, name.clone()));
+        let old = self.remove(&key);
+        if let Some(parent) = self.parent_hash_of(&object) {
+            self.children_by_parent.insert((parent, key.clone()));
         }
-        self.objects.insert(name, Entry { object: object.clone(), whole });
-        Some((old, Some(object)))
+        self.objects.insert(key, Entry { object: object.clone(), whole });
+        Some(Delta { old, new: Some(object) })
     }
 
-    fn remove(&mut self, name: &Name) -> Option<Arc<Object>> {
-        let old = self.objects.remove(name)?.object;
-        if let Some(family) = self.family_of(&old) {
-            self.families.remove(&(family, name.clone()));
+    fn remove(&mut self, key: &Key) -> Option<Arc<Object>> {
+        let old = self.objects.remove(key)?.object;
+        if let Some(parent) = self.parent_hash_of(&old) {
+            self.children_by_parent.remove(&(parent, key.clone()));
         }
         Some(old)
     }
+
+    fn parent_hash(&self, rule: &str, namespace: Option<&str>, name: &str) -> ParentHash {
+        self.hasher.hash_one((rule, namespace, name))
+    }
+
+    fn parent_hash_of(&self, child: &Object) -> Option<ParentHash> {
+        if self.view != View::Managed {
+            return None;
+        }
+        let rule = child.label(marks::MANAGED_BY_LABEL)?;
+        let parent = ParentLink::of(child)?;
+        Some(self.parent_hash(rule, parent.namespace.as_deref(), &parent.name))
+    }
+}
+
+fn key_of(address: &Address) -> Key {
+    [address.namespace.as_deref().unwrap_or_default(), "\0", &address.name].concat().into()
+}
+
+/// The resourceVersion, if it is a number.
+fn version(object: &Object) -> Option<u64> {
+    object.meta.resource_version.parse().ok()
+}
+
+/// False if the versions cannot be compared.
+fn is_older(object: &Object, other: &Object) -> bool {
+    match (version(object), version(other)) {
+        (Some(version), Some(other_version)) => version < other_version,
+        _ => false,
+    }
+}
+
+fn is_same_version(a: &Object, b: &Object) -> bool {
+    a.meta.resource_version == b.meta.resource_version && a.meta.uid == b.meta.uid
 }
 
 #[cfg(test)]
@@ -222,12 +294,12 @@ mod tests {
         Arc::new(Object::from_value(&Kind::config_map(), &json!({"metadata": metadata})).unwrap())
     }
 
-    fn held(contents: &Contents) -> Option<&str> {
+    fn cached_version(contents: &Contents) -> Option<&str> {
         contents.in_namespace(Some("n")).next().map(|object| object.meta.resource_version.as_str())
     }
 
     #[test]
-    fn namespaces_and_families_whose_names_begin_alike_stay_apart() {
+    fn namespaces_rules_and_parents_whose_names_share_a_prefix_are_not_confused() {
         let mut contents = Contents::new(View::Managed);
         for (namespace, name, rule, parent) in [
             ("a", "1", "r", "p"),
@@ -237,11 +309,11 @@ mod tests {
             ("a", "5", "r", "p"),
         ] {
             let link = json!({"kind": "ConfigMap", "namespace": namespace, "name": parent, "uid": ""}).to_string();
-            let (labels, annotations) =
-                (json!({marks::MANAGED_BY_LABEL: rule}), json!({marks::PARENT_ANNOTATION: link}));
+            let labels = json!({marks::MANAGED_BY_LABEL: rule});
+            let annotations = json!({marks::PARENT_ANNOTATION: link});
             let metadata = json!({"name": name, "namespace": namespace, "labels": labels, "annotations": annotations});
-            contents
-                .watched(Arc::new(Object::from_value(&Kind::config_map(), &json!({"metadata": metadata})).unwrap()));
+            let child = Object::from_value(&Kind::config_map(), &json!({"metadata": metadata})).unwrap();
+            contents.watch_applied(Arc::new(child));
         }
         let names = |objects: Vec<&Arc<Object>>| objects.iter().map(|it| it.address.name.as_str()).collect::<String>();
         assert_eq!(names(contents.in_namespace(Some("a")).collect()), "1235");
@@ -251,75 +323,75 @@ mod tests {
     }
 
     #[test]
-    fn a_late_event_does_not_undo_a_reply_and_its_echo_is_no_change() {
+    fn an_event_for_an_older_or_the_same_version_as_a_reply_changes_nothing() {
         let mut contents = Contents::new(View::Whole);
-        contents.lay_over(&object("u", 5));
-        assert!(contents.watched(object("u", 4)).is_none() && contents.watched(object("u", 5)).is_none());
-        assert_eq!(held(&contents), Some("5"));
+        contents.record_reply(&object("u", 5));
+        assert!(contents.watch_applied(object("u", 4)).is_none() && contents.watch_applied(object("u", 5)).is_none());
+        assert_eq!(cached_version(&contents), Some("5"));
     }
 
     #[test]
     fn a_late_reply_does_not_bring_back_what_the_watch_saw_deleted() {
         let mut contents = Contents::new(View::Whole);
-        contents.watched(object("u", 5));
-        contents.watched_removal(&object("u", 6));
-        contents.lay_over(&object("u", 5));
-        assert_eq!(held(&contents), None);
+        contents.watch_applied(object("u", 5));
+        contents.watch_deleted(&object("u", 6));
+        contents.record_reply(&object("u", 5));
+        assert_eq!(cached_version(&contents), None);
     }
 
     #[test]
-    fn a_deleted_object_stays_buried_and_its_successor_survives_the_late_events() {
+    fn late_events_neither_bring_back_a_deleted_object_nor_remove_its_replacement() {
         let mut contents = Contents::new(View::Whole);
-        contents.lay_over(&object("old", 5));
-        contents.bury(&object("old", 5));
-        contents.watched(object("old", 5));
-        assert_eq!(held(&contents), None);
-        contents.lay_over(&object("new", 7));
-        contents.watched_removal(&object("old", 6));
-        assert_eq!(held(&contents), Some("7"));
+        contents.record_reply(&object("old", 5));
+        contents.record_deletion(&object("old", 5));
+        contents.watch_applied(object("old", 5));
+        assert_eq!(cached_version(&contents), None);
+        contents.record_reply(&object("new", 7));
+        contents.watch_deleted(&object("old", 6));
+        assert_eq!(cached_version(&contents), Some("7"));
     }
 
     #[test]
     fn a_list_does_not_undo_a_write_that_was_made_during_it() {
         let mut contents = Contents::new(View::Whole);
         contents.begin_list();
-        contents.lay_over(&object("u", 5));
-        contents.watched(object("u", 4));
+        contents.record_reply(&object("u", 5));
+        contents.watch_applied(object("u", 4));
         assert!(contents.end_list().is_empty());
-        assert_eq!(held(&contents), Some("5"));
+        assert_eq!(cached_version(&contents), Some("5"));
     }
 
     #[test]
-    fn what_a_list_lacks_goes_even_if_it_was_written_during_the_list() {
+    fn an_object_missing_from_a_list_is_removed_even_if_it_was_written_during_the_list() {
         let mut contents = Contents::new(View::Whole);
         contents.begin_list();
-        contents.lay_over(&object("u", 5));
+        contents.record_reply(&object("u", 5));
         assert_eq!(contents.end_list().len(), 1);
-        assert_eq!(held(&contents), None);
-        assert!(contents.watched(object("u", 5)).is_some());
+        assert_eq!(cached_version(&contents), None);
+        assert!(contents.watch_applied(object("u", 5)).is_some());
     }
 
     #[test]
     fn a_reply_from_before_a_list_does_not_prove_that_its_object_exists() {
         let mut contents = Contents::new(View::Whole);
-        let before = contents.lists_ended();
+        let before = contents.completed_lists();
         contents.begin_list();
         contents.end_list();
-        assert!(contents.has_overtaken(&object("u", 5), before));
-        assert!(!contents.has_overtaken(&object("u", 5), contents.lists_ended()));
+        assert!(contents.is_missing_from_later_list(&object("u", 5), before));
+        assert!(!contents.is_missing_from_later_list(&object("u", 5), contents.completed_lists()));
     }
 
     #[test]
-    fn a_view_of_metadata_keeps_a_body_only_while_it_is_held_and_current() {
+    fn a_metadata_store_keeps_a_whole_object_only_while_it_is_in_use_and_current() {
         let (mut contents, whole) = (Contents::new(View::Metadata), object("u", 5));
         let address = whole.address.clone();
-        contents.lay_over(&whole);
+        contents.record_reply(&whole);
         assert!(contents.whole(&address).is_some());
         drop(whole);
         assert!(contents.whole(&address).is_none());
         let whole = object("u", 5);
-        contents.lay_over(&whole);
-        contents.watched(object("u", 6));
+        contents.record_reply(&whole);
+        contents.watch_applied(object("u", 6));
         assert!(contents.whole(&address).is_none());
     }
 }

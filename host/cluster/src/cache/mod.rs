@@ -1,7 +1,8 @@
-//! Watches, shared by every rule that needs the same one, and stopped with the last of them.
+//! Watches and their caches. Rules that need the same watch share it, and it stops when the last of them drops it.
 
 mod contents;
-mod feed;
+mod raw_object;
+mod reflector;
 mod store;
 
 use std::{
@@ -9,6 +10,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
+pub use contents::CacheSize;
 use parking_lot::Mutex;
 pub use store::{Health, Listening, Origin, Store, Update};
 use wasmcontroller_core::k8s::{
@@ -16,37 +18,45 @@ use wasmcontroller_core::k8s::{
     object::Object,
 };
 
+use self::contents::ListCount;
 use crate::client::{Api, Identity};
 
-/// What a watch holds.
+/// Which objects a store caches, and how much of each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum View {
+    /// Every object, whole.
     Whole,
-    /// Only objects with our label, whole.
+    /// Only the objects with the host's managed-by label, whole.
     Managed,
-    /// Every object's metadata. An object is fetched whole when it is read, and kept while a reader holds it.
+    /// Every object's metadata. An object is fetched whole when it is read, and stays cached while a reader keeps it.
     Metadata,
 }
 
+/// Requests for a watch with equal keys get the same store.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct WatchKey {
     identity: Identity,
     pub kind: Arc<Kind>,
-    /// None means all namespaces.
+    /// `None` means all namespaces.
     pub namespace: Option<String>,
     pub view: View,
 }
 
 impl WatchKey {
+    /// Whether the watch includes objects of this kind in this namespace.
     pub fn covers(&self, kind: &Kind, namespace: Option<&str>) -> bool {
-        *self.kind == *kind && self.namespace.as_deref().is_none_or(|own| Some(own) == namespace)
+        *self.kind == *kind && (self.namespace.is_none() || self.namespace.as_deref() == namespace)
     }
 }
 
+/// All of the host's running watches.
 #[derive(Default)]
-pub struct Watches(Mutex<HashMap<WatchKey, Weak<Store>>>);
+pub struct Watches {
+    stores: Mutex<HashMap<WatchKey, Weak<Store>>>,
+}
 
 impl Watches {
+    /// Returns the store for this watch, and starts the watch if it is not running.
     pub fn open(&self, api: &Api, kind: &Arc<Kind>, namespace: Option<&str>, view: View) -> Arc<Store> {
         let key = WatchKey {
             identity: api.identity.clone(),
@@ -54,46 +64,66 @@ impl Watches {
             namespace: namespace.map(str::to_owned),
             view,
         };
-        let mut stores = self.0.lock();
+        let mut stores = self.stores.lock();
         stores.retain(|_, store| store.strong_count() > 0);
-        stores.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let store = Store::start(api.clone(), key.clone());
-            stores.insert(key, Arc::downgrade(&store));
-            store
-        })
+        if let Some(running) = stores.get(&key).and_then(Weak::upgrade) {
+            return running;
+        }
+        let store = Store::start(api.clone(), key.clone());
+        stores.insert(key, Arc::downgrade(&store));
+        store
     }
 
-    /// The number of objects and the bytes of JSON that are cached, by resource.
-    pub fn sizes(&self) -> BTreeMap<String, (usize, usize)> {
-        let stores: Vec<Arc<Store>> = self.0.lock().values().filter_map(Weak::upgrade).collect();
-        let mut sizes = BTreeMap::<String, (usize, usize)>::new();
-        for store in stores {
-            let ((objects, bytes), total) = (store.size(), sizes.entry(store.key.kind.resource()).or_default());
-            *total = (total.0 + objects, total.1 + bytes);
+    /// How much is cached for each resource.
+    pub fn sizes(&self) -> BTreeMap<String, CacheSize> {
+        let mut sizes = BTreeMap::<String, CacheSize>::new();
+        for store in self.stores_where(|_| true) {
+            let size = store.size();
+            let total = sizes.entry(store.key.kind.resource()).or_default();
+            total.objects += size.objects;
+            total.json_bytes += size.json_bytes;
         }
         sizes
     }
 
-    /// Call this before a request about an object, and tell the result what the reply was.
-    pub fn before_request(&self, api: &Api, address: &Address) -> Pending {
-        let covers =
-            |key: &WatchKey| key.identity == api.identity && key.covers(&address.kind, address.namespace.as_deref());
-        let stores: Vec<Arc<Store>> =
-            self.0.lock().iter().filter(|(key, _)| covers(key)).filter_map(|(_, store)| store.upgrade()).collect();
-        Pending(stores.into_iter().map(|store| (store.get(address), store.moment(), store)).collect())
+    /// Call this before reading or writing an object, and [`PendingRequest::record_reply`] afterwards.
+    pub fn before_request(&self, api: &Api, address: &Address) -> PendingRequest {
+        let stores = self.stores_where(|key| {
+            key.identity == api.identity && key.covers(&address.kind, address.namespace.as_deref())
+        });
+        let mut affected = Vec::new();
+        for store in stores {
+            affected.push(AffectedStore { cached: store.get(address), lists: store.completed_lists(), store });
+        }
+        PendingRequest { affected }
+    }
+
+    fn stores_where(&self, wanted: impl Fn(&WatchKey) -> bool) -> Vec<Arc<Store>> {
+        let stores = self.stores.lock();
+        stores.iter().filter(|(key, _)| wanted(key)).filter_map(|(_, store)| store.upgrade()).collect()
     }
 }
 
-/// The caches that a reply is to be laid over, with what each held when the request was made.
-pub struct Pending(Vec<(Option<Arc<Object>>, store::Moment, Arc<Store>)>);
+/// A request about one object, whose reply will update every store that may contain the object.
+pub struct PendingRequest {
+    affected: Vec<AffectedStore>,
+}
 
-impl Pending {
-    /// Watches lag, and no hook may run on a cache that is older than what the host has itself been told.
-    pub fn replied(self, reply: Option<&Arc<Object>>) {
-        for (cached, asked, store) in self.0 {
+/// A store, and its state when the request was sent.
+struct AffectedStore {
+    store: Arc<Store>,
+    cached: Option<Arc<Object>>,
+    lists: ListCount,
+}
+
+impl PendingRequest {
+    /// Puts the reply in the stores without waiting for their watches, which lag. A hook therefore never sees a cache
+    /// that is older than what the API server has already told the host. `None` means that the object does not exist.
+    pub fn record_reply(self, reply: Option<&Arc<Object>>) {
+        for AffectedStore { store, cached, lists } in self.affected {
             match (reply, cached) {
-                (Some(object), _) => store.lay_over(object, asked),
-                (None, Some(cached)) => store.bury(&cached),
+                (Some(object), _) => store.record_reply(object, lists),
+                (None, Some(cached)) => store.record_deletion(&cached),
                 (None, None) => {}
             }
         }

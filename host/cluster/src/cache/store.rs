@@ -1,87 +1,89 @@
-//! One watch's cache, and those who listen to it.
+//! One watch's cache, with its health and the listeners that are told of each change.
 
 use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, RwLock};
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 use tokio_util::task::AbortOnDropHandle;
 use wasmcontroller_core::k8s::{kind::Address, object::Object, reader::Query};
 
 use super::{
     WatchKey,
-    contents::{Contents, Transition},
-    feed,
+    contents::{CacheSize, Contents, Delta, ListCount},
+    reflector,
 };
 use crate::client::{Api, ApiError, Detail};
 
-/// With more objects than this to fetch, one list is cheaper than getting each.
-const MOST_SINGLE_FETCHES: usize = 8;
+/// When more objects than this must be fetched, one list is cheaper than a get for each.
+const MAX_SINGLE_FETCHES: usize = 8;
 
 pub struct Store {
     pub key: WatchKey,
     api: Api,
     contents: Mutex<Contents>,
     listeners: RwLock<Vec<Weak<Listener>>>,
-    pub(super) health: watch::Sender<Health>,
-    _feed: AbortOnDropHandle<()>,
+    health: watch::Sender<Health>,
+    _reflector: AbortOnDropHandle<()>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Health {
+    /// The first list is not complete yet.
     Starting,
     Synced,
-    /// It keeps trying.
+    /// A list or watch failed, and is being retried.
     Failing {
         message: String,
+        /// The API server answered 403.
         forbidden: bool,
     },
 }
 
+/// A change to one cached object. `old` is `None` if it was added, and `new` is `None` if it was removed.
 pub struct Update<'a> {
     pub old: Option<&'a Object>,
     pub new: Option<&'a Object>,
     pub origin: Origin,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
-    /// The first list: the object is new only to us.
-    Start,
-    Watch,
-    /// The reply to a request of the host's.
-    Reply,
-}
-
-/// When a request was made, as far as its reply's worth depends on that.
-#[derive(Clone, Copy)]
-pub(super) struct Moment(u64);
-
-type Listener = dyn Fn(&Update<'_>) + Send + Sync;
-
-/// The listener is called until this is dropped.
-pub struct Listening {
-    _listener: Arc<Listener>,
-}
-
 impl Update<'_> {
+    /// The old and the new version, as far as they exist.
     pub fn objects(&self) -> impl Iterator<Item = &Object> {
         self.old.into_iter().chain(self.new)
     }
 }
 
+/// How the store learnt of a change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// The store's first list. The object is new to the cache, but need not have changed in the cluster.
+    InitialList,
+    /// A watch event, or a later list.
+    Watch,
+    /// The reply to one of the host's own requests.
+    Reply,
+}
+
+type Listener = dyn Fn(&Update<'_>) + Send + Sync;
+
+/// Dropping this removes the listener from its store.
+pub struct Listening {
+    _listener: Arc<Listener>,
+}
+
 impl Store {
     pub(super) fn start(api: Api, key: WatchKey) -> Arc<Self> {
-        let (built, store) = tokio::sync::oneshot::channel();
-        let feed = feed::run(api.clone(), key.clone(), store);
+        let (store_sender, store_receiver) = oneshot::channel();
+        let reflector = reflector::run(api.clone(), key.clone(), store_receiver);
         let store = Arc::new(Self {
             contents: Mutex::new(Contents::new(key.view)),
             key,
             api,
             listeners: RwLock::default(),
             health: watch::Sender::new(Health::Starting),
-            _feed: AbortOnDropHandle::new(tokio::spawn(feed)),
+            _reflector: AbortOnDropHandle::new(tokio::spawn(reflector)),
         });
-        let _ = built.send(Arc::downgrade(&store));
+        let _ = store_sender.send(Arc::downgrade(&store));
         store
     }
 
@@ -89,7 +91,7 @@ impl Store {
         self.health.subscribe()
     }
 
-    /// The listener runs on the watch's task, so it must be quick.
+    /// Calls `listener` for each later change. It runs on the task that made the change, so it must be quick.
     pub fn listen(&self, listener: impl Fn(&Update<'_>) + Send + Sync + 'static) -> Listening {
         let listener: Arc<Listener> = Arc::new(listener);
         let mut listeners = self.listeners.write();
@@ -98,99 +100,131 @@ impl Store {
         Listening { _listener: listener }
     }
 
-    /// In a view of metadata, this has no body.
+    /// The cached object. In a metadata-only store, it has only its metadata.
     pub fn get(&self, address: &Address) -> Option<Arc<Object>> {
         self.contents.lock().get(address).cloned()
     }
 
-    /// In a view of metadata, these have no bodies.
+    /// The cached objects that are `wanted`. In a metadata-only store, they have only their metadata.
     pub fn filter(&self, wanted: impl Fn(&Object) -> bool) -> Vec<Arc<Object>> {
         self.contents.lock().in_namespace(None).filter(|object| wanted(object)).cloned().collect()
     }
 
-    /// Objects, and bytes of JSON.
-    pub(super) fn size(&self) -> (usize, usize) {
-        self.contents.lock().size()
-    }
-
-    /// The objects that have the rule's label and name this parent.
+    /// The objects that have this rule's label and name this parent in their annotation.
     pub fn children_of(&self, rule: &str, parent: &Address) -> Vec<Arc<Object>> {
         self.contents.lock().children_of(rule, parent)
     }
 
+    /// The whole object. It is fetched from the API server if only its metadata is cached.
     pub async fn whole(&self, address: &Address) -> Result<Option<Arc<Object>>, ApiError> {
         let Some(cached) = self.get(address) else { return Ok(None) };
         if let Some(whole) = self.contents.lock().whole(address) {
             return Ok(Some(whole));
         }
-        let asked = self.moment();
+        let lists_before = self.completed_lists();
         let fetched = self.api.get(address).await?;
         match &fetched {
-            Some(object) => self.lay_over(object, asked),
-            None => self.bury(&cached),
+            Some(object) => self.record_reply(object, lists_before),
+            None => self.record_deletion(&cached),
         }
         Ok(fetched)
     }
 
+    /// The whole objects that match the query. Those of which only the metadata is cached are fetched.
     pub async fn whole_matching(&self, query: &Query) -> Result<Vec<Arc<Object>>, ApiError> {
-        let matches: Vec<(Address, Option<Arc<Object>>)> = {
-            let contents = self.contents.lock();
-            let matches = contents.in_namespace(query.namespace.as_deref()).filter(|object| query.matches(object));
-            matches.map(|object| (object.address.clone(), contents.whole(&object.address))).collect()
-        };
-        if matches.iter().filter(|(_, whole)| whole.is_none()).count() > MOST_SINGLE_FETCHES {
-            let asked = self.moment();
-            let listed = self
-                .api
-                .list(&query.kind, query.namespace.as_deref(), &query.selector.to_string(), Detail::Whole)
-                .await?;
-            listed.iter().for_each(|object| self.lay_over(object, asked));
-            // Readers of the same version share one copy.
-            let shared = |object: Arc<Object>| self.contents.lock().whole(&object.address).unwrap_or(object);
-            return Ok(listed.into_iter().map(shared).filter(|object| query.matches(object)).collect());
+        let matches = self.cached_matches(query);
+        let to_fetch = matches.iter().filter(|(_, whole)| whole.is_none()).count();
+        if to_fetch > MAX_SINGLE_FETCHES {
+            return self.fetch_by_list(query).await;
         }
         let mut objects = Vec::with_capacity(matches.len());
-        for (address, whole) in matches {
-            objects.extend(if whole.is_some() {
-                whole
-            } else {
-                self.whole(&address).await?.filter(|object| query.matches(object))
-            });
+        for (address, cached) in matches {
+            match cached {
+                Some(whole) => objects.push(whole),
+                // The fetched object may be newer than its cached metadata, and no longer match.
+                None => objects.extend(self.whole(&address).await?.filter(|object| query.matches(object))),
+            }
         }
         Ok(objects)
     }
 
-    pub(super) fn moment(&self) -> Moment {
-        Moment(self.contents.lock().lists_ended())
+    /// The address of each match, with the whole object if that is cached.
+    fn cached_matches(&self, query: &Query) -> Vec<(Address, Option<Arc<Object>>)> {
+        let contents = self.contents.lock();
+        let matches = contents.in_namespace(query.namespace.as_deref()).filter(|object| query.matches(object));
+        matches.map(|object| (object.address.clone(), contents.whole(&object.address))).collect()
     }
 
-    pub(super) fn lay_over(&self, object: &Arc<Object>, asked: Moment) {
-        let mut overtaken = false;
-        self.change(Origin::Reply, |contents| {
-            overtaken = contents.has_overtaken(object, asked.0);
-            if overtaken { None } else { contents.lay_over(object) }
+    async fn fetch_by_list(&self, query: &Query) -> Result<Vec<Arc<Object>>, ApiError> {
+        let lists_before = self.completed_lists();
+        let selector = query.selector.to_string();
+        let listed = self.api.list(&query.kind, query.namespace.as_deref(), &selector, Detail::Whole).await?;
+        for object in &listed {
+            self.record_reply(object, lists_before);
+        }
+        let mut objects = Vec::new();
+        for object in listed {
+            // The cached copy is preferred, so that all readers of one version share its memory.
+            let object = self.contents.lock().whole(&object.address).unwrap_or(object);
+            if query.matches(&object) {
+                objects.push(object);
+            }
+        }
+        Ok(objects)
+    }
+
+    pub(super) fn size(&self) -> CacheSize {
+        self.contents.lock().size()
+    }
+
+    /// Receivers are woken only if the health differs from before.
+    pub(super) fn set_health(&self, health: Health) {
+        self.health.send_if_modified(|current| {
+            let differs = *current != health;
+            *current = health;
+            differs
         });
-        if overtaken {
-            // Listeners hear what the list would have told them, so that a child's parent reads it again.
-            self.change(Origin::Watch, |_| Some((Some(object.clone()), None)));
+    }
+
+    pub(super) fn begin_list(&self) {
+        self.contents.lock().begin_list();
+    }
+
+    pub(super) fn completed_lists(&self) -> ListCount {
+        self.contents.lock().completed_lists()
+    }
+
+    /// Caches an object that the API server returned. `lists_before` was taken when the request was sent.
+    pub(super) fn record_reply(&self, object: &Arc<Object>, lists_before: ListCount) {
+        let mut contents = self.contents.lock();
+        if contents.is_missing_from_later_list(object, lists_before) {
+            drop(contents);
+            // The object may be gone. Listeners are told of a deletion, so that a child's parent reads it again.
+            self.notify(Origin::Watch, &Delta::removed(object.clone()));
+        } else if let Some(delta) = contents.record_reply(object) {
+            drop(contents);
+            self.notify(Origin::Reply, &delta);
         }
     }
 
-    pub(super) fn bury(&self, object: &Object) {
-        self.change(Origin::Reply, |contents| contents.bury(object));
+    /// Removes an object that the API server has said no longer exists.
+    pub(super) fn record_deletion(&self, object: &Object) {
+        self.change(Origin::Reply, |contents| contents.record_deletion(object));
     }
 
-    /// Listeners hear of a change after it is in the cache, and with the cache unlocked.
-    pub(super) fn change<T: IntoIterator<Item = Transition>>(
-        &self,
-        origin: Origin,
-        edit: impl FnOnce(&mut Contents) -> T,
-    ) {
-        let transitions = edit(&mut self.contents.lock());
-        for (old, new) in transitions {
-            let update = Update { old: old.as_deref(), new: new.as_deref(), origin };
-            let listeners: Vec<Arc<Listener>> = self.listeners.read().iter().filter_map(Weak::upgrade).collect();
-            listeners.iter().for_each(|listener| listener(&update));
+    /// Edits the cache, and then tells the listeners. The cache is unlocked by then, so they may read it.
+    pub(super) fn change<T: IntoIterator<Item = Delta>>(&self, origin: Origin, edit: impl FnOnce(&mut Contents) -> T) {
+        let deltas = edit(&mut self.contents.lock());
+        for delta in deltas {
+            self.notify(origin, &delta);
+        }
+    }
+
+    fn notify(&self, origin: Origin, delta: &Delta) {
+        let update = Update { old: delta.old.as_deref(), new: delta.new.as_deref(), origin };
+        let listeners: Vec<Arc<Listener>> = self.listeners.read().iter().filter_map(Weak::upgrade).collect();
+        for listener in listeners {
+            listener(&update);
         }
     }
 }

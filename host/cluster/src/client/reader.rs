@@ -1,4 +1,4 @@
-//! Reads straight from the API server, for commands that keep no cache.
+//! Implements [`ObjectReader`] with direct requests to the API server, for callers that have no cache.
 
 use std::sync::Arc;
 

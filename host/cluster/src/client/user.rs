@@ -1,4 +1,4 @@
-//! Writes that are not a rule's: what a user would do with kubectl.
+//! Applies, patches and deletes objects as a user would with kubectl, rather than on behalf of a rule.
 
 use http::Method;
 use serde_json::{Value, json};
@@ -17,7 +17,10 @@ impl User {
     }
 
     pub async fn merge_patch(&self, address: &Address, patch: &Value, part: Part) -> Result<(), ApiError> {
-        let url = if part == Part::Status { Url::object(address).join("status") } else { Url::object(address) };
+        let mut url = Url::object(address);
+        if part == Part::Status {
+            url = url.join("status");
+        }
         self.api.patch(url.with("fieldValidation", "Strict"), self.field_manager, Patch::Merge(patch)).await.map(drop)
     }
 

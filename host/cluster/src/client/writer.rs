@@ -23,15 +23,17 @@ use wasmcontroller_core::{
 
 use crate::client::{self, Api, ApiError, Patch, Url};
 
-/// Requests in flight for one stage of one sync.
+/// How many of one sync's requests may be in flight at once.
 const CONCURRENT_ACTIONS: usize = 8;
 
-/// The server gives this manager every field of an object whose managedFields were wiped.
+/// If an object's managedFields have been cleared, the next apply gives all of its existing fields to this manager.
 const PLACEHOLDER_MANAGER: &str = "before-first-apply";
 
+/// Writes as one rule's field manager.
 pub struct ClusterWriter {
     api: Api,
     manager: String,
+    /// Makes the patch that unblocks a refused apply. Its entry in managedFields is removed afterwards.
     repair_manager: String,
 }
 
@@ -49,6 +51,7 @@ impl ClusterWriter {
         Self { api, manager: marks::field_manager(rule), repair_manager: marks::repair_manager(rule) }
     }
 
+    /// Performs one action, and classifies the result for the driver.
     pub(crate) async fn reply_to(&self, action: &Action) -> Reply {
         match self.perform(action).await {
             Ok(Some(object)) => Reply::Present(object),
@@ -58,6 +61,7 @@ impl ClusterWriter {
         }
     }
 
+    /// Returns the object as it is afterwards, or `None` if it no longer exists.
     async fn perform(&self, Action { address, verb }: &Action) -> Result<Option<Arc<Object>>, ApiError> {
         let url = Url::object(address);
         let reply = match verb {
@@ -74,68 +78,73 @@ impl ClusterWriter {
             Verb::Patch { body, .. } => self.api.patch(url, &self.manager, Patch::Apply(body)).await?,
             Verb::Status { body, .. } => self.api.patch(url.join("status"), &self.manager, Patch::Apply(body)).await?,
         };
-        Ok(Some(client::parse(&address.kind, &reply)?).filter(|object| !has_been_removed(object)))
+        let object = client::parse(&address.kind, &reply)?;
+        Ok(if has_been_removed(&object) { None } else { Some(object) })
     }
 
     async fn update(&self, address: &Address, body: &Value) -> Result<String, ApiError> {
         let reply = match self.api.patch(Url::object(address), &self.manager, Patch::Apply(body)).await {
-            Err(error) if error.code() == Some(422) => {
-                self.repair_and_apply(address, body, &error).await.ok_or(error)??
-            }
-            reply => reply?,
+            Err(refusal) if refusal.code() == Some(422) => self.repair_and_apply(address, body, refusal).await?,
+            other => other?,
         };
-        if self.api.dry_run || !reply.contains(&self.repair_manager) && !reply.contains(PLACEHOLDER_MANAGER) {
+        if self.api.dry_run {
             return Ok(reply);
         }
-        // A field that one of these shares with us would outlive our dropping it.
+        self.remove_temporary_managers(address, reply).await
+    }
+
+    /// Handles an apply that may be invalid only in combination with the stored object: see [`repair`].
+    ///
+    /// It patches the stored object and applies again. If no patch can help, it returns the apply's own `refusal`.
+    async fn repair_and_apply(&self, address: &Address, body: &Value, refusal: ApiError) -> Result<String, ApiError> {
+        let url = Url::object(address);
+        let Ok(Some(stored)) = self.api.get_value(&url).await else { return Err(refusal) };
+        let refused_fields = refusal.causes().map(|(field, _)| field);
+        let Some(repaired) = repair::repaired(&stored, body, refused_fields) else { return Err(refusal) };
+
+        let patch = repair_patch(&stored, &repaired, &body["metadata"]["resourceVersion"]);
+        let patched = match self.api.patch(url.clone(), &self.repair_manager, Patch::Json(&patch)).await {
+            Err(error) if error.is_invalid() => return Err(refusal),
+            other => other?,
+        };
+        // A dry run has not stored the patch, so the apply would be refused again. The preview simulates it instead.
+        if self.api.dry_run {
+            return Ok(patched);
+        }
+
+        let patched = client::parse(&address.kind, &patched)?;
+        let mut body = body.clone();
+        Precondition::of(&patched).add_to(&mut body);
+        self.api.patch(url, &self.manager, Patch::Apply(&body)).await
+    }
+
+    /// Removes the repair and placeholder managers from the object in `reply`, and returns the object as it is then.
+    ///
+    /// A field that one of them shared with the rule would stay on the object after the rule stopped applying it.
+    async fn remove_temporary_managers(&self, address: &Address, reply: String) -> Result<String, ApiError> {
+        let temporary = [self.repair_manager.as_str(), PLACEHOLDER_MANAGER];
+        // Almost no reply mentions either, and this check saves parsing it.
+        if !temporary.iter().any(|manager| reply.contains(manager)) {
+            return Ok(reply);
+        }
         let object: Value = serde_json::from_str(&reply)?;
-        let entries = items(&object["metadata"]["managedFields"]);
-        let is_temporary =
-            |entry: &Value| entry["manager"] == self.repair_manager || entry["manager"] == PLACEHOLDER_MANAGER;
+        let metadata = &object["metadata"];
+        let entries = items(&metadata["managedFields"]);
+        let is_temporary = |entry: &Value| temporary.iter().any(|manager| entry["manager"] == *manager);
         let kept: Vec<&Value> = entries.iter().filter(|entry| !is_temporary(entry)).collect();
         if kept.len() == entries.len() {
             return Ok(reply);
         }
-        let patch =
-            json!({"metadata": {"resourceVersion": object["metadata"]["resourceVersion"], "managedFields": kept}});
+        let patch = json!({"metadata": {"resourceVersion": metadata["resourceVersion"], "managedFields": kept}});
         self.api.patch(Url::object(address), &self.manager, Patch::Merge(&patch)).await
     }
 
-    /// Gives nothing where no repair can help, so that the apply's own refusal is reported.
-    async fn repair_and_apply(
-        &self,
-        address: &Address,
-        body: &Value,
-        refusal: &ApiError,
-    ) -> Option<Result<String, ApiError>> {
-        let url = Url::object(address);
-        let stored = self.api.get_value(&url).await.ok()??;
-        let repaired = repair::repaired(&stored, body, refusal.causes().map(|(field, _)| field))?;
-        let replace = |path: &str, value| json!({"op": "replace", "path": path, "value": value});
-        let changed = repaired.as_object()?.iter().filter(|(key, value)| stored[key] != **value);
-        let mut operations = vec![replace("/metadata/resourceVersion", &body["metadata"]["resourceVersion"])];
-        operations.extend(
-            changed.map(|(key, value)| replace(&format!("/{}", key.replace('~', "~0").replace('/', "~1")), value)),
-        );
-
-        let patched = match self.api.patch(url.clone(), &self.repair_manager, Patch::Json(&json!(operations))).await {
-            Err(error) if error.is_invalid() => return None,
-            // The apply would meet the object unrepaired, so the preview does that part itself.
-            patched if self.api.dry_run => return Some(patched),
-            patched => patched.and_then(|text| client::parse(&address.kind, &text)),
-        };
-        let apply = async {
-            let mut body = body.clone();
-            Precondition::of(&*patched?).add_to(&mut body);
-            self.api.patch(url, &self.manager, Patch::Apply(&body)).await
-        };
-        Some(apply.await)
-    }
-
+    /// Patches the rule's marks onto an object. With `takeover`, the same patch gives other managers' fields to the
+    /// rule.
     async fn claim(&self, address: &Address, patch: &Value, takeover: Option<&Takeover>) -> Result<String, ApiError> {
         let (url, mut patch) = (Url::object(address), patch.clone());
         if let Some(takeover) = takeover {
-            // If this is newer than what was observed, the patch's resourceVersion refuses it.
+            // This may be newer than the object that was observed. The patch then conflicts on its resourceVersion.
             let stored = self.api.get_value(&url).await?.unwrap_or_default();
             let entries = items(&stored["metadata"]["managedFields"]);
             patch["metadata"]["managedFields"] =
@@ -144,9 +153,11 @@ impl ClusterWriter {
         self.api.patch(url, &self.manager, Patch::Merge(&patch)).await
     }
 
-    /// Makes sure that a child's replacement can be created, before the one that works is deleted.
+    /// Checks by dry runs that a child's replacement can be created, before the existing child is deleted.
     async fn check_replacement(&self, address: &Address, body: &Value) -> Result<(), ApiError> {
-        // An apply finds what a create misses, such as a doubled variable, but says 422 to a valid immutable change too.
+        // An apply catches mistakes that a create accepts, such as a duplicate environment variable. But it also
+        // answers 422 to a change of an immutable field, which is valid in a replacement, so after a 422 a create
+        // decides.
         let url = Url::object(address).with("dryRun", "All");
         match self.api.patch(url, &self.manager, Patch::Apply(body)).await {
             Err(error) if error.code() == Some(422) => {}
@@ -156,46 +167,55 @@ impl ClusterWriter {
             .with("dryRun", "All")
             .with("fieldValidation", "Strict");
         let Err(error) = self.api.send(Method::POST, &url, body).await else { return Ok(()) };
-        // The child itself holds the name, and perhaps the last of a quota or its node port.
-        let only_taken =
-            error.causes().next().is_some() && error.causes().all(|(_, cause)| cause.contains("already allocated"));
-        match error.code() {
-            Some(409) => Ok(()),
-            Some(403) if error.to_string().contains("exceeded quota") => Ok(()),
-            Some(422) if only_taken => Ok(()),
-            _ => Err(error),
+        // The existing child still has the name, and may be using the last of a quota or the same node port. Deleting
+        // it frees those, so they are no reason to keep it.
+        if error.code() == Some(409) || error.is_quota_exceeded() || error.is_already_allocated() {
+            return Ok(());
         }
+        Err(error)
     }
 }
 
-/// Gives the object back if it is only terminating.
+/// A JSON patch from `stored` to `repaired`, which conflicts unless the object still has `observed_version`.
+fn repair_patch(stored: &Value, repaired: &Value, observed_version: &Value) -> Value {
+    let mut operations = vec![json!({"op": "replace", "path": "/metadata/resourceVersion", "value": observed_version})];
+    operations.extend(json_patch::diff(stored, repaired).iter().map(|operation| json!(operation)));
+    Value::Array(operations)
+}
+
+/// Deletes an object. Returns it if it is still terminating, and `None` if it is gone.
 pub(crate) async fn delete(
     api: &Api,
     address: &Address,
     precondition: &Precondition,
 ) -> Result<Option<Arc<Object>>, ApiError> {
-    // By default a Job would orphan its Pods.
+    // The policy is explicit because by default, deleting a Job orphans its Pods.
     let options = json!({
         "propagationPolicy": "Background",
         "preconditions": {"uid": precondition.uid, "resourceVersion": precondition.resource_version},
     });
-    match api.send(Method::DELETE, &Url::object(address), &options).await {
-        Err(error) if error.code() == Some(404) => Ok(None),
-        reply => Ok(Some(client::parse(&address.kind, &reply?)?)
-            .filter(|object| object.is_terminating() && !has_been_removed(object))),
-    }
+    let reply = match api.send(Method::DELETE, &Url::object(address), &options).await {
+        Err(error) if error.code() == Some(404) => return Ok(None),
+        other => other?,
+    };
+    let object = client::parse(&address.kind, &reply)?;
+    let still_exists = object.is_terminating() && !has_been_removed(&object);
+    Ok(still_exists.then_some(object))
 }
 
-/// The write that ends an object's life still returns it.
+/// Whether the object in a reply no longer exists. The API server still returns an object from the write that removes
+/// it, such as the removal of its last finalizer.
 pub(crate) fn has_been_removed(object: &Object) -> bool {
     object.is_terminating() && object.meta.finalizers.is_empty() && object.meta.deletion_grace_period_seconds == Some(0)
 }
 
+/// Whether a request failed because the object is no longer the one that was observed.
 fn is_conflict(verb: &Verb, error: &ApiError) -> bool {
     match error.code() {
         Some(409) => true,
-        // For a create, it is the namespace that is missing.
+        // The object was deleted. For a create, however, a 404 means that the namespace does not exist.
         Some(404) => !matches!(verb, Verb::Create { .. }),
+        // The object was recreated, so the request's uid looks like a change to an immutable field.
         Some(422) => error.causes().any(|(field, _)| field == "metadata.uid"),
         _ => false,
     }

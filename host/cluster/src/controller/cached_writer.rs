@@ -1,4 +1,4 @@
-//! The writer of a running host, which keeps the caches at least as new as its own writes.
+//! Sends a sync's writes and puts each reply in the caches, so that they are never older than the host's own writes.
 
 use std::sync::Arc;
 
@@ -14,15 +14,15 @@ use wasmcontroller_core::{
     },
 };
 
-use super::{Controller, SyncState, lookups::CachedObjects, secrets, store_for};
+use super::{Controller, SyncState, lookups::CachedReader, secrets};
 use crate::client::writer::ClusterWriter;
 
 pub struct CachedWriter<'a> {
     inner: ClusterWriter,
     controller: &'a Controller,
-    desk: &'a SyncState,
+    state: &'a SyncState,
     parent: Address,
-    lookups: &'a CachedObjects,
+    lookups: &'a CachedReader,
     /// The Secrets that this sync has observed or written.
     secrets: Mutex<Vec<Arc<Object>>>,
 }
@@ -34,15 +34,15 @@ fn is_secret(address: &Address) -> bool {
 impl<'a> CachedWriter<'a> {
     pub fn new(
         controller: &'a Controller,
-        desk: &'a SyncState,
+        state: &'a SyncState,
         observed: &Observed,
-        lookups: &'a CachedObjects,
+        lookups: &'a CachedReader,
     ) -> Self {
         let secrets = observed.objects.values().chain([&observed.parent]).filter(|object| is_secret(&object.address));
         Self {
             inner: ClusterWriter::new(controller.api.clone(), &controller.rule.name),
             controller,
-            desk,
+            state,
             parent: observed.parent.address.clone(),
             lookups,
             secrets: Mutex::new(secrets.cloned().collect()),
@@ -67,21 +67,23 @@ impl<'a> CachedWriter<'a> {
 impl Writer for CachedWriter<'_> {
     async fn send(&self, actions: &[Action]) -> Vec<Reply> {
         let Controller { watches, api, .. } = self.controller;
-        let pending: Vec<_> = actions.iter().map(|action| watches.before_request(api, &action.address)).collect();
-        actions.iter().for_each(|action| self.desk.metrics.count_write(action.verb.step()));
+        let requests: Vec<_> = actions.iter().map(|action| watches.before_request(api, &action.address)).collect();
+        for action in actions {
+            self.state.metrics.count_write(action.verb.step());
+        }
         let mut replies = self.inner.send(actions).await;
-        for ((action, pending), reply) in actions.iter().zip(pending).zip(&mut replies) {
+        for ((action, request), reply) in actions.iter().zip(requests).zip(&mut replies) {
             match reply {
                 Reply::Present(object) => {
-                    pending.replied(Some(object));
+                    request.record_reply(Some(object));
                     self.secrets.lock().extend(is_secret(&object.address).then(|| object.clone()));
                 }
-                Reply::Gone => pending.replied(None),
+                Reply::Gone => request.record_reply(None),
                 Reply::Refused(refusal) => {
                     refusal.message = secrets::hide(&refusal.message, self.known_secrets(actions));
-                    // The write may have happened, with only its reply lost.
+                    // Unless the request was invalid, the write may have succeeded and only its reply been lost.
                     if !refusal.invalid {
-                        self.desk.doubt(&self.parent, action.address.clone());
+                        self.state.reread_in_next_sync(&self.parent, action.address.clone());
                     }
                 }
                 Reply::Conflict => {}
@@ -91,10 +93,9 @@ impl Writer for CachedWriter<'_> {
     }
 
     fn is_superseded(&self, parent: &Object) -> bool {
-        let store = store_for(&self.controller.parents, &self.parent.kind, self.parent.namespace.as_deref());
-        let cached = store.and_then(|store| store.get(&self.parent));
-        cached.is_none_or(|cached| {
-            cached.meta.uid != parent.meta.uid || (cached.is_terminating() && !parent.is_terminating())
-        })
+        let Some(cached) = self.controller.cached_parent(&self.parent) else { return true };
+        let was_recreated = cached.meta.uid != parent.meta.uid;
+        let began_terminating = cached.is_terminating() && !parent.is_terminating();
+        was_recreated || began_terminating
     }
 }

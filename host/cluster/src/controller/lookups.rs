@@ -1,4 +1,4 @@
-//! Answers one sync's lookups from the caches, and subscribes the parent to each.
+//! Answers one sync's lookups from the caches, and subscribes the parent to changes in what was looked up.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -13,22 +13,27 @@ use wasmcontroller_core::k8s::{
 use super::{Controller, SyncState, store_for, subscriptions::Topic};
 use crate::cache::Store;
 
-pub struct CachedObjects {
+pub struct CachedReader {
     controller: Arc<Controller>,
-    desk: Arc<SyncState>,
+    state: Arc<SyncState>,
     parent: Address,
+    /// What this sync has subscribed to.
     topics: Mutex<HashSet<Topic>>,
+    /// The objects that this sync's lookups have returned.
     read: Mutex<Vec<Arc<Object>>>,
 }
 
-impl CachedObjects {
-    pub fn new(controller: Arc<Controller>, desk: Arc<SyncState>, parent: Address) -> Self {
-        Self { controller, desk, parent, topics: Mutex::default(), read: Mutex::default() }
+impl CachedReader {
+    pub fn new(controller: Arc<Controller>, state: Arc<SyncState>, parent: Address) -> Self {
+        Self { controller, state, parent, topics: Mutex::default(), read: Mutex::default() }
     }
 
-    /// Ends the subscriptions that this sync did not renew. The objects that it read stay cached while they are held.
+    /// Ends the parent's subscriptions that this sync did not renew, and returns the objects that it read.
+    ///
+    /// Their bodies stay in the caches for as long as the caller keeps them.
     pub fn finish(&self) -> Vec<Arc<Object>> {
-        self.desk.subscriptions.lock().replace(&self.parent, std::mem::take(&mut self.topics.lock()));
+        let topics = std::mem::take(&mut *self.topics.lock());
+        self.state.subscriptions.lock().retain(&self.parent, topics);
         std::mem::take(&mut self.read.lock())
     }
 
@@ -36,16 +41,15 @@ impl CachedObjects {
         self.read.lock().clone()
     }
 
-    /// Subscribing comes before reading, so that no change falls between the two.
-    fn subscribe(&self, topic: Topic, kind: &Kind, namespace: Option<&str>) -> Result<&Arc<Store>, ReadError> {
-        let request = match &topic {
-            Topic::Object(address) => ReadRequest::Get(address.clone()),
-            Topic::List(query) => ReadRequest::List(query.kind.clone()),
-        };
-        self.desk.subscriptions.lock().add(&self.parent, topic.clone());
+    /// Call this before reading. A change that arrives between the two then queues the parent, and is not missed.
+    fn subscribe(&self, topic: Topic) {
+        self.state.subscriptions.lock().add(&self.parent, topic.clone());
         self.topics.lock().insert(topic);
+    }
+
+    fn store(&self, kind: &Kind, namespace: Option<&str>, request: &ReadRequest) -> Result<&Arc<Store>, ReadError> {
         store_for(&self.controller.reads, kind, namespace).ok_or_else(|| ReadError {
-            request,
+            request: request.clone(),
             message: format!("{kind} is not being watched"),
             forbidden: false,
         })
@@ -53,21 +57,21 @@ impl CachedObjects {
 }
 
 #[async_trait]
-impl ObjectReader for CachedObjects {
+impl ObjectReader for CachedReader {
     async fn get(&self, address: &Address) -> Result<Option<Arc<Object>>, ReadError> {
-        let store = self.subscribe(Topic::Object(address.clone()), &address.kind, address.namespace.as_deref())?;
-        let object =
-            store.whole(address).await.map_err(|error| error.into_read_error(ReadRequest::Get(address.clone())))?;
+        self.subscribe(Topic::Object(address.clone()));
+        let request = ReadRequest::Get(address.clone());
+        let store = self.store(&address.kind, address.namespace.as_deref(), &request)?;
+        let object = store.whole(address).await.map_err(|error| error.into_read_error(request))?;
         self.read.lock().extend(object.clone());
         Ok(object)
     }
 
     async fn list(&self, query: &Query) -> Result<Vec<Arc<Object>>, ReadError> {
-        let store = self.subscribe(Topic::List(query.clone()), &query.kind, query.namespace.as_deref())?;
-        let objects = store
-            .whole_matching(query)
-            .await
-            .map_err(|error| error.into_read_error(ReadRequest::List(query.kind.clone())))?;
+        self.subscribe(Topic::List(query.clone()));
+        let request = ReadRequest::List(query.kind.clone());
+        let store = self.store(&query.kind, query.namespace.as_deref(), &request)?;
+        let objects = store.whole_matching(query).await.map_err(|error| error.into_read_error(request))?;
         self.read.lock().extend(objects.iter().cloned());
         Ok(objects)
     }

@@ -1,54 +1,65 @@
-//! One revision of a rule at work: its hook, its watches, and what their changes queue.
+//! Runs one revision of a rule: watches its kinds, queues the parents that a change affects, and syncs them.
+//!
+//! A change goes from a cache to `handlers`, which put its parent in the `queue`. The `worker` takes it from there, and
+//! `sync` runs the core crate's driver on it, with `lookups` for its reads and `cached_writer` for its writes.
 
 mod cached_writer;
+mod event_history;
+mod handlers;
 mod lookups;
-mod memory;
-mod pace;
+mod parent_state;
 mod predecessor;
 pub mod queue;
 mod secrets;
 mod subscriptions;
 mod sync;
+mod sync_state;
+mod watch_health;
 mod worker;
 
 use std::sync::Arc;
 
-use futures::future::select_all;
-use tokio::sync::watch;
+pub use sync_state::SyncState;
 use wasmcontroller_core::{
     hook::call::Hook,
-    k8s::{kind::Kind, object::Object},
-    marks,
+    k8s::{
+        kind::{Address, Kind},
+        object::Object,
+    },
     rule::resolved::{Mode, ResolvedRule},
 };
-pub use worker::{SyncState, Worker};
+pub use watch_health::WatchHealth;
+pub use worker::Worker;
 
+use self::{handlers::Handler, predecessor::PredecessorChildren};
 use crate::{
-    cache::{Health, Listening, Origin, Store, Update, View, Watches},
+    cache::{Listening, Store, View, Watches},
     client::Api,
-    controller::{predecessor::Inheritance, queue::Priority},
 };
 
+/// One revision of a rule, with its hook and its watches. It syncs nothing until it is given to a [`Worker`].
 pub struct Controller {
     pub rule: Arc<ResolvedRule>,
     hook: Arc<dyn Hook>,
     api: Api,
     watches: Arc<Watches>,
     parents: Vec<Arc<Store>>,
-    /// With the parents' revisions, if the rule keeps any.
+    /// These include the parents' ControllerRevisions, if the rule keeps any.
     children: Vec<Arc<Store>>,
+    /// The kinds that the hook may look up.
     reads: Vec<Arc<Store>>,
-    inheritance: Inheritance,
-    /// This revision ran before the host started, so its events are old news.
+    predecessor_children: PredecessorChildren,
+    /// This revision was already running before the host started, so its current events have been published.
     resumed: bool,
-    _listening: Vec<Listening>,
+    _handlers: Vec<Listening>,
 }
 
 impl Controller {
+    /// Opens the rule's watches, and from then on queues the parents that their events affect.
     pub fn start(
         api: &Api,
         watches: &Arc<Watches>,
-        desk: &Arc<SyncState>,
+        state: &Arc<SyncState>,
         rule: ResolvedRule,
         hook: Arc<dyn Hook>,
         resumed: bool,
@@ -57,7 +68,9 @@ impl Controller {
         let open = |kind: &Arc<Kind>, scopes: Vec<Option<&str>>, view| -> Vec<Arc<Store>> {
             scopes.into_iter().map(|scope| watches.open(api, kind, scope, view)).collect()
         };
-        // A selector may pick a few out of many. The server cannot do that for us: we must see a parent stop matching.
+
+        // The API server cannot apply the rule's selector, because the host must see a parent stop matching. A selector
+        // may match few objects out of many, so with one, only metadata is watched.
         let parent_view = if rule.has_selector() { View::Metadata } else { View::Whole };
         let parents = open(&rule.parent, rule.parent_scopes(), parent_view);
         let mut children = Vec::new();
@@ -71,16 +84,17 @@ impl Controller {
             }
         }
 
-        let listen = |stores: &[Arc<Store>], react: fn(&ResolvedRule, &SyncState, &Update<'_>)| -> Vec<Listening> {
-            let listen = |store: &Arc<Store>| {
-                let (rule, desk) = (rule.clone(), desk.clone());
-                store.listen(move |update| react(&rule, &desk, update))
-            };
-            stores.iter().map(listen).collect()
+        let mut registered = Vec::new();
+        let mut register = |stores: &[Arc<Store>], handler: Handler| {
+            for store in stores {
+                let (rule, state) = (rule.clone(), state.clone());
+                registered.push(store.listen(move |update| handler(&rule, &state, update)));
+            }
         };
-        let listening =
-            [listen(&parents, parent_changed), listen(&children, child_changed), listen(&reads, read_changed)];
-        let _listening = listening.into_iter().flatten().collect();
+        register(&parents, handlers::parent_changed);
+        register(&children, handlers::child_changed);
+        register(&reads, handlers::lookup_target_changed);
+
         Self {
             rule,
             hook,
@@ -89,22 +103,20 @@ impl Controller {
             parents,
             children,
             reads,
-            inheritance: Inheritance::default(),
+            predecessor_children: PredecessorChildren::default(),
             resumed,
-            _listening,
+            _handlers: registered,
         }
     }
 
+    /// Whether this controller was started with exactly this rule and hook.
     pub fn runs(&self, rule: &ResolvedRule, hook: &Arc<dyn Hook>) -> bool {
         *self.rule == *rule && Arc::ptr_eq(&self.hook, hook)
     }
 
     pub fn watch_health(&self) -> WatchHealth {
-        WatchHealth(self.parents.iter().chain(&self.children).chain(&self.reads).map(|store| store.health()).collect())
-    }
-
-    fn parents_where(&self, wanted: impl Fn(&Object) -> bool) -> impl Iterator<Item = Arc<Object>> {
-        self.parents.iter().flat_map(move |store| store.filter(&wanted))
+        let stores = self.parents.iter().chain(&self.children).chain(&self.reads);
+        WatchHealth::new(stores.map(|store| store.health()).collect())
     }
 
     /// How many parents have this rule's finalizer.
@@ -113,67 +125,34 @@ impl Controller {
         self.parents_where(|parent| parent.has_finalizer(&finalizer)).count()
     }
 
+    /// How many parents are waiting to be finalized.
     pub fn finalizing_parents(&self) -> usize {
         self.parents_where(|parent| matches!(self.rule.mode(parent), Mode::Finalize(_))).count()
+    }
+
+    /// Whether the rule has anything to do for this parent: to sync, finalize or release it.
+    fn handles(&self, parent: &Object) -> bool {
+        self.rule.mode(parent) != Mode::Ignore
+    }
+
+    fn parents_where(&self, wanted: impl Fn(&Object) -> bool) -> impl Iterator<Item = Arc<Object>> {
+        self.parents.iter().flat_map(move |store| store.filter(&wanted))
+    }
+
+    fn parent_store(&self, parent: &Address) -> Option<&Arc<Store>> {
+        store_for(&self.parents, &parent.kind, parent.namespace.as_deref())
+    }
+
+    /// The parent as it is cached, which may be only its metadata.
+    fn cached_parent(&self, parent: &Address) -> Option<Arc<Object>> {
+        self.parent_store(parent)?.get(parent)
+    }
+
+    fn cached_children(&self, parent: &Address) -> impl Iterator<Item = Arc<Object>> {
+        self.children.iter().flat_map(move |store| store.children_of(&self.rule.name, parent))
     }
 }
 
 fn store_for<'a>(stores: &'a [Arc<Store>], kind: &Kind, namespace: Option<&str>) -> Option<&'a Arc<Store>> {
     stores.iter().find(|store| store.key.covers(kind, namespace))
-}
-
-fn priority(update: &Update<'_>) -> Priority {
-    if update.origin == Origin::Start { Priority::Routine } else { Priority::Change }
-}
-
-fn parent_changed(rule: &ResolvedRule, desk: &SyncState, update: &Update<'_>) {
-    let only_status = update.old.zip(update.new).is_some_and(|(old, new)| old.same_apart_from_status(new));
-    let concerned = update.objects().find(|parent| rule.mode(parent) != Mode::Ignore);
-    if let Some(parent) = concerned.filter(|_| !(only_status && rule.spec.parent.ignore_status_changes)) {
-        desk.queue.add(parent.address.clone(), priority(update));
-    }
-}
-
-fn child_changed(rule: &ResolvedRule, desk: &SyncState, update: &Update<'_>) {
-    let parent_of = |child: &Object| {
-        rule.parent_named_by(child).filter(|_| child.label(marks::MANAGED_BY_LABEL) == Some(&rule.name))
-    };
-    let (before, after) = (update.old.and_then(parent_of), update.new.and_then(parent_of));
-    // A child that only lost its label looks deleted. And if it was collected, its parent's deletion may not be cached yet.
-    if let Some((parent, child)) =
-        before.as_ref().zip(update.old).filter(|_| before != after && update.origin == Origin::Watch)
-    {
-        desk.doubt(parent, child.address.clone());
-    }
-    before.into_iter().chain(after).for_each(|parent| desk.queue.add(parent, priority(update)));
-}
-
-fn read_changed(_: &ResolvedRule, desk: &SyncState, update: &Update<'_>) {
-    let readers = desk.subscriptions.lock().readers_of(update.objects());
-    readers.into_iter().for_each(|parent| desk.queue.add(parent, priority(update)));
-}
-
-/// The health of all of a controller's watches.
-pub struct WatchHealth(Vec<watch::Receiver<Health>>);
-
-impl WatchHealth {
-    /// Marks their health as seen, and gives the worst.
-    pub fn now(&mut self) -> Health {
-        self.0.iter_mut().for_each(watch::Receiver::mark_unchanged);
-        self.peek()
-    }
-
-    pub fn peek(&self) -> Health {
-        let severity = |health: &Health| match health {
-            Health::Synced => 0,
-            Health::Starting => 1,
-            Health::Failing { forbidden, .. } => 2 + u8::from(*forbidden),
-        };
-        self.0.iter().rev().map(|health| health.borrow().clone()).max_by_key(severity).unwrap_or(Health::Synced)
-    }
-
-    /// Waits for a change since [`Self::now`].
-    pub async fn changed(&mut self) {
-        let _ = select_all(self.0.iter_mut().map(|health| Box::pin(health.changed()))).await;
-    }
 }

@@ -1,57 +1,62 @@
-//! Finds the children that a rule's predecessor made, which no watch by label shows.
+//! Finds the children that a rule's predecessor, such as Metacontroller, created.
+//!
+//! They lack the rule's label until a sync claims them, so the watches of children do not show them.
 
 use std::collections::{BTreeSet, HashMap};
 
 use tokio::sync::Mutex;
-use wasmcontroller_core::{
-    k8s::{kind::Address, object::Object},
-    marks,
-    rule::resolved::ResolvedRule,
-};
+use wasmcontroller_core::{k8s::kind::Address, marks, rule::resolved::ResolvedRule};
 
 use crate::client::{Api, ApiError, Detail};
 
-/// By the uid of their controller, the objects that may be inherited. They are listed once, on first use.
-#[derive(Default)]
-pub struct Inheritance(Mutex<Option<HashMap<String, BTreeSet<Address>>>>);
+type ChildrenByParentUid = HashMap<String, BTreeSet<Address>>;
 
-impl Inheritance {
-    /// What to read for a parent's sync, beside the caches.
-    pub async fn of(&self, api: &Api, rule: &ResolvedRule, parent: &str) -> Result<BTreeSet<Address>, ApiError> {
+/// The objects that a parent controls and that lack the rule's label. They are listed once, on first use.
+#[derive(Default)]
+pub struct PredecessorChildren {
+    unclaimed: Mutex<Option<ChildrenByParentUid>>,
+}
+
+impl PredecessorChildren {
+    /// The objects that a sync of this parent must read from the API server, in addition to its cached children.
+    pub async fn of(&self, api: &Api, rule: &ResolvedRule, parent_uid: &str) -> Result<BTreeSet<Address>, ApiError> {
         if rule.predecessor().is_none() {
             return Ok(BTreeSet::new());
         }
-        let mut known = self.0.lock().await;
-        let known = match &mut *known {
-            Some(known) => known,
-            unknown => unknown.insert(survey(api, rule).await?),
+        let mut unclaimed = self.unclaimed.lock().await;
+        let by_parent = match &mut *unclaimed {
+            Some(listed) => listed,
+            not_listed => not_listed.insert(list_unclaimed(api, rule).await?),
         };
-        Ok(known.get(parent).cloned().unwrap_or_default())
+        Ok(by_parent.get(parent_uid).cloned().unwrap_or_default())
     }
 
-    /// Forgets an object that has been claimed, has gone, or turns out to be somebody else's.
-    pub async fn forget(&self, parent: &str, child: &Address) {
-        if let Some(known) = &mut *self.0.lock().await
-            && known.get_mut(parent).is_some_and(|children| children.remove(child) && children.is_empty())
-        {
-            known.remove(parent);
+    /// Forgets an object that has been claimed or deleted, or that the predecessor turns out not to have created.
+    pub async fn forget(&self, parent_uid: &str, child: &Address) {
+        let mut unclaimed = self.unclaimed.lock().await;
+        let Some(by_parent) = &mut *unclaimed else { return };
+        let Some(children) = by_parent.get_mut(parent_uid) else { return };
+        children.remove(child);
+        if children.is_empty() {
+            by_parent.remove(parent_uid);
         }
     }
 }
 
-async fn survey(api: &Api, rule: &ResolvedRule) -> Result<HashMap<String, BTreeSet<Address>>, ApiError> {
-    let unmarked = format!("{}!={}", marks::MANAGED_BY_LABEL, rule.name);
-    let owner = |object: &Object| Some(object.controller().filter(|it| it.kind == rule.parent.kind)?.uid.clone());
-    let mut found: HashMap<String, BTreeSet<Address>> = HashMap::new();
+async fn list_unclaimed(api: &Api, rule: &ResolvedRule) -> Result<ChildrenByParentUid, ApiError> {
+    let without_label = format!("{}!={}", marks::MANAGED_BY_LABEL, rule.name);
+    let mut by_parent = ChildrenByParentUid::new();
     for (kind, _) in rule.child_kinds() {
-        // A predecessor's children are beside their parents, whatever `anyNamespace` says.
+        // A predecessor's children are in their parents' namespaces, whatever `anyNamespace` says.
         for scope in rule.spec.namespaces.scopes(kind, false) {
-            for object in api.list(kind, scope, &unmarked, Detail::Metadata).await? {
-                if let Some(parent) = owner(&object) {
-                    found.entry(parent).or_default().insert(object.address.clone());
+            for object in api.list(kind, scope, &without_label, Detail::Metadata).await? {
+                if let Some(owner) = object.controller()
+                    && owner.kind == rule.parent.kind
+                {
+                    by_parent.entry(owner.uid.clone()).or_default().insert(object.address.clone());
                 }
             }
         }
     }
-    Ok(found)
+    Ok(by_parent)
 }

@@ -1,8 +1,9 @@
-//! One rule's queue of parents to sync.
+//! One rule's work queue of parents to sync.
 //!
-//! A parent is queued at most once, and is never synced twice at a time. Real changes go ahead of routine work.
-//! Rules draw on one pool of workers, first come first served, but each may always run one sync of either
-//! priority, so no rule waits for another however slow that one is.
+//! A parent is queued at most once, and is never synced twice at the same time. Changes go ahead of routine work.
+//!
+//! All rules share one pool of workers, first come first served. Each rule also has one reserved worker for each
+//! priority, so a slow rule that occupies the whole pool cannot stop another.
 
 use std::{
     collections::{BTreeSet, HashMap, VecDeque},
@@ -18,79 +19,108 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
+/// The most urgent comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Priority {
+    /// The parent, a child or something that the hook looked up has changed.
     Change,
-    /// Resyncs, retries, and the first sync of what existed at the start.
+    /// Resyncs, retries, and the first sync of each parent that existed when the revision started.
     Routine,
 }
 
-/// A rule's syncs at one time, by priority. They are counted apart so that routine work never fills a change's place.
-const CONCURRENT: [usize; 2] = [8, 8];
+/// How many syncs a rule may run at once. Each priority is counted separately, so routine work never blocks a change.
+const MAX_RUNNING_PER_PRIORITY: usize = 8;
 
 pub struct Queue<K> {
     state: Mutex<State<K>>,
-    workers: Arc<Semaphore>,
+    shared_workers: Arc<Semaphore>,
+    /// Wakes [`Self::next`].
     changed: Notify,
 }
 
 struct State<K> {
-    /// By priority. A key that was promoted stays in its old lane, and is passed over there.
-    lanes: [VecDeque<K>; 2],
-    /// With when each began to wait.
-    waiting: HashMap<K, (Priority, Instant)>,
+    /// The order of the waiting keys, for each priority. A key whose priority is raised leaves a stale entry in its old
+    /// list, which is dropped when it reaches the front.
+    order: [VecDeque<K>; 2],
+    /// A key that is also running joins `order` only when that run ends.
+    waiting: HashMap<K, Waiting>,
     running: HashMap<K, Priority>,
+    /// The timers, soonest first. `timer_by_key` has the same ones.
     timers: BTreeSet<(Instant, K)>,
-    timer_of: HashMap<K, Instant>,
+    timer_by_key: HashMap<K, Instant>,
 }
 
-/// The right to sync a key, until it is dropped.
-pub struct Ticket<K: Clone + Ord + Hash> {
+struct Waiting {
+    priority: Priority,
+    since: Instant,
+}
+
+/// A key that has been taken from the queue. The key counts as running, and occupies a worker, until this is dropped.
+pub struct WorkItem<K: Clone + Ord + Hash> {
     pub key: K,
     pub priority: Priority,
+    /// How long the key was in the queue.
     pub waited: Duration,
     queue: Arc<Queue<K>>,
-    _worker: Option<OwnedSemaphorePermit>,
+    _shared_worker: Option<OwnedSemaphorePermit>,
+}
+
+#[derive(Clone, Copy)]
+enum WorkerKind {
+    Reserved,
+    Shared,
+}
+
+/// What the queue is waiting for when no key can start.
+struct Blocked {
+    /// A key could start if it had a shared worker.
+    needs_shared_worker: bool,
+    next_timer: Option<Instant>,
 }
 
 impl<K: Clone + Ord + Hash> Queue<K> {
-    pub fn new(workers: Arc<Semaphore>) -> Arc<Self> {
-        let (lanes, waiting, running, timers, timer_of) = Default::default();
-        Arc::new(Self {
-            state: Mutex::new(State { lanes, waiting, running, timers, timer_of }),
-            workers,
-            changed: Notify::new(),
-        })
+    pub fn new(shared_workers: Arc<Semaphore>) -> Arc<Self> {
+        let state = State {
+            order: Default::default(),
+            waiting: HashMap::new(),
+            running: HashMap::new(),
+            timers: BTreeSet::new(),
+            timer_by_key: HashMap::new(),
+        };
+        Arc::new(Self { state: Mutex::new(state), shared_workers, changed: Notify::new() })
     }
 
+    /// Queues the key. If it is already queued, it keeps the more urgent of the two priorities.
     pub fn add(&self, key: K, priority: Priority) {
         self.state.lock().add(key, priority);
         self.changed.notify_one();
     }
 
-    /// Makes routine work of the sync that is queued to follow this key's running one.
+    /// If the key is running and is also queued to run again, lowers the priority of that next run to routine.
     pub fn demote(&self, key: &K) {
         let mut state = self.state.lock();
         if state.running.contains_key(key)
-            && let Some((priority, _)) = state.waiting.get_mut(key)
+            && let Some(waiting) = state.waiting.get_mut(key)
         {
-            *priority = Priority::Routine;
+            waiting.priority = Priority::Routine;
         }
     }
 
-    /// Replaces the key's timer.
-    pub fn add_after(&self, key: &K, delay: Option<Duration>) {
+    /// Queues the key as routine work after `delay`. This replaces the key's earlier timer, and `None` only cancels it.
+    pub fn set_timer(&self, key: &K, delay: Option<Duration>) {
         let mut state = self.state.lock();
-        if let Some(earlier) = state.timer_of.remove(key) {
+        if let Some(earlier) = state.timer_by_key.remove(key) {
             state.timers.remove(&(earlier, key.clone()));
         }
-        if let Some(due) = delay.map(|delay| Instant::now() + delay) {
+        if let Some(delay) = delay {
+            let due = Instant::now() + delay;
             state.timers.insert((due, key.clone()));
-            state.timer_of.insert(key.clone(), due);
+            state.timer_by_key.insert(key.clone(), due);
             self.changed.notify_one();
         }
     }
 
+    /// How many keys are waiting, not counting timers.
     pub fn depth(&self) -> usize {
         self.state.lock().waiting.len()
     }
@@ -99,93 +129,119 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         !self.state.lock().running.is_empty()
     }
 
-    /// Waits for work and a worker. There is one caller at a time, and dropping the future loses nothing.
-    pub async fn next(self: &Arc<Self>) -> Ticket<K> {
-        let mut worker: Option<OwnedSemaphorePermit> = None;
-        // Kept across wake-ups, so as to keep its place in the line for a worker.
-        let mut in_line: Option<BoxFuture<'static, _>> = None;
+    /// Waits until a key can start and has a worker. Only one caller may wait at a time. This is cancel safe.
+    pub async fn next(self: &Arc<Self>) -> WorkItem<K> {
+        let mut shared_worker = None;
+        // The request lasts from one wake-up to the next, so that it keeps its position among those of other rules.
+        let mut worker_request: Option<BoxFuture<'static, _>> = None;
         loop {
-            let (needs_worker, next_timer) = {
-                let mut state = self.state.lock();
-                state.fire_timers();
-                let ready = [Priority::Change, Priority::Routine].map(|priority| (priority, state.room_for(priority)));
-                for (priority, room) in ready {
-                    if room == Some(Room::Reserved) || (room.is_some() && worker.is_some()) {
-                        let _worker = worker.filter(|_| room == Some(Room::Shared));
-                        let (key, waited) = state.start(priority);
-                        return Ticket { key, priority, waited, queue: self.clone(), _worker };
-                    }
-                }
-                (ready.iter().any(|(_, room)| room.is_some()), state.timers.first().map(|(due, _)| *due))
+            let blocked = match self.try_start(shared_worker.take()) {
+                Ok(item) => return item,
+                Err(blocked) => blocked,
             };
-            worker = None;
-            in_line = in_line.or_else(|| Some(Box::pin(self.workers.clone().acquire_owned()))).filter(|_| needs_worker);
+            if !blocked.needs_shared_worker {
+                worker_request = None;
+            } else if worker_request.is_none() {
+                worker_request = Some(Box::pin(self.shared_workers.clone().acquire_owned()));
+            }
             tokio::select! {
                 () = self.changed.notified() => {}
-                Some(()) = OptionFuture::from(next_timer.map(sleep_until)) => {}
-                Some(permit) = OptionFuture::from(in_line.as_mut()) => (worker, in_line) = (permit.ok(), None),
+                Some(()) = OptionFuture::from(blocked.next_timer.map(sleep_until)) => {}
+                Some(permit) = OptionFuture::from(worker_request.as_mut()) => {
+                    shared_worker = permit.ok();
+                    worker_request = None;
+                }
             }
         }
     }
-}
 
-#[derive(Clone, Copy, PartialEq)]
-enum Room {
-    Reserved,
-    Shared,
+    /// Starts the most urgent key that has a worker. `shared_worker` goes back to the pool if it is not needed.
+    fn try_start(self: &Arc<Self>, shared_worker: Option<OwnedSemaphorePermit>) -> Result<WorkItem<K>, Blocked> {
+        let mut state = self.state.lock();
+        state.fire_timers();
+        let mut needs_shared_worker = false;
+        for priority in [Priority::Change, Priority::Routine] {
+            state.drop_stale_entries(priority);
+            let _shared_worker = match state.worker_for_next_key(priority) {
+                Some(WorkerKind::Reserved) => None,
+                Some(WorkerKind::Shared) if shared_worker.is_some() => shared_worker,
+                Some(WorkerKind::Shared) => {
+                    needs_shared_worker = true;
+                    continue;
+                }
+                None => continue,
+            };
+            let (key, waited) = state.start_next_key(priority);
+            return Ok(WorkItem { key, priority, waited, queue: self.clone(), _shared_worker });
+        }
+        Err(Blocked { needs_shared_worker, next_timer: state.timers.first().map(|(due, _)| *due) })
+    }
 }
 
 impl<K: Clone + Ord + Hash> State<K> {
     fn add(&mut self, key: K, priority: Priority) {
         let since = match self.waiting.get(&key) {
-            Some((queued, _)) if *queued <= priority => return,
-            Some((_, since)) => *since,
+            Some(waiting) if waiting.priority <= priority => return,
+            Some(waiting) => waiting.since,
             None => Instant::now(),
         };
-        self.waiting.insert(key.clone(), (priority, since));
+        self.waiting.insert(key.clone(), Waiting { priority, since });
         if !self.running.contains_key(&key) {
-            self.lanes[priority as usize].push_back(key);
+            self.order[priority as usize].push_back(key);
         }
     }
 
     fn fire_timers(&mut self) {
-        while let Some((_, key)) = self.timers.first().filter(|(due, _)| *due <= Instant::now()).cloned() {
+        while let Some((due, key)) = self.timers.first()
+            && *due <= Instant::now()
+        {
+            let key = key.clone();
             self.timers.pop_first();
-            self.timer_of.remove(&key);
+            self.timer_by_key.remove(&key);
             self.add(key, Priority::Routine);
         }
     }
 
-    /// Whether a key of this priority is waiting and may start, and on which worker.
-    fn room_for(&mut self, priority: Priority) -> Option<Room> {
-        let lane = &mut self.lanes[priority as usize];
-        while lane
-            .pop_front_if(|key| {
-                self.waiting.get(key).is_none_or(|it| it.0 != priority) || self.running.contains_key(key)
-            })
-            .is_some()
-        {}
-        lane.front()?;
-        match self.running.values().filter(|running| **running == priority).count() {
-            0 => Some(Room::Reserved),
-            running => (running < CONCURRENT[priority as usize]).then_some(Room::Shared),
+    /// Drops entries from the front of this priority's list, until the first is a key that can start at this priority.
+    fn drop_stale_entries(&mut self, priority: Priority) {
+        let order = &mut self.order[priority as usize];
+        while let Some(key) = order.front() {
+            let is_waiting = self.waiting.get(key).is_some_and(|waiting| waiting.priority == priority);
+            if is_waiting && !self.running.contains_key(key) {
+                return;
+            }
+            order.pop_front();
         }
     }
 
-    fn start(&mut self, priority: Priority) -> (K, Duration) {
-        let key = self.lanes[priority as usize].pop_front().expect("there was room for a waiting key");
-        let waited = self.waiting.remove(&key).map(|(_, since)| since.elapsed()).unwrap_or_default();
+    /// The worker that this priority's first key would run on. `None` if there is no key, or too many are running.
+    fn worker_for_next_key(&self, priority: Priority) -> Option<WorkerKind> {
+        if self.order[priority as usize].is_empty() {
+            return None;
+        }
+        match self.running.values().filter(|running| **running == priority).count() {
+            0 => Some(WorkerKind::Reserved),
+            1..MAX_RUNNING_PER_PRIORITY => Some(WorkerKind::Shared),
+            _ => None,
+        }
+    }
+
+    /// Moves this priority's first key from waiting to running. Returns it, and how long it waited.
+    fn start_next_key(&mut self, priority: Priority) -> (K, Duration) {
+        let key = self.order[priority as usize].pop_front().expect("the caller found a waiting key");
+        let waited = self.waiting.remove(&key).map(|waiting| waiting.since.elapsed()).unwrap_or_default();
         self.running.insert(key.clone(), priority);
         (key, waited)
     }
 }
 
-impl<K: Clone + Ord + Hash> Drop for Ticket<K> {
+impl<K: Clone + Ord + Hash> Drop for WorkItem<K> {
     fn drop(&mut self) {
         let mut state = self.queue.state.lock();
         state.running.remove(&self.key);
-        if let Some((priority, _)) = state.waiting.get(&self.key).copied() {
-            state.lanes[priority as usize].push_back(self.key.clone());
+        // The key may have been queued again while it ran.
+        if let Some(priority) = state.waiting.get(&self.key).map(|waiting| waiting.priority) {
+            state.order[priority as usize].push_back(self.key.clone());
         }
         self.queue.changed.notify_one();
     }
@@ -202,8 +258,17 @@ mod tests {
         Queue::new(Arc::new(Semaphore::new(workers)))
     }
 
-    fn take(queue: &Arc<Queue<u32>>) -> Option<Ticket<u32>> {
+    fn take(queue: &Arc<Queue<u32>>) -> Option<WorkItem<u32>> {
         queue.next().now_or_never()
+    }
+
+    /// Runs the waiting keys one after another, and returns their order.
+    fn drain(queue: &Arc<Queue<u32>>) -> Vec<u32> {
+        let mut keys = Vec::new();
+        while let Some(item) = take(queue) {
+            keys.push(item.key);
+        }
+        keys
     }
 
     #[tokio::test]
@@ -212,7 +277,7 @@ mod tests {
         (1..=3).for_each(|key| queue.add(key, Routine));
         queue.add(3, Change);
         queue.add(3, Routine);
-        assert_eq!(std::iter::from_fn(|| Some(take(&queue)?.key)).collect::<Vec<_>>(), [3, 1, 2]);
+        assert_eq!(drain(&queue), [3, 1, 2]);
     }
 
     #[tokio::test]
@@ -238,17 +303,17 @@ mod tests {
                 queue.add(1, Change);
             }
             drop(running);
-            assert_eq!(std::iter::from_fn(|| Some(take(&queue)?.key)).collect::<Vec<_>>(), order);
+            assert_eq!(drain(&queue), order);
         }
     }
 
     #[tokio::test]
-    async fn a_rule_that_holds_every_worker_does_not_stop_another() {
+    async fn a_rule_that_occupies_every_worker_does_not_stop_another() {
         let slow = queue(2);
-        let other = Queue::new(slow.workers.clone());
+        let other = Queue::new(slow.shared_workers.clone());
         (0..100).for_each(|key| slow.add(key, Change));
-        let held: Vec<_> = std::iter::from_fn(|| take(&slow)).collect();
-        assert_eq!(held.len(), 3);
+        let running: Vec<_> = std::iter::from_fn(|| take(&slow)).collect();
+        assert_eq!(running.len(), 3, "its reserved worker and both shared ones");
         other.add(7, Change);
         assert_eq!(take(&other).unwrap().key, 7);
     }
@@ -256,8 +321,11 @@ mod tests {
     #[tokio::test]
     async fn a_freed_worker_goes_to_the_rule_that_has_waited_longest() {
         let first = queue(1);
-        let second = Queue::new(first.workers.clone());
-        (0..9).for_each(|key| [&first, &second].into_iter().for_each(|queue| queue.add(key, Change)));
+        let second = Queue::new(first.shared_workers.clone());
+        for key in 0..9 {
+            first.add(key, Change);
+            second.add(key, Change);
+        }
         let (_reserved, shared, _also_reserved) = (take(&first), take(&first), take(&second));
         let mut waiting = Box::pin(second.next());
         assert!((&mut waiting).now_or_never().is_none());
@@ -269,10 +337,10 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_new_timer_replaces_the_old_one() {
         let (queue, start) = (queue(1), Instant::now());
-        queue.add_after(&1, Some(Duration::from_secs(5)));
-        queue.add_after(&1, Some(Duration::from_secs(60)));
-        queue.add_after(&2, Some(Duration::from_secs(1)));
-        queue.add_after(&2, None);
+        queue.set_timer(&1, Some(Duration::from_secs(5)));
+        queue.set_timer(&1, Some(Duration::from_secs(60)));
+        queue.set_timer(&2, Some(Duration::from_secs(1)));
+        queue.set_timer(&2, None);
         assert_eq!((queue.next().await.key, start.elapsed()), (1, Duration::from_secs(60)));
     }
 }

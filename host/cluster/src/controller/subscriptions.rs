@@ -1,4 +1,4 @@
-//! Which parents looked up what, indexed so that a change finds its readers without a scan.
+//! Records what each parent's hook looked up, so that a change to an object finds the parents to sync without a scan.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -11,89 +11,130 @@ use wasmcontroller_core::k8s::{
     reader::Query,
 };
 
+/// A lookup that a parent can subscribe to.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Topic {
     Object(Address),
     List(Query),
 }
 
-/// Something that can be read off any object that a topic covers.
+/// A topic is indexed under one key, which can also be computed from any object that the topic matches.
 #[derive(PartialEq, Eq, Hash)]
-enum Bucket {
+enum IndexKey {
     Object(Address),
-    /// `label` is one that the list's selector requires, if there is any.
     List {
         kind: Arc<Kind>,
+        /// `None` for a list across all namespaces.
         namespace: Option<String>,
+        /// One of the labels that the list's selector requires, or `None` if it requires none.
         label: Option<(String, String)>,
     },
 }
 
+impl IndexKey {
+    fn list(kind: &Arc<Kind>, namespace: Option<&str>, label: Option<(&str, &str)>) -> Self {
+        Self::List {
+            kind: kind.clone(),
+            namespace: namespace.map(str::to_owned),
+            label: label.map(|(key, value)| (key.to_owned(), value.to_owned())),
+        }
+    }
+
+    /// Every key under which a topic that matches this object could be indexed.
+    fn all_for(object: &Object) -> Vec<Self> {
+        let address = &object.address;
+        let mut keys = vec![Self::Object(address.clone())];
+        for label in object.meta.labels.iter().map(Some).chain([None]) {
+            keys.push(Self::list(&address.kind, None, label));
+            keys.push(Self::list(&address.kind, address.namespace.as_deref(), label));
+        }
+        keys
+    }
+}
+
 #[derive(Default)]
 pub struct Subscriptions {
-    readers: HashMap<Bucket, HashMap<Topic, HashSet<Address>>>,
-    topics: HashMap<Address, HashSet<Topic>>,
+    /// The parents that subscribe to each topic.
+    index: HashMap<IndexKey, HashMap<Topic, HashSet<Address>>>,
+    topics_by_parent: HashMap<Address, HashSet<Topic>>,
 }
 
 impl Subscriptions {
     pub fn add(&mut self, parent: &Address, topic: Topic) {
-        if self.topics.entry(parent.clone()).or_default().insert(topic.clone()) {
-            let bucket = self.bucket_for(&topic);
-            self.readers.entry(bucket).or_default().entry(topic).or_default().insert(parent.clone());
+        let is_new = self.topics_by_parent.entry(parent.clone()).or_default().insert(topic.clone());
+        if is_new {
+            let key = self.index_key(&topic);
+            let topics = self.index.entry(key).or_default();
+            topics.entry(topic).or_default().insert(parent.clone());
         }
     }
 
-    /// Keeps only these of the parent's topics.
-    pub fn replace(&mut self, parent: &Address, kept: HashSet<Topic>) {
-        for topic in self.topics.remove(parent).unwrap_or_default().difference(&kept) {
-            let bucket = self.bucket_for(topic);
-            let Some(topics) = self.readers.get_mut(&bucket) else { continue };
-            if topics.get_mut(topic).is_some_and(|readers| readers.remove(parent) && readers.is_empty()) {
-                topics.remove(topic);
-            }
-            if topics.is_empty() {
-                self.readers.remove(&bucket);
-            }
+    /// Ends all of the parent's subscriptions except `kept`, each of which must have been added before.
+    pub fn retain(&mut self, parent: &Address, kept: HashSet<Topic>) {
+        let current = self.topics_by_parent.remove(parent).unwrap_or_default();
+        for topic in current.difference(&kept) {
+            self.remove_from_index(parent, topic);
         }
         if !kept.is_empty() {
-            self.topics.insert(parent.clone(), kept);
+            self.topics_by_parent.insert(parent.clone(), kept);
         }
     }
 
-    /// Where the topic is filed, or else the emptiest place for it: `app=web,owner=NAME` belongs under its owner.
-    fn bucket_for(&self, topic: &Topic) -> Bucket {
-        let query = match topic {
-            Topic::Object(address) => return Bucket::Object(address.clone()),
-            Topic::List(query) => query,
-        };
-        let bucket = |label| Bucket::List { kind: query.kind.clone(), namespace: query.namespace.clone(), label };
-        let candidates =
-            query.selector.required_labels().map(|(key, value)| bucket(Some((key.to_owned(), value.to_owned()))));
-        let crowding = |bucket: &Bucket| {
-            self.readers.get(bucket).map_or((true, 0), |filed| (!filed.contains_key(topic), filed.len()))
-        };
-        candidates.min_by_key(crowding).unwrap_or_else(|| bucket(None))
-    }
-
-    /// The parents whose answers held, or would now hold, one of these objects.
-    pub fn readers_of<'a>(&self, objects: impl Iterator<Item = &'a Object>) -> HashSet<Address> {
+    /// The parents with a lookup that matches any of these objects. Pass both the old and the new version of an object.
+    pub fn subscribers_of<'a>(&self, objects: impl Iterator<Item = &'a Object>) -> HashSet<Address> {
         let mut parents = HashSet::new();
-        for object in objects.filter(|_| !self.readers.is_empty()) {
-            let mut buckets = vec![Bucket::Object(object.address.clone())];
-            for label in
-                object.meta.labels.iter().map(|(key, value)| Some((key.to_owned(), value.to_owned()))).chain([None])
-            {
-                let list =
-                    |namespace| Bucket::List { kind: object.address.kind.clone(), namespace, label: label.clone() };
-                buckets.extend([list(None), list(object.address.namespace.clone())]);
-            }
-            for (topic, readers) in buckets.iter().filter_map(|bucket| self.readers.get(bucket)).flatten() {
-                if !matches!(topic, Topic::List(query) if !query.matches(object)) {
-                    parents.extend(readers.iter().cloned());
+        if self.index.is_empty() {
+            return parents;
+        }
+        for object in objects {
+            for key in IndexKey::all_for(object) {
+                let Some(topics) = self.index.get(&key) else { continue };
+                for (topic, subscribers) in topics {
+                    let matches = match topic {
+                        Topic::Object(_) => true,
+                        Topic::List(query) => query.matches(object),
+                    };
+                    if matches {
+                        parents.extend(subscribers.iter().cloned());
+                    }
                 }
             }
         }
         parents
+    }
+
+    fn remove_from_index(&mut self, parent: &Address, topic: &Topic) {
+        let key = self.index_key(topic);
+        let Some(topics) = self.index.get_mut(&key) else { return };
+        let Some(subscribers) = topics.get_mut(topic) else { return };
+        subscribers.remove(parent);
+        if subscribers.is_empty() {
+            topics.remove(topic);
+        }
+        if topics.is_empty() {
+            self.index.remove(&key);
+        }
+    }
+
+    /// The key that the topic is indexed under, or for a new topic, the possible key that has the fewest topics.
+    ///
+    /// Lists by `app=web,owner=NAME` thus go under their `owner`, and a change to one object does not check them all.
+    fn index_key(&self, topic: &Topic) -> IndexKey {
+        let query = match topic {
+            Topic::Object(address) => return IndexKey::Object(address.clone()),
+            Topic::List(query) => query,
+        };
+        let namespace = query.namespace.as_deref();
+        let mut candidates = Vec::new();
+        for label in query.selector.required_labels() {
+            let key = IndexKey::list(&query.kind, namespace, Some(label));
+            if self.index.get(&key).is_some_and(|topics| topics.contains_key(topic)) {
+                return key;
+            }
+            candidates.push(key);
+        }
+        let least_used = candidates.into_iter().min_by_key(|key| self.index.get(key).map_or(0, HashMap::len));
+        least_used.unwrap_or_else(|| IndexKey::list(&query.kind, namespace, None))
     }
 }
 
@@ -117,7 +158,7 @@ mod tests {
     }
 
     #[test]
-    fn a_change_reaches_exactly_the_parents_whose_answer_it_is_in() {
+    fn a_change_finds_exactly_the_parents_whose_lookups_match_the_object() {
         let mut subscriptions = Subscriptions::default();
         for (parent, topic) in [
             ("by-name", Topic::Object(address("a"))),
@@ -132,20 +173,22 @@ mod tests {
         let value = json!({"metadata": {"name": "a", "namespace": "n", "labels": {"app": "web"}}});
         let object = Object::from_value(&Kind::config_map(), &value).unwrap();
         assert_eq!(
-            subscriptions.readers_of([&object].into_iter()),
+            subscriptions.subscribers_of([&object].into_iter()),
             ["by-name", "by-label", "everywhere"].map(address).into()
         );
     }
 
     #[test]
-    fn lists_that_share_a_label_are_spread_out_and_leave_nothing_behind() {
+    fn lists_that_share_a_label_get_different_index_keys_and_are_removed_completely() {
         let mut subscriptions = Subscriptions::default();
         let parents: Vec<String> = (0..100).map(|number| format!("p{number}")).collect();
-        parents
-            .iter()
-            .for_each(|name| subscriptions.add(&address(name), list(Some("n"), &format!("app=web,owner={name}"))));
-        assert!(subscriptions.readers.values().all(|topics| topics.len() == 1));
-        parents.iter().for_each(|name| subscriptions.replace(&address(name), HashSet::new()));
-        assert!(subscriptions.readers.is_empty() && subscriptions.topics.is_empty());
+        for name in &parents {
+            subscriptions.add(&address(name), list(Some("n"), &format!("app=web,owner={name}")));
+        }
+        assert!(subscriptions.index.values().all(|topics| topics.len() == 1));
+        for name in &parents {
+            subscriptions.retain(&address(name), HashSet::new());
+        }
+        assert!(subscriptions.index.is_empty() && subscriptions.topics_by_parent.is_empty());
     }
 }

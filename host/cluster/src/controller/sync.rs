@@ -1,143 +1,179 @@
-//! One sync on the cluster: observe from the caches, run the driver, then report and schedule the next.
+//! One sync on a cluster: reads the parent and its children, runs the driver, reports, and schedules the next sync.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeSet,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use tokio::time::Instant;
 use tracing::Instrument;
 use wasmcontroller_core::{
     hook::call::{Level, LogLine},
-    k8s::kind::Address,
-    rule::resolved::Mode,
+    k8s::{kind::Address, object::Object},
     sync::{
         driver::{Driver, Report},
+        loop_detection::Fingerprint,
         observed::Observed,
     },
     text::{first_few, one_line},
 };
 
-use super::{Controller, SyncState, cached_writer::CachedWriter, lookups::CachedObjects, pace::Inputs, store_for};
+use super::{Controller, SyncState, cached_writer::CachedWriter, lookups::CachedReader, queue::Priority};
 use crate::{
     client::{ApiError, events},
-    controller::queue::Priority,
-    server::Timed,
+    server::TimedHook,
 };
 
 impl Controller {
-    pub(super) async fn sync(self: &Arc<Self>, desk: &Arc<SyncState>, parent: &Address, priority: Priority) {
+    pub(super) async fn sync(self: &Arc<Self>, state: &Arc<SyncState>, parent: &Address, priority: Priority) {
         let span =
             tracing::error_span!("sync", rule = %self.rule.name, parent = %one_line(&parent.name_relative_to(None)));
-        let doubts = desk.remember(parent, |memory| std::mem::take(&mut memory.doubts));
-        let sync = async {
-            match self.observe(parent, &doubts).await {
-                Ok(Some(observed)) => self.sync_observed(desk, observed, priority).await,
-                Ok(None) => desk.forget(parent),
-                Err(error) => {
-                    tracing::warn!("could not observe the parent: {}", one_line(&error.to_string()));
-                    let delay = desk.remember(parent, |memory| {
-                        memory.doubts.extend(doubts.iter().cloned());
-                        memory.back_off()
-                    });
-                    desk.queue.add_after(parent, Some(delay));
-                }
-            }
-        };
-        sync.instrument(span).await;
+        self.observe_and_sync(state, parent, priority).instrument(span).await;
     }
 
-    /// Gives nothing if there is no such parent, or the rule has nothing to do with it.
-    async fn observe(&self, address: &Address, doubts: &BTreeSet<Address>) -> Result<Option<Observed>, ApiError> {
-        let Some(parents) = store_for(&self.parents, &address.kind, address.namespace.as_deref()) else {
-            return Ok(None);
-        };
-        let Some(known) = parents.get(address).filter(|cached| self.rule.mode(cached) != Mode::Ignore) else {
-            return Ok(None);
-        };
-        let inherited = self.inheritance.of(&self.api, &self.rule, &known.meta.uid).await?;
-        // The parent comes last: whatever collected a child happened after the parent's deletion.
-        let mut live = Vec::new();
-        for doubted in doubts.union(&inherited).filter(|doubted| *doubted != address).chain(doubts.get(address)) {
-            let pending = self.watches.before_request(&self.api, doubted);
-            let object = self.api.get(doubted).await?;
-            pending.replied(object.as_ref());
-            live.extend(object);
+    async fn observe_and_sync(self: &Arc<Self>, state: &Arc<SyncState>, parent: &Address, priority: Priority) {
+        let possibly_stale = state.with_parent(parent, |known| std::mem::take(&mut known.possibly_stale));
+        match self.observe(parent, &possibly_stale).await {
+            Ok(Some(observed)) => self.sync_observed(state, observed, priority).await,
+            Ok(None) => state.forget(parent),
+            Err(error) => {
+                tracing::warn!("could not observe the parent: {}", one_line(&error.to_string()));
+                let delay = state.with_parent(parent, |known| {
+                    known.possibly_stale.extend(possibly_stale);
+                    known.backoff.next_delay()
+                });
+                state.queue.set_timer(parent, Some(delay));
+            }
         }
-        let parent = parents.whole(address).await?.filter(|parent| self.rule.mode(parent) != Mode::Ignore);
-        let cached = self.children.iter().flat_map(|store| store.children_of(&self.rule.name, address));
-        let Some(parent) = parent else { return Ok(None) };
-        let observed =
-            Observed::new(parent, live.into_iter().filter(|object| object.address != *address).chain(cached));
-        for child in &inherited {
-            if !observed.objects.get(child).is_some_and(|object| observed.is_from_predecessor(&self.rule, object)) {
-                self.inheritance.forget(&known.meta.uid, child).await;
+    }
+
+    /// Reads the parent and its children. Returns `None` if the parent is gone, or the rule does not handle it.
+    ///
+    /// The caches supply everything except the `possibly_stale` objects and a predecessor's children.
+    async fn observe(
+        &self,
+        address: &Address,
+        possibly_stale: &BTreeSet<Address>,
+    ) -> Result<Option<Observed>, ApiError> {
+        let Some(parent_store) = self.parent_store(address) else { return Ok(None) };
+        let Some(cached) = parent_store.get(address).filter(|parent| self.handles(parent)) else { return Ok(None) };
+        let parent_uid = &cached.meta.uid;
+        let unclaimed = self.predecessor_children.of(&self.api, &self.rule, parent_uid).await?;
+
+        let mut objects = Vec::new();
+        for child in possibly_stale.union(&unclaimed) {
+            if child != address {
+                objects.extend(self.read_live(child).await?);
+            }
+        }
+        // The parent is read after its children. If the garbage collector has deleted one of them, the parent's
+        // deletion came before that, so this read shows it and the child is not created again.
+        if possibly_stale.contains(address) {
+            self.read_live(address).await?;
+        }
+        let Some(parent) = parent_store.whole(address).await?.filter(|parent| self.handles(parent)) else {
+            return Ok(None);
+        };
+        objects.extend(self.cached_children(address));
+        let observed = Observed::new(parent, objects);
+
+        for child in &unclaimed {
+            let object = observed.objects.get(child);
+            if !object.is_some_and(|object| observed.is_from_predecessor(&self.rule, object)) {
+                self.predecessor_children.forget(parent_uid, child).await;
             }
         }
         Ok(Some(observed))
     }
 
-    async fn sync_observed(self: &Arc<Self>, desk: &Arc<SyncState>, observed: Observed, priority: Priority) {
+    /// Reads an object from the API server, and updates the caches with the reply.
+    async fn read_live(&self, address: &Address) -> Result<Option<Arc<Object>>, ApiError> {
+        let request = self.watches.before_request(&self.api, address);
+        let object = self.api.get(address).await?;
+        request.record_reply(object.as_ref());
+        Ok(object)
+    }
+
+    async fn sync_observed(self: &Arc<Self>, state: &Arc<SyncState>, observed: Observed, priority: Priority) {
         let address = observed.parent.address.clone();
-        let inputs = Inputs::of(&self.rule, &observed);
-        if let Some(wait) =
-            desk.remember(&address, |memory| memory.of(&observed.parent).pace.wait(&inputs, Instant::now()))
-        {
-            return desk.queue.add_after(&address, Some(wait));
-        }
-
-        let objects = Arc::new(CachedObjects::new(self.clone(), desk.clone(), address.clone()));
-        let driver = Driver {
-            rule: &self.rule,
-            hook: &Timed(&*self.hook, &desk.metrics),
-            objects: objects.clone(),
-            writer: &CachedWriter::new(self, desk, &observed, &objects),
-            now: jiff::Timestamp::now().as_millisecond().unsigned_abs(),
-            seed: rand::random(),
-        };
-        let mut report = driver.sync(observed).await;
-        let looked_up = objects.finish();
-        log(&report);
-        desk.metrics.count_sync(&self.rule, &report);
-
-        let quiet = self.resumed && priority == Priority::Routine && report.writes.is_empty();
-        let after = Inputs::of(&self.rule, &report.observed);
-        let was_undisturbed = !report.conflicted && after.has_the_intent_of(&inputs);
-        if priority == Priority::Routine && !report.writes.is_empty() && was_undisturbed {
-            self.defer_echo(desk, &report.observed);
-        }
-        let (news, retry) = desk.remember(&address, |memory| {
-            memory.held = looked_up.into_iter().chain([report.observed.parent.clone()]).collect();
-            report.events.extend(memory.pace.record(&inputs, after, &report.writes, Instant::now()));
-            (memory.news(&report, quiet, Instant::now()), memory.retry_after(&report.problems))
+        let before = Fingerprint::of(&self.rule, &observed);
+        let loop_delay = state.with_parent(&address, |known| {
+            known.reset_if_recreated(&observed.parent);
+            known.loop_detector.delay(&before, Instant::now())
         });
-        let resync = self.rule.spec.resync.map(|period| jittered(period.0));
-        desk.queue.add_after(&address, [retry, resync, report.resync_after].into_iter().flatten().min());
-        for event in news {
+        if loop_delay.is_some() {
+            state.queue.set_timer(&address, loop_delay);
+            return;
+        }
+
+        let (mut report, looked_up) = self.run_driver(state, observed).await;
+        log(&report);
+        state.metrics.count_sync(&self.rule, &report);
+
+        let after = Fingerprint::of(&self.rule, &report.observed);
+        let is_routine = priority == Priority::Routine;
+        let wrote = !report.writes.is_empty();
+        if is_routine && wrote && !report.conflicted && !after.parent_changed_since(&before) {
+            self.demote_follow_up_sync(state, &report.observed);
+        }
+
+        let resumed = self.resumed && is_routine && !wrote;
+        let (new_events, retry_delay) = state.with_parent(&address, |known| {
+            let now = Instant::now();
+            known.kept_in_cache = looked_up.into_iter().chain([report.observed.parent.clone()]).collect();
+            let loop_warning = known.loop_detector.record_sync(&before, after, &report.writes, now);
+            report.events.extend(loop_warning);
+            let new_events = known.events.record_sync(&report, resumed, now);
+            (new_events, known.backoff.after_sync(&report.problems, rand::random()))
+        });
+
+        let resync_delay = self.rule.spec.resync.map(|period| with_jitter(period.0));
+        let next_sync = [retry_delay, resync_delay, report.resync_after].into_iter().flatten().min();
+        state.queue.set_timer(&address, next_sync);
+
+        for event in new_events {
             events::publish(&self.api, &self.rule.name, &report.observed.parent, &event).await;
         }
     }
 
-    /// A sync's writes queue another, to show them to the hook. After routine work that is routine too, unless
-    /// something has changed since they were made. Nothing tells whether what the hook looked up has.
-    fn defer_echo(&self, desk: &SyncState, written: &Observed) {
+    /// Calls the hook and makes the writes. Also returns the objects that the hook looked up.
+    async fn run_driver(self: &Arc<Self>, state: &Arc<SyncState>, observed: Observed) -> (Report, Vec<Arc<Object>>) {
+        let reader = Arc::new(CachedReader::new(self.clone(), state.clone(), observed.parent.address.clone()));
+        let driver = Driver {
+            rule: &self.rule,
+            hook: &TimedHook { hook: &*self.hook, metrics: &state.metrics },
+            objects: reader.clone(),
+            writer: &CachedWriter::new(self, state, &observed, &reader),
+            now: jiff::Timestamp::now().as_millisecond().unsigned_abs(),
+            seed: rand::random(),
+        };
+        let report = driver.sync(observed).await;
+        (report, reader.finish())
+    }
+
+    /// A sync's own writes queue a follow-up sync as a change, so that the hook sees their result. After a routine sync
+    /// this makes the follow-up routine too, unless someone else has changed the parent or a child since the writes.
+    fn demote_follow_up_sync(&self, state: &SyncState, after_writes: &Observed) {
+        // With lookups, the follow-up may also be for a change to a looked-up object, and there is no way to tell.
         if !self.reads.is_empty() {
             return;
         }
-        let parent = &written.parent.address;
-        // Demoting comes before looking, so that no change falls between the two.
-        desk.queue.demote(parent);
-        let parents = store_for(&self.parents, &parent.kind, parent.namespace.as_deref());
-        let children = self.children.iter().flat_map(|store| store.children_of(&self.rule.name, parent));
-        let cached = parents.and_then(|store| store.get(parent)).map(|parent| Observed::new(parent, children));
-        if !cached.is_some_and(|cached| cached.has_the_versions_of(written)) {
-            desk.queue.add(parent.clone(), Priority::Change);
+        let address = &after_writes.parent.address;
+        // Demoting first and comparing second means that a change which arrives in between is not demoted.
+        state.queue.demote(address);
+        let cached = self.cached_parent(address).map(|parent| Observed::new(parent, self.cached_children(address)));
+        if !cached.is_some_and(|cached| cached.has_the_versions_of(after_writes)) {
+            state.queue.add(address.clone(), Priority::Change);
         }
     }
 }
 
-/// Parents that were synced together drift apart.
-fn jittered(period: Duration) -> Duration {
+/// Spreads out the resyncs of parents that were synced at the same time.
+fn with_jitter(period: Duration) -> Duration {
     period.mul_f64(rand::random_range(0.9..1.1))
 }
 
+/// Logs the hook's output, the writes and the problems. `wasmcontroller dev` selects these lines by this module's path.
 fn log(report: &Report) {
     for LogLine { level, message } in &report.logs {
         let message = one_line(message);
@@ -148,14 +184,19 @@ fn log(report: &Report) {
             Level::Error => tracing::error!("hook: {message}"),
         }
     }
-    let home = report.observed.parent.address.namespace.as_deref();
-    let writes = report.writes.iter().map(|write| {
-        format!("{} {} {}", write.verb.step(), write.address.kind.kind, write.address.name_relative_to(home))
-    });
-    match writes.collect::<Vec<_>>().as_slice() {
-        [] => tracing::debug!("nothing to write"),
-        writes => tracing::info!(writes = writes.len(), "{}", one_line(&first_few(writes, ", "))),
+
+    let parent_namespace = report.observed.parent.address.namespace.as_deref();
+    let mut writes = Vec::new();
+    for write in &report.writes {
+        let name = write.address.name_relative_to(parent_namespace);
+        writes.push(format!("{} {} {name}", write.verb.step(), write.address.kind.kind));
     }
+    if writes.is_empty() {
+        tracing::debug!("nothing to write");
+    } else {
+        tracing::info!(writes = writes.len(), "{}", one_line(&first_few(&writes, ", ")));
+    }
+
     for problem in &report.problems {
         tracing::warn!(reason = %problem.reason, "{}", one_line(&problem.message));
     }

@@ -1,75 +1,49 @@
-//! Runs a rule's syncs, on whichever revision is current.
+//! Takes parents from a rule's queue and starts their syncs, with whichever revision is current.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
-use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
-use wasmcontroller_core::{k8s::kind::Address, rule::resolved::Mode};
 
-use super::{Controller, memory::Memory, subscriptions::Subscriptions};
-use crate::{
-    controller::queue::{Priority, Queue},
-    host::Shared,
-    server::RuleMetrics,
-};
+use super::{Controller, SyncState, queue::Priority};
+use crate::host::Shared;
 
-/// A rule's state that outlives its revisions. None of it is needed after a restart.
-pub struct SyncState {
-    pub queue: Arc<Queue<Address>>,
-    pub metrics: RuleMetrics,
-    pub(super) subscriptions: Mutex<Subscriptions>,
-    memory: Mutex<HashMap<Address, Memory>>,
-}
-
-impl SyncState {
-    pub(super) fn remember<T>(&self, parent: &Address, with: impl FnOnce(&mut Memory) -> T) -> T {
-        with(self.memory.lock().entry(parent.clone()).or_default())
-    }
-
-    /// Has the parent's next sync read this object live, and the parent too.
-    pub(super) fn doubt(&self, parent: &Address, object: Address) {
-        self.remember(parent, |memory| memory.doubts.extend([object, parent.clone()]));
-    }
-
-    pub(super) fn forget(&self, parent: &Address) {
-        self.memory.lock().remove(parent);
-        self.subscriptions.lock().replace(parent, Default::default());
-        self.queue.add_after(parent, None);
-    }
-}
-
+/// Each rule has one. It lasts from one revision to the next, so two revisions never sync the same parent at once.
 pub struct Worker {
     pub desk: Arc<SyncState>,
+    /// `None` while the rule is paused.
     current: watch::Sender<Option<Arc<Controller>>>,
     _dispatcher: AbortOnDropHandle<()>,
 }
 
 impl Worker {
+    /// The worker is paused until [`Self::run`] gives it a controller.
     pub fn start(shared: &Arc<Shared>, rule: &str) -> Self {
-        let queue = Queue::new(shared.workers.clone());
-        let (metrics, subscriptions, memory) = Default::default();
-        let desk = Arc::new(SyncState { queue, metrics, subscriptions, memory });
-        shared.monitor.follow_rule(rule, &desk);
+        let state = Arc::new(SyncState::new(shared.workers.clone()));
+        shared.monitor.follow_rule(rule, &state);
         let (current, receiver) = watch::channel(None);
-        let dispatcher = tokio::spawn(dispatch(shared.clone(), desk.clone(), receiver));
-        Self { desk, current, _dispatcher: AbortOnDropHandle::new(dispatcher) }
+        let dispatcher = tokio::spawn(dispatch(shared.clone(), state.clone(), receiver));
+        Self { desk: state, current, _dispatcher: AbortOnDropHandle::new(dispatcher) }
     }
 
-    /// Syncs every parent with a controller whose caches are synced, unless it is running already. None pauses the rule.
+    /// Switches to this controller, whose caches must be synced, and queues every parent. `None` pauses the rule.
+    ///
+    /// Does nothing if the controller is already the current one. Syncs that are under way run to their end.
     pub fn run(&self, controller: Option<&Arc<Controller>>) {
         if self.current.borrow().as_ref().map(Arc::as_ptr) == controller.map(Arc::as_ptr) {
             return;
         }
         self.current.send_replace(controller.cloned());
         let Some(controller) = controller else { return };
-        // Those that only an earlier revision selected are queued too, so that they are forgotten.
-        let remembered: Vec<Address> = self.desk.memory.lock().keys().cloned().collect();
-        let parents = controller.parents_where(|parent| controller.rule.mode(parent) != Mode::Ignore);
-        parents
-            .map(|parent| parent.address.clone())
-            .chain(remembered)
-            .for_each(|parent| self.desk.queue.add(parent, Priority::Routine));
+
+        let known_parents = self.desk.known_parents();
+        for parent in controller.parents_where(|parent| controller.handles(parent)) {
+            self.desk.queue.add(parent.address.clone(), Priority::Routine);
+        }
+        // Parents that only an earlier revision selected are queued too, so that their sync drops their state.
+        for parent in known_parents {
+            self.desk.queue.add(parent, Priority::Routine);
+        }
     }
 
     pub fn is_syncing(&self) -> bool {
@@ -77,26 +51,30 @@ impl Worker {
     }
 }
 
-async fn dispatch(shared: Arc<Shared>, desk: Arc<SyncState>, mut current: watch::Receiver<Option<Arc<Controller>>>) {
+/// Spawns a sync for each item of the queue, until the host stops or the [`Worker`] is dropped.
+async fn dispatch(shared: Arc<Shared>, state: Arc<SyncState>, mut current: watch::Receiver<Option<Arc<Controller>>>) {
     loop {
-        let controller = current.borrow_and_update().clone();
-        tokio::select! {
+        let is_paused = current.borrow_and_update().is_none();
+        let item = tokio::select! {
             biased;
             () = shared.stopping.cancelled() => return,
-            changed = current.changed() => if changed.is_err() { return },
-            ticket = desk.queue.next(), if controller.is_some() => {
-                // The revision may have been replaced while the ticket was being taken.
-                let Some(controller) = current.borrow().clone() else {
-                    desk.queue.add(ticket.key.clone(), ticket.priority);
-                    continue;
-                };
-                desk.metrics.queue_wait.observe(ticket.waited.as_secs_f64());
-                let desk = desk.clone();
-                shared.syncs.spawn(async move {
-                    controller.sync(&desk, &ticket.key, ticket.priority).await;
-                    drop(ticket);
-                });
-            }
-        }
+            changed = current.changed() => match changed {
+                Ok(()) => continue,
+                Err(_) => return,
+            },
+            item = state.queue.next(), if !is_paused => item,
+        };
+
+        // The rule may have been paused, or its revision replaced, while the item was being taken.
+        let Some(controller) = current.borrow().clone() else {
+            state.queue.add(item.key.clone(), item.priority);
+            continue;
+        };
+        state.metrics.queue_wait.observe(item.waited.as_secs_f64());
+        let state = state.clone();
+        shared.syncs.spawn(async move {
+            controller.sync(&state, &item.key, item.priority).await;
+            drop(item);
+        });
     }
 }

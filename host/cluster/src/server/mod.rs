@@ -1,5 +1,6 @@
-//! What the host shows to probes and to Prometheus.
+//! The host's HTTP server, for liveness and readiness probes and for Prometheus.
 
+mod exposition;
 mod metrics;
 mod routes;
 
@@ -8,13 +9,13 @@ use std::{
     sync::{Arc, Weak, atomic::AtomicBool},
 };
 
-pub use metrics::{RuleMetrics, Timed};
+pub use metrics::{RuleMetrics, TimedHook};
 use parking_lot::Mutex;
 pub use routes::serve;
 
 use crate::{cache::Watches, controller::SyncState};
 
-/// It holds nothing alive, so a rule's series go with the rule.
+/// The state that the server reports. It keeps only weak references, so a rule's metrics disappear with the rule.
 #[derive(Default)]
 pub struct Monitor {
     /// The host has read its rules, and can still reach the API server.
@@ -25,12 +26,14 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    pub fn follow_rule(&self, name: &str, desk: &Arc<SyncState>) {
+    /// Reports this rule's metrics for as long as its state exists.
+    pub fn follow_rule(&self, name: &str, state: &Arc<SyncState>) {
         let mut rules = self.rules.lock();
-        rules.retain(|_, desk| desk.strong_count() > 0);
-        rules.insert(name.to_owned(), Arc::downgrade(desk));
+        rules.retain(|_, state| state.strong_count() > 0);
+        rules.insert(name.to_owned(), Arc::downgrade(state));
     }
 
+    /// Reports the sizes of these caches, in place of any earlier ones.
     pub fn follow_watches(&self, watches: &Arc<Watches>) {
         *self.watches.lock() = Arc::downgrade(watches);
     }

@@ -1,0 +1,33 @@
+//! What the host keeps in memory about one parent between its syncs.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use wasmcontroller_core::{
+    k8s::{kind::Address, object::Object},
+    sync::{backoff::RetryBackoff, loop_detection::LoopDetector},
+};
+
+use super::event_history::EventHistory;
+
+#[derive(Default)]
+pub struct ParentState {
+    uid: String,
+    /// Objects that the caches may be wrong about. The next sync reads them from the API server.
+    pub possibly_stale: BTreeSet<Address>,
+    /// The parent and the objects that its hook looked up. A metadata-only cache keeps an object's body only while
+    /// something else refers to it, so these references save the next sync from fetching them again.
+    pub kept_in_cache: Vec<Arc<Object>>,
+    pub loop_detector: LoopDetector,
+    pub backoff: RetryBackoff,
+    pub events: EventHistory,
+}
+
+impl ParentState {
+    /// Discards what is known about an earlier parent of the same name, apart from which objects must be read again.
+    pub fn reset_if_recreated(&mut self, parent: &Object) {
+        if self.uid != parent.meta.uid {
+            let possibly_stale = std::mem::take(&mut self.possibly_stale);
+            *self = Self { uid: parent.meta.uid.clone(), possibly_stale, ..Self::default() };
+        }
+    }
+}

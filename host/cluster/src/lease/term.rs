@@ -1,0 +1,63 @@
+//! The period during which a leader may write.
+
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep_until};
+
+/// One uninterrupted period as leader. Each renewal of the Lease moves its end.
+///
+/// A term that has ended is never extended, so a write that was planned during it is not sent afterwards, even if this
+/// host becomes the leader again.
+pub struct Term {
+    end: Mutex<Instant>,
+}
+
+impl Term {
+    pub(super) fn until(end: Instant) -> Self {
+        Self { end: Mutex::new(end) }
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.end() <= Instant::now()
+    }
+
+    /// Waits until the term is over.
+    pub async fn over(&self) {
+        while !self.is_over() {
+            sleep_until(self.end()).await;
+        }
+    }
+
+    /// Does nothing if the term is already over.
+    pub(super) fn set_end(&self, new_end: Instant) {
+        let mut end = self.end.lock();
+        if *end > Instant::now() {
+            *end = new_end;
+        }
+    }
+
+    fn end(&self) -> Instant {
+        *self.end.lock()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use tokio::time::sleep;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_renewal_extends_a_term_only_while_it_is_running() {
+        let in_ten_seconds = || Instant::now() + Duration::from_secs(10);
+        let term = Term::until(in_ten_seconds());
+        sleep(Duration::from_secs(5)).await;
+        term.set_end(in_ten_seconds());
+        sleep(Duration::from_secs(9)).await;
+        assert!(!term.is_over());
+        term.over().await;
+        term.set_end(in_ten_seconds());
+        assert!(term.is_over());
+    }
+}

@@ -1,0 +1,172 @@
+//! Names and describes the host's metrics, and renders them for a scrape.
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    sync::{Arc, atomic::Ordering},
+};
+
+use prometheus_client::{
+    collector::Collector,
+    encoding::{DescriptorEncoder, EncodeMetric, text},
+    metrics::{TypedMetric, counter::ConstCounter, gauge::ConstGauge},
+    registry::Registry,
+};
+
+use super::{
+    Monitor,
+    metrics::{CountsByLabel, RuleMetrics},
+};
+use crate::{cache::CacheSize, controller::SyncState, lifecycle::status::State};
+
+/// All metrics in Prometheus' text format, which every scraper and promtool can read.
+pub fn render(monitor: &Monitor) -> String {
+    let mut registry = Registry::default();
+    registry.register_collector(Box::new(Scrape::of(monitor)));
+    let mut open_metrics = String::new();
+    text::encode_registry(&mut open_metrics, &registry).expect("writing to a string cannot fail");
+    to_prometheus_format(&open_metrics)
+}
+
+/// The library writes OpenMetrics. For these metrics the only difference is that its HELP and TYPE lines name a counter
+/// without the `_total` suffix.
+fn to_prometheus_format(open_metrics: &str) -> String {
+    let mut text = open_metrics.to_owned();
+    for line in open_metrics.lines() {
+        if let Some(counter) = line.strip_prefix("# TYPE ").and_then(|rest| rest.strip_suffix(" counter")) {
+            text = text.replace(&format!(" {counter} "), &format!(" {counter}_total "));
+        }
+    }
+    text
+}
+
+/// The rules and caches that exist at the time of one scrape.
+struct Scrape {
+    leading: bool,
+    rules: Vec<(String, Arc<SyncState>)>,
+    caches_by_resource: BTreeMap<String, CacheSize>,
+}
+
+impl fmt::Debug for Scrape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Scrape")
+    }
+}
+
+impl Collector for Scrape {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        let out = &mut encoder;
+
+        let leader = gauge(self.leading);
+        let help = "Whether this host runs the rules.";
+        leader.encode(out.encode_descriptor("wasmcontroller_leader", help, None, leader.metric_type())?)?;
+
+        encode_family(out, "rule_state", "1 for the state that the rule is in.", self.rule_states())?;
+
+        let syncs = self.per_rule(|rule| rule.metrics.syncs.clone());
+        encode_family(out, "syncs", "Syncs of parents.", syncs)?;
+
+        let failures = self.per_rule_and_label("reason", |metrics| &metrics.failures_by_reason);
+        encode_family(out, "sync_failures", "Syncs that failed.", failures)?;
+
+        let durations = self.per_rule(|rule| rule.metrics.hook_duration.clone());
+        encode_family(out, "hook_duration_seconds", "Time in a call of the hook, lookups included.", durations)?;
+
+        let depths = self.per_rule(|rule| gauge(rule.queue.depth()));
+        encode_family(out, "queue_depth", "Parents waiting for a sync.", depths)?;
+
+        let waits = self.per_rule(|rule| rule.metrics.queue_wait.clone());
+        encode_family(out, "queue_wait_seconds", "Time that a parent waited for its sync.", waits)?;
+
+        let writes = self.per_rule_and_label("verb", |metrics| &metrics.writes_by_verb);
+        encode_family(out, "writes", "Writes sent for parents and children.", writes)?;
+
+        let skipped = self.per_rule(|rule| rule.metrics.skipped_writes.clone());
+        encode_family(out, "writes_skipped", "Children that a sync had no need to write.", skipped)?;
+
+        let objects = self.per_resource(|size| size.objects);
+        encode_family(out, "cache_objects", "Objects in the watches' caches.", objects)?;
+
+        let bytes = self.per_resource(|size| size.json_bytes);
+        encode_family(out, "cache_bytes", "JSON in the watches' caches.", bytes)
+    }
+}
+
+/// One time series of a metric family.
+struct Series<'a, M> {
+    labels: Vec<(&'static str, &'a str)>,
+    metric: M,
+}
+
+impl Scrape {
+    fn of(monitor: &Monitor) -> Self {
+        let mut rules = Vec::new();
+        for (name, state) in monitor.rules.lock().iter() {
+            if let Some(state) = state.upgrade() {
+                rules.push((name.clone(), state));
+            }
+        }
+        let watches = monitor.watches.lock().upgrade();
+        let caches_by_resource = watches.map(|watches| watches.sizes()).unwrap_or_default();
+        Self { leading: monitor.leading.load(Ordering::Relaxed), rules, caches_by_resource }
+    }
+
+    fn per_rule<M>(&self, metric: impl Fn(&SyncState) -> M) -> Vec<Series<'_, M>> {
+        self.rules.iter().map(|(name, rule)| Series { labels: vec![("rule", name)], metric: metric(rule) }).collect()
+    }
+
+    fn per_rule_and_label(
+        &self,
+        label: &'static str,
+        counts: impl Fn(&RuleMetrics) -> &CountsByLabel,
+    ) -> Vec<Series<'_, ConstCounter>> {
+        let mut series = Vec::new();
+        for (name, rule) in &self.rules {
+            for (&value, &count) in counts(&rule.metrics).lock().iter() {
+                let labels = vec![("rule", name.as_str()), (label, value)];
+                series.push(Series { labels, metric: ConstCounter::new(count) });
+            }
+        }
+        series
+    }
+
+    /// For each rule and each state, 1 if the rule is in that state and 0 if not.
+    fn rule_states(&self) -> Vec<Series<'_, ConstGauge>> {
+        let mut series = Vec::new();
+        for (name, rule) in &self.rules {
+            let current = *rule.metrics.state.lock();
+            for state in State::ALL {
+                let labels = vec![("rule", name.as_str()), ("state", state.as_str())];
+                series.push(Series { labels, metric: gauge(current == Some(state)) });
+            }
+        }
+        series
+    }
+
+    fn per_resource(&self, value: impl Fn(&CacheSize) -> usize) -> Vec<Series<'_, ConstGauge>> {
+        let mut series = Vec::new();
+        for (resource, size) in &self.caches_by_resource {
+            series.push(Series { labels: vec![("resource", resource.as_str())], metric: gauge(value(size)) });
+        }
+        series
+    }
+}
+
+fn gauge(value: impl TryInto<i64>) -> ConstGauge {
+    ConstGauge::new(value.try_into().unwrap_or(i64::MAX))
+}
+
+/// Writes the metric family `wasmcontroller_NAME`.
+fn encode_family<M: EncodeMetric + TypedMetric>(
+    encoder: &mut DescriptorEncoder<'_>,
+    name: &str,
+    help: &str,
+    series: Vec<Series<'_, M>>,
+) -> fmt::Result {
+    let name = format!("wasmcontroller_{name}");
+    let mut family = encoder.encode_descriptor(&name, help, None, M::TYPE)?;
+    for Series { labels, metric } in &series {
+        metric.encode(family.encode_family(labels)?)?;
+    }
+    Ok(())
+}
