@@ -1,4 +1,7 @@
 //! The host on a real cluster. The decisions are in the core crate, and this one does their I/O.
+//!
+//! Start reading at [`run`]. Every replica loads the rules (`rules`), the leader decides which revision of each may run
+//! (`lifecycle`), and a controller syncs that revision's parents (`controller`).
 
 mod cache;
 mod client;
@@ -9,6 +12,8 @@ mod lifecycle;
 pub mod preview;
 mod rules;
 mod server;
+mod settings;
+mod shared;
 
 pub use client::{
     Api, ApiError, ConnectError,
@@ -16,10 +21,11 @@ pub use client::{
     user::User,
     writer::ClusterWriter,
 };
-pub use host::{Accounts, HookWrapper, Operations, Settings, run};
+pub use host::run;
 pub use lifecycle::{
     crds::{CrdError, install_crds},
     listing::{ListedRule, list_rules},
-    release::{Released, release},
+    release::{ReleaseFailure, Released, release},
     uninstall::release_all,
 };
+pub use settings::{Accounts, HookWrapper, Operations, Settings};

@@ -5,9 +5,11 @@
 pub mod digest;
 #[cfg(test)]
 mod fuzz;
+pub mod guard;
 pub mod hook;
 pub mod json;
 pub mod k8s;
+pub mod lifecycle;
 pub mod limits;
 pub mod marks;
 pub mod metacontroller;

@@ -35,6 +35,13 @@ pub const UPDATE_ANNOTATION: &str = "wasmcontroller.dev/update";
 /// Set by the hook on a child: overrides the rule's `deletion` for that child.
 pub const DELETION_ANNOTATION: &str = "wasmcontroller.dev/deletion";
 
+/// On a rule's ConfigMap: delays its deletion until no parent has the rule's finalizer.
+pub const RULE_FINALIZER: &str = "rules.wasmcontroller.dev/release-parents";
+/// On the ConfigMap `RULE.status`: the rule's [`crate::lifecycle::managed::ManagedResources`], as JSON.
+pub const MANAGED_RESOURCES_ANNOTATION: &str = "wasmcontroller.dev/reach";
+/// On the ConfigMap `RULE.status`: the delete guard's [`crate::guard::Hold`], as JSON.
+pub const HOLD_ANNOTATION: &str = "wasmcontroller.dev/hold";
+
 /// The name of every field manager that writes for a rule starts with this.
 pub(crate) const MANAGER_PREFIX: &str = "wasmcontroller/";
 

@@ -32,7 +32,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         println!("released {}", one_line(&object.to_string()));
     }
     for failure in &released.failures {
-        eprintln!("error: could not release {}", one_line(failure));
+        eprintln!("error: could not release {}", one_line(&failure.to_string()));
     }
     if released.objects.is_empty() && released.failures.is_empty() {
         match &args.rule {

@@ -10,6 +10,7 @@ mod lookups;
 mod parent_state;
 mod predecessor;
 pub mod queue;
+mod runner;
 mod secrets;
 mod subscriptions;
 mod sync;
@@ -19,6 +20,7 @@ mod worker;
 
 use std::sync::Arc;
 
+pub use runner::Runner;
 pub use sync_state::SyncState;
 use wasmcontroller_core::{
     hook::call::Hook,
@@ -28,10 +30,8 @@ use wasmcontroller_core::{
     },
     rule::resolved::{Mode, ResolvedRule},
 };
-pub use watch_health::WatchHealth;
-pub use worker::Worker;
 
-use self::{handlers::Handler, predecessor::PredecessorChildren};
+use self::{handlers::Handler, predecessor::PredecessorChildren, watch_health::WatchHealth, worker::Worker};
 use crate::{
     cache::{Listening, Store, View, Watches},
     client::Api,

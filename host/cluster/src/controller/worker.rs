@@ -6,11 +6,11 @@ use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Controller, SyncState, queue::Priority};
-use crate::host::Shared;
+use crate::shared::Shared;
 
 /// Each rule has one. It lasts from one revision to the next, so two revisions never sync the same parent at once.
 pub struct Worker {
-    pub desk: Arc<SyncState>,
+    pub state: Arc<SyncState>,
     /// `None` while the rule is paused.
     current: watch::Sender<Option<Arc<Controller>>>,
     _dispatcher: AbortOnDropHandle<()>,
@@ -23,7 +23,7 @@ impl Worker {
         shared.monitor.follow_rule(rule, &state);
         let (current, receiver) = watch::channel(None);
         let dispatcher = tokio::spawn(dispatch(shared.clone(), state.clone(), receiver));
-        Self { desk: state, current, _dispatcher: AbortOnDropHandle::new(dispatcher) }
+        Self { state, current, _dispatcher: AbortOnDropHandle::new(dispatcher) }
     }
 
     /// Switches to this controller, whose caches must be synced, and queues every parent. `None` pauses the rule.
@@ -36,18 +36,18 @@ impl Worker {
         self.current.send_replace(controller.cloned());
         let Some(controller) = controller else { return };
 
-        let known_parents = self.desk.known_parents();
+        let known_parents = self.state.known_parents();
         for parent in controller.parents_where(|parent| controller.handles(parent)) {
-            self.desk.queue.add(parent.address.clone(), Priority::Routine);
+            self.state.queue.add(parent.address.clone(), Priority::Routine);
         }
         // Parents that only an earlier revision selected are queued too, so that their sync drops their state.
         for parent in known_parents {
-            self.desk.queue.add(parent, Priority::Routine);
+            self.state.queue.add(parent, Priority::Routine);
         }
     }
 
     pub fn is_syncing(&self) -> bool {
-        self.desk.queue.is_running_any()
+        self.state.queue.is_running_any()
     }
 }
 

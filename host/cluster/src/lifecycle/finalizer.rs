@@ -1,33 +1,54 @@
-//! The finalizer that keeps a rule's ConfigMap until its parents have been released.
+//! Adds or removes one finalizer outside a sync: on a rule's ConfigMap, or on a parent that is being released.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use wasmcontroller_core::{k8s::object::Object, sync::action::Precondition};
 
+use super::FIELD_MANAGER;
 use crate::client::{Api, ApiError, Patch, Url};
 
-pub const RULE_FINALIZER: &str = "rules.wasmcontroller.dev/release-parents";
-const ATTEMPTS: usize = 8;
+const MAX_ATTEMPTS: usize = 8;
 
-/// Adds or removes one finalizer, and leaves the others. An object that has gone needs neither.
-pub async fn set_finalizer(api: &Api, object: &Object, finalizer: &str, wanted: bool) -> Result<(), ApiError> {
-    let mut latest = None;
-    for attempt in 1.. {
-        let current: &Object = latest.as_deref().unwrap_or(object);
-        if current.has_finalizer(finalizer) == wanted {
-            break;
+/// Does nothing if the object has the finalizer already, or no longer exists.
+pub async fn add_finalizer(api: &Api, object: &Object, finalizer: &str) -> Result<(), ApiError> {
+    set_finalizer(api, object, finalizer, true).await
+}
+
+/// Does nothing if the object does not have the finalizer, or no longer exists.
+pub async fn remove_finalizer(api: &Api, object: &Object, finalizer: &str) -> Result<(), ApiError> {
+    set_finalizer(api, object, finalizer, false).await
+}
+
+/// After a conflict, reads the object again and retries at once.
+async fn set_finalizer(api: &Api, object: &Object, finalizer: &str, present: bool) -> Result<(), ApiError> {
+    let mut reread;
+    let mut current = object;
+    let mut attempts = 0;
+    while current.has_finalizer(finalizer) != present {
+        attempts += 1;
+        let patch = finalizers_patch(current, finalizer, present);
+        match api.patch(Url::object(&object.address), FIELD_MANAGER, Patch::Merge(&patch)).await {
+            Ok(_) => break,
+            Err(error) if matches!(error.code(), Some(404 | 409)) && attempts < MAX_ATTEMPTS => {}
+            Err(error) => return Err(error),
         }
-        let others = current.meta.finalizers.iter().map(String::as_str).filter(|held| *held != finalizer);
-        let mut patch =
-            json!({"metadata": {"finalizers": others.chain(wanted.then_some(finalizer)).collect::<Vec<_>>()}});
-        Precondition::of(current).add_to(&mut patch);
-        match api.patch(Url::object(&object.address), "wasmcontroller", Patch::Merge(&patch)).await {
-            Err(error) if matches!(error.code(), Some(404 | 409)) && attempt < ATTEMPTS => {}
-            outcome => return outcome.map(drop),
-        }
-        latest = api.get(&object.address).await?.filter(|latest| latest.meta.uid == object.meta.uid);
-        if latest.is_none() {
-            break;
-        }
+        reread = match api.get(&object.address).await? {
+            Some(latest) if latest.meta.uid == object.meta.uid => latest,
+            // It was deleted, and another object may have taken its name.
+            _ => break,
+        };
+        current = &reread;
     }
     Ok(())
+}
+
+/// A merge patch replaces the whole list, so it has a precondition that protects other controllers' finalizers.
+fn finalizers_patch(object: &Object, finalizer: &str, present: bool) -> Value {
+    let mut finalizers = object.meta.finalizers.clone();
+    finalizers.retain(|other| other != finalizer);
+    if present {
+        finalizers.push(finalizer.to_owned());
+    }
+    let mut patch = json!({"metadata": {"finalizers": finalizers}});
+    Precondition::of(object).add_to(&mut patch);
+    patch
 }

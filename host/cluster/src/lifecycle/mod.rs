@@ -1,15 +1,19 @@
-//! The life cycle of rules: which exist, and one supervisor for each.
+//! What the leader does for each rule: apply its CRDs, run the delete guard, write its status, and retire it.
+//!
+//! [`supervise_rules`] keeps one supervisor task running for each rule. The commands `status` and `release` are here
+//! too, because they read and remove what the supervisors store.
 
 pub mod crds;
 mod finalizer;
 mod guard;
 pub mod listing;
-mod reach;
+mod previous_revision;
 pub mod release;
 mod reporter;
-pub mod status;
+mod status;
 mod supervisor;
 pub mod uninstall;
+mod validate;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -17,54 +21,86 @@ use std::{
     time::Duration,
 };
 
-pub(crate) use finalizer::{RULE_FINALIZER, set_finalizer};
-use tokio::{sync::watch, task::JoinSet};
+use tokio::{
+    sync::watch,
+    task::{self, JoinError, JoinSet},
+    time::sleep,
+};
 use wasmcontroller_core::text::one_line;
 
 use crate::{
-    host::Shared,
-    rules::sources::{Offers, Sources},
+    rules::{RuleSources, SourceWatcher},
+    shared::Shared,
 };
 
-const RETRY: Duration = Duration::from_secs(2);
+/// The field manager of the host's own writes: a rule's status, and the finalizers that are set outside a sync.
+const FIELD_MANAGER: &str = "wasmcontroller";
+/// The pause after the rules could not be read, or after a supervisor panicked.
+const RETRY_DELAY: Duration = Duration::from_secs(2);
 
 /// Never returns. Dropping the future stops every supervisor.
-pub async fn supervise(shared: &Arc<Shared>) {
-    let mut sources = Sources::open(shared).await;
-    let mut supervised: BTreeMap<String, watch::Sender<Offers>> = BTreeMap::new();
-    let (mut supervisors, mut names) = (JoinSet::new(), HashMap::new());
+pub async fn supervise_rules(shared: &Arc<Shared>) {
+    let mut watcher = SourceWatcher::start(shared).await;
+    let mut supervisors = Supervisors::default();
     loop {
-        match sources.offers().await {
-            Ok(mut by_name) => {
-                for (name, sender) in &supervised {
-                    let offers = by_name.remove(name).unwrap_or_default();
-                    sender.send_if_modified(|known| std::mem::replace(known, offers.clone()) != offers);
-                }
-                for (name, offers) in by_name {
-                    let (sender, receiver) = watch::channel(offers);
-                    names.insert(
-                        supervisors.spawn(supervisor::run(shared.clone(), name.clone(), receiver)).id(),
-                        name.clone(),
-                    );
-                    supervised.insert(name, sender);
-                }
-            }
+        match watcher.read().await {
+            Ok(rules) => supervisors.update(shared, rules),
             Err(error) => {
                 tracing::warn!("could not read the rules' ConfigMaps: {}", one_line(&error.to_string()));
-                tokio::time::sleep(RETRY).await;
+                sleep(RETRY_DELAY).await;
                 continue;
             }
         }
         tokio::select! {
-            () = sources.changed() => {}
-            Some(ended) = supervisors.join_next_with_id() => {
-                let id = ended.as_ref().map_or_else(|crash| crash.id(), |(id, ())| *id);
-                // If the rule is still wanted, the next round starts it afresh.
-                supervised.remove(&names.remove(&id).unwrap_or_default());
+            () = watcher.changed() => {}
+            // If a source still defines the rule, the next `update` starts a new supervisor for it.
+            Some(ended) = supervisors.join_next() => {
                 if ended.is_err() {
-                    tokio::time::sleep(RETRY).await;
+                    sleep(RETRY_DELAY).await;
                 }
             }
         }
+    }
+}
+
+/// The running supervisor tasks.
+#[derive(Default)]
+struct Supervisors {
+    tasks: JoinSet<()>,
+    rule_of_task: HashMap<task::Id, String>,
+    /// Tells each rule's supervisor of changes to the rule's sources.
+    senders: BTreeMap<String, watch::Sender<RuleSources>>,
+}
+
+impl Supervisors {
+    /// Sends each supervisor its rule's sources if they changed, and starts a supervisor for each new rule.
+    fn update(&mut self, shared: &Arc<Shared>, mut rules: BTreeMap<String, RuleSources>) {
+        for (name, sender) in &self.senders {
+            // With no sources, the supervisor retires the rule and then ends.
+            let sources = rules.remove(name).unwrap_or_default();
+            sender.send_if_modified(|known| {
+                let is_modified = *known != sources;
+                *known = sources;
+                is_modified
+            });
+        }
+        for (name, sources) in rules {
+            let (sender, receiver) = watch::channel(sources);
+            let task = self.tasks.spawn(supervisor::run(shared.clone(), name.clone(), receiver));
+            self.rule_of_task.insert(task.id(), name.clone());
+            self.senders.insert(name, sender);
+        }
+    }
+
+    /// Waits for a supervisor to end or panic, and forgets it. None if no supervisor is running.
+    async fn join_next(&mut self) -> Option<Result<(), JoinError>> {
+        let (id, ended) = match self.tasks.join_next_with_id().await? {
+            Ok((id, ())) => (id, Ok(())),
+            Err(error) => (error.id(), Err(error)),
+        };
+        if let Some(name) = self.rule_of_task.remove(&id) {
+            self.senders.remove(&name);
+        }
+        Some(ended)
     }
 }

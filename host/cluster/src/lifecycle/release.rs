@@ -1,6 +1,9 @@
-//! Removing a rule's finalizers without finalizing, for when no host is left to.
+//! Releasing: removing a rule's finalizer from its parents without calling `finalize`.
+//!
+//! The command `wasmcontroller release` does this when no host is left. The leader does it for parents that no
+//! revision will sync again.
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 use wasmcontroller_bundle::Source;
 use wasmcontroller_core::{
@@ -12,115 +15,190 @@ use wasmcontroller_core::{
     marks,
 };
 
-use crate::{
-    client::{Api, ApiError, Detail, Url, discovery},
-    lifecycle::{RULE_FINALIZER, set_finalizer, status::Board},
-};
+use super::{finalizer::remove_finalizer, status::StatusConfigMap};
+use crate::client::{Api, ApiError, Detail, Url, discovery};
 
 #[derive(Debug, Default)]
 pub struct Released {
+    /// The parents and ConfigMaps whose finalizer was removed.
     pub objects: Vec<Address>,
-    /// Where it could not look or write, and why.
-    pub failures: Vec<String>,
+    pub failures: Vec<ReleaseFailure>,
 }
 
-/// Releases the rule's parents, then its ConfigMap. No child is deleted.
+/// A place where parents may still have the finalizer, because it could not be listed or written.
+#[derive(Debug)]
+pub struct ReleaseFailure {
+    /// Set only where several rules are released together.
+    pub rule: Option<String>,
+    /// A resource such as `deployments.apps`, or an API version whose discovery failed.
+    pub place: String,
+    pub cause: ApiError,
+}
+
+impl fmt::Display for ReleaseFailure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(rule) = &self.rule {
+            write!(f, "the rule {rule}: ")?;
+        }
+        write!(f, "{}: {}", self.place, self.cause)
+    }
+}
+
+impl Released {
+    fn add_failure(&mut self, place: String, cause: ApiError) {
+        self.failures.push(ReleaseFailure { rule: None, place, cause });
+    }
+}
+
+/// Releases the rule's parents, then its ConfigMaps, and deletes its status. No child is deleted.
 ///
-/// Where `api` lacks the rights, it acts as the rule's account, or else as `host_account`.
+/// Where `api` lacks the permissions, this impersonates the rule's service account, or else `host_account`.
 pub async fn release(api: &Api, namespace: &str, rule: &str, host_account: Option<&str>) -> Result<Released, ApiError> {
     let mut released = Released::default();
-    let board = Board::new(api, namespace, rule);
-    let reach = board.read().await?.and_then(|status| status.reach);
-    let places: Vec<(Arc<Kind>, Option<&str>)> = match &reach {
-        Some(reach) => reach.scopes(&reach.parent).into_iter().map(|scope| (reach.parent.clone(), scope)).collect(),
-        None => every_kind(api, &mut released.failures).await?.into_iter().map(|kind| (kind, None)).collect(),
+    let status = StatusConfigMap::new(api, namespace, rule);
+    let managed = status.read().await?.and_then(|status| status.managed);
+
+    let places: Vec<(Arc<Kind>, Option<&str>)> = match &managed {
+        Some(managed) => managed.parent_scopes().into_iter().map(|scope| (managed.parent.clone(), scope)).collect(),
+        None => possible_parent_kinds(api, &mut released).await?.into_iter().map(|kind| (kind, None)).collect(),
     };
-    let account = reach.as_ref().and_then(|reach| reach.account.as_deref()).or(host_account);
+    let account = managed.as_ref().and_then(|managed| managed.account.as_deref()).or(host_account);
     for (kind, scope) in places {
-        let outcome = match release_in(api, rule, &kind, scope, |_| true).await {
+        let result = match release_parents(api, rule, &kind, scope, |_| true).await {
             Err(error) if error.code() == Some(403) && account.is_some() => {
-                release_in(&api.acting_as(namespace, account)?, rule, &kind, scope, |_| true).await
+                release_parents(&api.acting_as(namespace, account)?, rule, &kind, scope, |_| true).await
             }
-            outcome => outcome,
+            result => result,
         };
-        match outcome {
+        match result {
             Ok(parents) => released.objects.extend(parents),
-            Err(error) => released.failures.push(format!("{}: {error}", kind.resource())),
+            Err(error) => released.add_failure(kind.resource(), error),
         }
     }
-    if !released.failures.is_empty() && reach.is_some() {
+    // The status says where the parents are, so it is kept for another attempt.
+    if managed.is_some() && !released.failures.is_empty() {
         return Ok(released);
     }
 
-    let config_maps = api.list(&Kind::config_map(), Some(namespace), "", Detail::Metadata).await?;
-    for listed in config_maps.iter().filter(|config_map| config_map.has_finalizer(RULE_FINALIZER)) {
-        let Some(config_map) = api.get(&listed.address).await? else { continue };
-        if Source::from_config_map(&config_map.value()).rule_name().as_ref().unwrap_or(&listed.address.name) == rule {
-            set_finalizer(api, &config_map, RULE_FINALIZER, false).await?;
-            released.objects.push(listed.address.clone());
-        }
-    }
-    board.remove().await?;
+    released.objects.extend(release_config_maps(api, namespace, rule).await?);
+    status.delete().await?;
     Ok(released)
 }
 
-pub(crate) async fn release_in(
+/// Removes the host's finalizer from each ConfigMap that defines `rule`, and returns those.
+async fn release_config_maps(api: &Api, namespace: &str, rule: &str) -> Result<Vec<Address>, ApiError> {
+    let mut released = Vec::new();
+    for listed in api.list(&Kind::config_map(), Some(namespace), "", Detail::Metadata).await? {
+        if !listed.has_finalizer(marks::RULE_FINALIZER) {
+            continue;
+        }
+        let Some(config_map) = api.get(&listed.address).await? else { continue };
+        if rule_defined_by(&config_map) == rule {
+            remove_finalizer(api, &config_map, marks::RULE_FINALIZER).await?;
+            released.push(listed.address.clone());
+        }
+    }
+    Ok(released)
+}
+
+/// The `name` in a ConfigMap's rule.yaml, or else the ConfigMap's own name.
+pub(super) fn rule_defined_by(config_map: &Object) -> String {
+    let stated_name = Source::from_config_map(&config_map.value()).rule_name();
+    stated_name.unwrap_or_else(|| config_map.address.name.clone())
+}
+
+/// Removes the rule's finalizer from the objects of `kind` that `should_release` picks, and returns those.
+pub(super) async fn release_parents(
     api: &Api,
     rule: &str,
     kind: &Arc<Kind>,
     namespace: Option<&str>,
-    chosen: impl Fn(&Object) -> bool,
+    should_release: impl Fn(&Object) -> bool,
 ) -> Result<Vec<Address>, ApiError> {
-    let mut parents = held_parents(api, rule, kind, namespace).await?;
-    parents.retain(|parent| chosen(parent));
-    for parent in &parents {
-        set_finalizer(api, parent, &marks::finalizer(rule), false).await?;
+    let mut released = Vec::new();
+    for parent in list_parents_with_finalizer(api, rule, kind, namespace).await? {
+        if should_release(&parent) {
+            remove_finalizer(api, &parent, &marks::finalizer(rule)).await?;
+            released.push(parent.address.clone());
+        }
     }
-    Ok(parents.iter().map(|parent| parent.address.clone()).collect())
+    Ok(released)
 }
 
-/// The objects that have the rule's finalizer, in whichever version their kind is served now.
-pub(crate) async fn held_parents(
+/// The objects of `kind` that have the rule's finalizer, as the API server has them now.
+pub(super) async fn list_parents_with_finalizer(
     api: &Api,
     rule: &str,
     kind: &Arc<Kind>,
     namespace: Option<&str>,
 ) -> Result<Vec<Arc<Object>>, ApiError> {
-    let (finalizer, mut candidates) = (marks::finalizer(rule), vec![kind.clone()]);
-    while let Some(candidate) = candidates.pop() {
-        match api.list(&candidate, namespace, "", Detail::Metadata).await {
-            Ok(parents) => return Ok(parents.into_iter().filter(|parent| parent.has_finalizer(&finalizer)).collect()),
-            Err(error) if error.code() != Some(404) => return Err(error),
-            Err(_) if candidate == *kind => {
-                let group = api.get_value(&Url::raw("/apis").join(kind.group())).await?.unwrap_or_default();
-                let versions = items(&group["versions"]).iter().filter_map(|version| version["groupVersion"].as_str());
-                let others = versions.filter(|version| *version != kind.api_version);
-                candidates.extend(others.map(|version| Kind::new(version, &kind.kind, &kind.plural, kind.namespaced)));
-            }
-            Err(_) => {}
+    let finalizer = marks::finalizer(rule);
+    let mut parents = list_in_any_version(api, kind, namespace).await?;
+    parents.retain(|parent| parent.has_finalizer(&finalizer));
+    Ok(parents)
+}
+
+/// The version that the rule used may no longer be served, while its objects still exist in another.
+async fn list_in_any_version(
+    api: &Api,
+    kind: &Arc<Kind>,
+    namespace: Option<&str>,
+) -> Result<Vec<Arc<Object>>, ApiError> {
+    if let Some(objects) = list_if_served(api, kind, namespace).await? {
+        return Ok(objects);
+    }
+    let group = api.get_value(&Url::raw("/apis").join(kind.group())).await?.unwrap_or_default();
+    for api_version in api_versions_of(&group).into_iter().rev() {
+        if api_version == kind.api_version {
+            continue;
+        }
+        let other_version = Kind::new(api_version, &kind.kind, &kind.plural, kind.namespaced);
+        if let Some(objects) = list_if_served(api, &other_version, namespace).await? {
+            return Ok(objects);
         }
     }
     Ok(Vec::new())
 }
 
-/// Every kind that could be a parent, once, for when the rule's status is not there to say which is.
-async fn every_kind(api: &Api, failures: &mut Vec<String>) -> Result<Vec<Arc<Kind>>, ApiError> {
-    let groups = api.get_value(&Url::raw("/apis")).await?.unwrap_or_default();
-    let versions = items(&groups["groups"]).iter().flat_map(|group| items(&group["versions"]));
-    let versions: Vec<&str> =
-        ["v1"].into_iter().chain(versions.filter_map(|version| version["groupVersion"].as_str())).collect();
+async fn list_if_served(
+    api: &Api,
+    kind: &Arc<Kind>,
+    namespace: Option<&str>,
+) -> Result<Option<Vec<Arc<Object>>>, ApiError> {
+    match api.list(kind, namespace, "", Detail::Metadata).await {
+        Ok(objects) => Ok(Some(objects)),
+        Err(error) if error.code() == Some(404) => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+/// The API versions in an APIGroup from discovery.
+fn api_versions_of(group: &serde_json::Value) -> Vec<&str> {
+    items(&group["versions"]).iter().filter_map(|version| version["groupVersion"].as_str()).collect()
+}
+
+/// Every kind that can be watched and patched, in one version each. It is for a rule whose status names no parent kind.
+async fn possible_parent_kinds(api: &Api, released: &mut Released) -> Result<Vec<Arc<Kind>>, ApiError> {
+    let group_list = api.get_value(&Url::raw("/apis")).await?.unwrap_or_default();
+    let mut api_versions = vec!["v1"];
+    for group in items(&group_list["groups"]) {
+        api_versions.extend(api_versions_of(group));
+    }
+
     let mut kinds: Vec<Arc<Kind>> = Vec::new();
-    for api_version in versions {
-        let served = discovery::served(api, api_version).await.unwrap_or_else(|error| {
-            failures.push(format!("{api_version}: {error}"));
-            Vec::new()
-        });
-        for served in served
-            .into_iter()
-            .filter(|served| ["watch", "patch"].iter().all(|verb| served.verbs.iter().any(|it| it == verb)))
-        {
-            if kinds.iter().all(|known| known.group_kind() != served.kind.group_kind()) {
-                kinds.push(served.kind);
+    for api_version in api_versions {
+        let resources = match discovery::served(api, api_version).await {
+            Ok(resources) => resources,
+            Err(error) => {
+                released.add_failure(api_version.to_owned(), error);
+                continue;
+            }
+        };
+        for resource in resources {
+            let supports = |verb: &str| resource.verbs.iter().any(|supported| supported == verb);
+            let is_known = kinds.iter().any(|known| known.group_kind() == resource.kind.group_kind());
+            if supports("watch") && supports("patch") && !is_known {
+                kinds.push(resource.kind);
             }
         }
     }

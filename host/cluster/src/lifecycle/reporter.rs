@@ -1,4 +1,4 @@
-//! Tells people how a rule is doing: in its status, in the log and in events.
+//! Publishes a rule's status in three places: its status ConfigMap, the log, and Warning events.
 
 use std::{sync::Arc, time::Duration};
 
@@ -6,84 +6,131 @@ use tokio::time::Instant;
 use wasmcontroller_core::{
     hook::response::Event,
     k8s::object::Object,
+    lifecycle::{
+        findings::Report,
+        status::{State, Status},
+    },
     text::{is_dns_label, one_line},
 };
 
-use super::status::{Board, BoardError, State, Status};
+use super::status::{StatusConfigMap, WriteStatusError};
 use crate::client::{Api, ApiError, events};
 
-/// A status that somebody deleted or edited is put back within this time.
-const RECHECK: Duration = Duration::from_secs(50);
+/// An unchanged status is compared with the stored one this often, in case somebody deleted or edited that.
+const RECHECK_INTERVAL: Duration = Duration::from_secs(50);
 
 pub struct Reporter {
     api: Api,
     rule: String,
-    /// Absent for a name so wrong that no ConfigMap can have it.
-    board: Option<Board>,
-    logged: Option<Status>,
-    written: Option<(Status, Instant)>,
-    last_error: Option<String>,
+    /// None if the rule's name is not a DNS label. Such a rule does not load, which only the log and events can say.
+    config_map: Option<StatusConfigMap>,
+    last_logged: Option<Status>,
+    /// The last status that needs no retry, and when it was written or found to be stored.
+    last_written: Option<(Status, Instant)>,
+    /// Keeps the same error from being logged on every pass.
+    last_write_error: Option<String>,
 }
 
 impl Reporter {
     pub fn new(api: &Api, namespace: &str, rule: &str) -> Self {
-        let board = is_dns_label(rule).then(|| Board::new(api, namespace, rule));
-        Self { api: api.clone(), rule: rule.to_owned(), board, logged: None, written: None, last_error: None }
-    }
-
-    /// What the host before this one last reported. A host that may not read ConfigMaps runs without.
-    pub async fn stored(&self) -> Result<Option<Status>, ApiError> {
-        let Some(board) = &self.board else { return Ok(None) };
-        board.read().await.or_else(|error| if error.code() == Some(403) { Ok(None) } else { Err(error) })
-    }
-
-    /// With `troubled`, a change is also a Warning on the rule's ConfigMaps. False if it is worth trying again soon.
-    pub async fn report(&mut self, status: Status, troubled: bool, config_maps: &[Arc<Object>]) -> bool {
-        let is_new = self.logged.as_ref().is_none_or(|logged| {
-            (logged.state, &logged.message, &logged.revision) != (status.state, &status.message, &status.revision)
-        });
-        if is_new {
-            self.log(&status, troubled);
+        Self {
+            api: api.clone(),
+            rule: rule.to_owned(),
+            config_map: is_dns_label(rule).then(|| StatusConfigMap::new(api, namespace, rule)),
+            last_logged: None,
+            last_written: None,
+            last_write_error: None,
         }
-        if self.written.as_ref().is_some_and(|(written, when)| *written == status && when.elapsed() < RECHECK) {
+    }
+
+    /// The status that the previous leader stored. A host that may not read ConfigMaps runs as if there were none.
+    pub async fn read_stored(&self) -> Result<Option<Status>, ApiError> {
+        let Some(config_map) = &self.config_map else { return Ok(None) };
+        match config_map.read().await {
+            Err(error) if error.code() == Some(403) => Ok(None),
+            result => result,
+        }
+    }
+
+    /// Publishes whatever is new in `report`. Events go on `sources`, the ConfigMaps that define the rule.
+    ///
+    /// Returns false if the status could not be written and the write should be retried soon. A write that cannot
+    /// succeed, such as a forbidden one, gives true, so that the rule runs without a stored status.
+    pub async fn publish(&mut self, report: Report, sources: &[Arc<Object>]) -> bool {
+        let Report { status, is_warning } = report;
+        let is_new = self.last_logged.as_ref().is_none_or(|logged| !logged.looks_the_same_as(&status));
+        if is_new {
+            self.log(&status, is_warning);
+        }
+        if self.was_written_recently(&status) {
             return true;
         }
-        let written = match &self.board {
-            Some(board) => board.write(&status).await,
+
+        let written = match &self.config_map {
+            Some(config_map) => config_map.write(&status).await,
             None => Ok(None),
         };
-        if troubled && is_new && (self.board.is_none() || !matches!(written, Ok(None))) {
-            let reason =
-                if status.state == State::Running { "Clash".to_owned() } else { format!("{:?}", status.state) };
-            let own = written.as_ref().ok().and_then(Option::as_ref).filter(|_| config_maps.is_empty());
-            let reporter = if self.board.is_some() { &self.rule } else { "host" };
-            for subject in config_maps.iter().chain(own) {
-                events::publish(&self.api, reporter, subject, &Event::warning(&reason, status.message.clone())).await;
-            }
+        // If the status was already stored, an earlier leader has published the event.
+        let was_already_stored = self.config_map.is_some() && matches!(written, Ok(None));
+        if is_warning && is_new && !was_already_stored {
+            let subjects = match &written {
+                // A rule from the controllers folder has no ConfigMap but its status.
+                Ok(Some(status_config_map)) if sources.is_empty() => std::slice::from_ref(status_config_map),
+                _ => sources,
+            };
+            self.publish_warning(&status, subjects).await;
         }
-        let error = written.as_ref().err().map(|error| one_line(&error.to_string()));
-        if let Some(error) = error.as_ref().filter(|_| error != self.last_error) {
-            tracing::warn!(rule = %self.rule, "could not write the rule's status: {error}");
-        }
-        self.last_error = error;
-        let may_pass = matches!(&written, Err(BoardError::Api(error)) if !matches!(error.code(), Some(403 | 404)));
-        self.written = (!may_pass).then(|| (status, Instant::now()));
-        !may_pass
+
+        self.log_write_error(written.as_ref().err());
+        let should_retry = written.is_err_and(|error| error.is_transient());
+        self.last_written = if should_retry { None } else { Some((status, Instant::now())) };
+        !should_retry
     }
 
-    fn log(&mut self, status: &Status, troubled: bool) {
-        let (rule, Status { state, message, revision, .. }) = (one_line(&self.rule), status);
+    /// Deletes the status ConfigMap, unless that is forbidden.
+    pub async fn delete_stored(&self) -> Result<(), ApiError> {
+        let Some(config_map) = &self.config_map else { return Ok(()) };
+        match config_map.delete().await {
+            Err(error) if error.code() == Some(403) => Ok(()),
+            result => result,
+        }
+    }
+
+    fn was_written_recently(&self, status: &Status) -> bool {
+        let Some((written, written_at)) = &self.last_written else { return false };
+        written == status && written_at.elapsed() < RECHECK_INTERVAL
+    }
+
+    async fn publish_warning(&self, status: &Status, subjects: &[Arc<Object>]) {
+        let event = Event::warning(status.warning_reason(), status.message.clone());
+        // The API server would refuse an event whose reporting controller has an invalid name.
+        let reporting_name = if self.config_map.is_some() { &self.rule } else { "host" };
+        for subject in subjects {
+            events::publish(&self.api, reporting_name, subject, &event).await;
+        }
+    }
+
+    fn log(&mut self, status: &Status, is_warning: bool) {
+        let rule = one_line(&self.rule);
+        let Status { state, message, revision, .. } = status;
         let summary = if message.is_empty() { format!("{state:?}") } else { format!("{state:?}: {message}") };
-        match state {
-            State::Failed => tracing::error!(%rule, "{summary}"),
-            _ if troubled => tracing::warn!(%rule, "{summary}"),
-            _ => tracing::info!(%rule, %revision, "{summary}"),
+        if *state == State::Failed {
+            tracing::error!(%rule, "{summary}");
+        } else if is_warning {
+            tracing::warn!(%rule, "{summary}");
+        } else {
+            tracing::info!(%rule, %revision, "{summary}");
         }
-        self.logged = Some(status.clone());
+        self.last_logged = Some(status.clone());
     }
 
-    pub async fn remove(&self) -> Result<(), ApiError> {
-        let Some(board) = &self.board else { return Ok(()) };
-        board.remove().await.or_else(|error| if error.code() == Some(403) { Ok(()) } else { Err(error) })
+    fn log_write_error(&mut self, error: Option<&WriteStatusError>) {
+        let message = error.map(|error| one_line(&error.to_string()));
+        if message != self.last_write_error
+            && let Some(message) = &message
+        {
+            tracing::warn!(rule = %self.rule, "could not write the rule's status: {message}");
+        }
+        self.last_write_error = message;
     }
 }

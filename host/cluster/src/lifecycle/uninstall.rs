@@ -1,84 +1,94 @@
-//! Releasing everything that a host held, once it has stopped for good.
+//! `wasmcontroller release --all`: releases every rule of a host that is being uninstalled.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use tokio::time::{Instant, sleep};
-use wasmcontroller_bundle::Source;
 use wasmcontroller_core::{k8s::kind::Kind, marks, text::one_line};
 
+use super::{
+    release::{ReleaseFailure, Released, release, rule_defined_by},
+    status::StatusConfigMap,
+};
 use crate::{
     client::{Api, ApiError, Detail},
     lease,
-    lifecycle::{
-        RULE_FINALIZER,
-        release::{Released, release},
-        status::Board,
-    },
 };
 
-const LEASE_POLL: Duration = Duration::from_millis(500);
+const LEASE_POLL_INTERVAL: Duration = Duration::from_millis(500);
 
-/// Releases every rule that has left a status or a held ConfigMap in the host's namespace.
+/// Waits until no host leads. Then releases each rule that has a status, or a ConfigMap with the host's finalizer.
 pub async fn release_all(api: &Api, namespace: &str, host_account: Option<&str>) -> Result<Released, ApiError> {
-    // A namespace that is being deleted loses its statuses during the wait.
-    let mut rules = rules_at_work(api, namespace).await?;
+    // The rules are also listed before the wait, because a namespace that is being deleted loses its statuses.
+    let mut rules = find_rules(api, namespace).await?;
     wait_for_no_leader(api, namespace).await?;
-    rules.extend(rules_at_work(api, namespace).await?);
+    rules.extend(find_rules(api, namespace).await?);
 
     let mut all = Released::default();
-    for (rule, has_run) in rules {
-        if !has_run {
-            Board::new(api, namespace, &rule).remove().await?;
+    for (rule, may_have_run) in rules {
+        // A rule that never ran put no finalizer on a parent, so the cluster need not be searched for any.
+        if !may_have_run {
+            StatusConfigMap::new(api, namespace, &rule).delete().await?;
             continue;
         }
-        let Released { objects, failures } = release(api, namespace, &rule, host_account).await?;
-        all.objects.extend(objects);
-        all.failures.extend(failures.iter().map(|failure| format!("the rule {rule}: {failure}")));
+        let released = release(api, namespace, &rule, host_account).await?;
+        all.objects.extend(released.objects);
+        for failure in released.failures {
+            all.failures.push(ReleaseFailure { rule: Some(rule.clone()), ..failure });
+        }
     }
     Ok(all)
 }
 
-/// Each with whether it may have held a parent. For one that never ran, there is nothing to search the cluster for.
-async fn rules_at_work(api: &Api, namespace: &str) -> Result<BTreeMap<String, bool>, ApiError> {
+/// The names of the rules to release, each with whether it may ever have run.
+async fn find_rules(api: &Api, namespace: &str) -> Result<BTreeMap<String, bool>, ApiError> {
     let mut rules = BTreeMap::new();
     for listed in api.list(&Kind::config_map(), Some(namespace), "", Detail::Metadata).await? {
         if let Some(rule) = listed.label(marks::STATUS_LABEL) {
-            let status = Board::new(api, namespace, rule).read().await?;
-            *rules.entry(rule.to_owned()).or_default() |= status.is_none_or(|status| status.reach.is_some());
+            let status = StatusConfigMap::new(api, namespace, rule).read().await?;
+            let may_have_run = status.is_none_or(|status| status.managed.is_some());
+            *rules.entry(rule.to_owned()).or_default() |= may_have_run;
         }
-        if listed.has_finalizer(RULE_FINALIZER)
+        if listed.has_finalizer(marks::RULE_FINALIZER)
             && let Some(config_map) = api.get(&listed.address).await?
         {
-            let stated = Source::from_config_map(&config_map.value()).rule_name();
-            rules.insert(stated.unwrap_or_else(|| listed.address.name.clone()), true);
+            rules.insert(rule_defined_by(&config_map), true);
         }
     }
     Ok(rules)
 }
 
-/// A leader would put the finalizers back. One that can no longer renew its Lease stops writing before that ends.
+/// The Lease as it was last seen to change.
+struct ObservedLease {
+    resource_version: String,
+    /// Counted on our own clock from when the change was seen, since the holder's clock may be wrong.
+    expires_at: Instant,
+}
+
+/// Waits until the Lease has no holder or has expired, because a leader would put the finalizers back.
+/// A leader that cannot renew its Lease stops writing before it expires.
 async fn wait_for_no_leader(api: &Api, namespace: &str) -> Result<(), ApiError> {
     let address = lease::lease_address(namespace);
-    // The version last seen, and when it runs out by our own clock, since the holder's may be wrong.
-    let mut seen: Option<(String, Instant)> = None;
+    let mut observed: Option<ObservedLease> = None;
     loop {
-        // Deleting the Lease does not stop its holder, so what was seen before still counts.
+        // Deleting the Lease does not stop its holder, so a Lease that was seen earlier must still expire.
         if let Some(lease) = api.get(&address).await? {
-            let (spec, version) = (&lease.value()["spec"], &lease.meta.resource_version);
-            let Some(holder) = spec["holderIdentity"].as_str().filter(|holder| !holder.is_empty()) else {
+            let spec = &lease.value()["spec"];
+            let holder = spec["holderIdentity"].as_str().unwrap_or_default();
+            if holder.is_empty() {
                 return Ok(());
-            };
-            if seen.is_none() {
+            }
+            if observed.is_none() {
                 tracing::info!("waiting for the host {} to stop", one_line(holder));
             }
-            if seen.as_ref().is_none_or(|(known, _)| known != version) {
+            let resource_version = lease.meta.resource_version.clone();
+            if observed.as_ref().is_none_or(|observed| observed.resource_version != resource_version) {
                 let duration = Duration::from_secs(spec["leaseDurationSeconds"].as_u64().unwrap_or_default());
-                seen = Some((version.clone(), Instant::now() + duration));
+                observed = Some(ObservedLease { resource_version, expires_at: Instant::now() + duration });
             }
         }
-        if seen.as_ref().is_none_or(|(_, end)| *end <= Instant::now()) {
+        if observed.as_ref().is_none_or(|observed| observed.expires_at <= Instant::now()) {
             return Ok(());
         }
-        sleep(LEASE_POLL).await;
+        sleep(LEASE_POLL_INTERVAL).await;
     }
 }

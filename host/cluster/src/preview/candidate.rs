@@ -133,7 +133,7 @@ async fn compare_crd(
     let after = match crds::install(api, rule, address, crd).await? {
         Installed::Now(reply) => client::parse(&address.kind, &reply)?.value(),
         Installed::Already => return Ok(None),
-        Installed::ByStranger => {
+        Installed::BySomeoneElse => {
             notes.push(format!("the CRD {} was installed by someone else, and would be used as it is", address.name));
             return Ok(None);
         }

@@ -1,7 +1,16 @@
-//! What every replica does: find the rules, load each edit and compile its module. Nothing here writes to the cluster.
+//! What every replica does: find the rules, load each edit and compile its module.
+//!
+//! A [`SourceWatcher`] gives each rule's [`RuleSources`], and a [`RuleLoader`] turns them into a [`Revision`].
+//! Nothing here writes to the cluster, or depends on `lifecycle` or `controller`.
 
-pub mod load;
-pub mod sources;
+mod loader;
+mod revision;
+mod source;
 mod standby;
+mod watcher;
 
+pub use loader::RuleLoader;
+pub use revision::{LoadError, Revision};
+pub use source::RuleSources;
 pub use standby::Standby;
+pub use watcher::SourceWatcher;

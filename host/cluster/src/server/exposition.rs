@@ -12,12 +12,13 @@ use prometheus_client::{
     metrics::{TypedMetric, counter::ConstCounter, gauge::ConstGauge},
     registry::Registry,
 };
+use wasmcontroller_core::lifecycle::status::State;
 
 use super::{
     Monitor,
     metrics::{CountsByLabel, RuleMetrics},
 };
-use crate::{cache::CacheSize, controller::SyncState, lifecycle::status::State};
+use crate::{cache::CacheSize, controller::SyncState};
 
 /// All metrics in Prometheus' text format, which every scraper and promtool can read.
 pub fn render(monitor: &Monitor) -> String {

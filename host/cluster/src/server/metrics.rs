@@ -14,11 +14,10 @@ use prometheus_client::metrics::{
 };
 use wasmcontroller_core::{
     hook::call::{Call, Check, Hook, HookName, Lookup, Outcome},
+    lifecycle::status::State,
     rule::resolved::ResolvedRule,
     sync::{action::Step, driver::Report},
 };
-
-use crate::lifecycle::status::State;
 
 /// A count for each value of one label.
 pub(super) type CountsByLabel = Mutex<BTreeMap<&'static str, u64>>;

@@ -1,174 +1,213 @@
-//! Keeps one rule running: loads each edit, follows its kinds, reports its state, and retires it.
+//! The leader's reconcile loop for one rule: loads each edit, starts it, reports its state, and retires the rule.
 //!
-//! Each pass looks at everything afresh and does what is due, so it does not matter what woke it.
+//! The loop is level-triggered. Each [`Supervisor::pass`] looks at everything again and does what is due, so it does
+//! not matter what woke it. The decisions are in [`wasmcontroller_core::lifecycle`].
 
-mod findings;
 mod retire;
 mod start;
 
 use std::{sync::Arc, time::Duration};
 
-use futures::future::OptionFuture;
+use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::{
     sync::{Notify, watch},
     time::{Instant, sleep},
 };
-use wasmcontroller_core::{k8s::kind::group_of, text::one_line};
-
-use self::findings::Findings;
-use super::{
-    reporter::Reporter,
-    status::{Hold, Reach, State, Status},
-};
-use crate::{
-    cache::{Health, Listening},
-    controller::{Controller, WatchHealth, Worker},
-    host::Shared,
-    rules::{
-        load::Edits,
-        sources::{Offer, Offers},
+use wasmcontroller_core::{
+    guard::GuardState,
+    k8s::{kind::group_of, object::Object},
+    lifecycle::{
+        findings::Findings,
+        managed::ManagedResources,
+        status::Status,
+        workers::{StartConditions, worker_command},
     },
+    text::one_line,
 };
 
-/// While something is amiss, passes come this soon at first, and then ever more slowly.
-const SOONEST_PASS: Duration = Duration::from_millis(200);
-const SLOWEST_UNSETTLED_PASS: Duration = Duration::from_secs(5);
-const SETTLED_PASS: Duration = Duration::from_secs(60);
-/// Discovery lags a little behind a CRD, so a kind that has just been installed or changed is looked for this long.
+use super::{reporter::Reporter, validate::validate};
+use crate::{
+    cache::Listening,
+    controller::Runner,
+    rules::{RuleLoader, RuleSources},
+    shared::Shared,
+};
+
+const MAX_REQUEUE_DELAY: Duration = Duration::from_secs(5);
+/// The delays between passes that ask to be requeued. Any event resets them.
+const REQUEUE_BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(200))
+    .with_max_delay(MAX_REQUEUE_DELAY)
+    .without_max_times();
+/// The delay between passes while nothing is pending.
+const RESYNC_INTERVAL: Duration = Duration::from_secs(60);
+/// Discovery lags a little behind a CRD, so it is polled for this long after one is installed or changed.
 const DISCOVERY_LAG: Duration = Duration::from_secs(3);
 
 struct Supervisor {
     shared: Arc<Shared>,
     name: String,
+    loader: RuleLoader,
+    runner: Runner,
     reporter: Reporter,
-    worker: Worker,
-    edits: Edits,
-    /// The digest in the status that this host found.
-    resumed: String,
-    /// The digest of the last revision that the delete guard let through.
-    accepted: String,
-    reach: Option<Reach>,
-    hold: Option<Hold>,
-    /// What came of applying the revision's crd.yaml. Absent until that has been done.
+    /// The accepted digest and the hold. The status stores them, and the next leader reads them back.
+    guard: GuardState,
+    /// The status stores this too. None until a revision has been allowed to write.
+    managed: Option<ManagedResources>,
+    /// The revision that the stored status had when this supervisor started, and which therefore ran before.
+    digest_at_start: String,
+    /// The notes from applying the loaded revision's crd.yaml. None until that has succeeded.
     crd_notes: Option<Vec<String>>,
-    controller: Option<(Arc<Controller>, WatchHealth)>,
+    /// Notified when a CRD changes in one of the API groups that the rule uses.
     crd_changed: Arc<Notify>,
-    _listening: Option<Listening>,
-    /// Until then, what discovery says may be out of date.
-    kinds_in_flux: Instant,
+    _crd_listener: Option<Listening>,
+    /// Until this time, discovery may not show the latest change to a CRD.
+    discovery_lags_until: Instant,
 }
 
-pub async fn run(shared: Arc<Shared>, name: String, mut offered: watch::Receiver<Offers>) {
+/// When the next pass is due, unless an event comes first.
+enum NextPass {
+    /// After the next delay of [`REQUEUE_BACKOFF`].
+    Requeue,
+    /// After [`RESYNC_INTERVAL`].
+    Resync,
+    /// Never, because the rule has been retired.
+    Never,
+}
+
+/// Supervises the rule `name`, and returns once it has been retired.
+pub async fn run(shared: Arc<Shared>, name: String, mut sources: watch::Receiver<RuleSources>) {
     let mut supervisor = Supervisor::new(shared, name).await;
-    let mut pause = SOONEST_PASS;
+    let mut backoff = REQUEUE_BACKOFF.build();
     loop {
-        let offers = offered.borrow_and_update().clone();
-        let Some(unsettled) = supervisor.pass(&offers).await else { return };
-        let wait = if unsettled || supervisor.kinds_in_flux > Instant::now() { pause } else { SETTLED_PASS };
-        pause = tokio::select! {
-            () = sleep(wait) => (pause * 2).min(SLOWEST_UNSETTLED_PASS),
-            Ok(()) = offered.changed() => SOONEST_PASS,
-            Some(()) = OptionFuture::from(supervisor.controller.as_mut().map(|(_, vitals)| vitals.changed())) => SOONEST_PASS,
-            () = supervisor.crd_changed.notified() => {
-                supervisor.kinds_in_flux = Instant::now() + DISCOVERY_LAG;
-                SOONEST_PASS
-            }
+        let current_sources = sources.borrow_and_update().clone();
+        let requeue_delay = backoff.next().unwrap_or(MAX_REQUEUE_DELAY);
+        let delay = match supervisor.pass(&current_sources).await {
+            NextPass::Requeue => requeue_delay,
+            NextPass::Resync => RESYNC_INTERVAL,
+            NextPass::Never => return,
         };
+        tokio::select! {
+            () = sleep(delay) => continue,
+            Ok(()) = sources.changed() => {}
+            () = supervisor.runner.health_changed() => {}
+            () = supervisor.crd_changed.notified() => supervisor.expect_discovery_lag(),
+        }
+        backoff = REQUEUE_BACKOFF.build();
     }
 }
 
 impl Supervisor {
+    /// Carries on from the status that the previous leader stored.
     async fn new(shared: Arc<Shared>, name: String) -> Self {
         let reporter = Reporter::new(&shared.api, &shared.settings.namespace, &name);
-        let stored = loop {
-            match reporter.stored().await {
-                Ok(stored) => break stored,
-                Err(error) => {
-                    let (rule, error) = (one_line(&name), one_line(&error.to_string()));
-                    tracing::warn!(%rule, "could not read the rule's status: {error}");
-                }
-            }
-            sleep(SLOWEST_UNSETTLED_PASS).await;
+        let (guard, managed) = match read_stored_status(&reporter, &name).await {
+            Some(status) => (GuardState { accepted: status.revision, hold: status.hold }, status.managed),
+            None => (GuardState::default(), None),
         };
-        let (resumed, reach, hold) =
-            stored.map(|status| (status.revision, status.reach, status.hold)).unwrap_or_default();
         Self {
-            worker: Worker::start(&shared, &name),
+            loader: RuleLoader::default(),
+            runner: Runner::new(&shared, &name),
             shared,
             name,
             reporter,
-            edits: Edits::default(),
-            accepted: resumed.clone(),
-            resumed,
-            reach,
-            hold,
+            digest_at_start: guard.accepted.clone(),
+            guard,
+            managed,
             crd_notes: None,
-            controller: None,
             crd_changed: Arc::default(),
-            _listening: None,
-            kinds_in_flux: Instant::now(),
+            _crd_listener: None,
+            discovery_lags_until: Instant::now(),
         }
     }
 
-    /// Says whether to look again soon, or nothing once the rule is gone.
-    async fn pass(&mut self, offers: &Offers) -> Option<bool> {
-        let retiring = offers.ranked.first().is_none_or(Offer::is_leaving);
-        if self.edits.follow(&self.shared, offers, true).await {
-            self.crd_notes = None;
-            self.listen_for_crds();
-        }
+    async fn pass(&mut self, sources: &RuleSources) -> NextPass {
         let mut findings = Findings::default();
-        self.start(offers, retiring, &mut findings).await;
+        self.load_latest_edit(sources).await;
+        let managed_resources_updated = self.start_revision(sources, &mut findings).await;
+        if let Some(error) = self.loader.error() {
+            findings.load_failed(error, error.is_transient(), self.runner.has_controller());
+        }
+        if sources.is_removed() && self.retire(sources, &mut findings).await {
+            return NextPass::Never;
+        }
+        let status_reported = self.report_status(sources, &findings).await;
 
-        if let Some(failure) = &self.edits.failure {
-            let running = self.controller.as_ref().map(|_| "the last revision that loaded runs on".to_owned());
-            findings.messages.splice(..0, [failure.message.clone()].into_iter().chain(running));
-            findings.state = Some(State::Failed);
-            findings.unsettled |= failure.transient;
+        let watches_synced = self.runner.watches_synced();
+        let conditions = StartConditions { watches_synced, managed_resources_updated, status_reported };
+        self.runner.command_workers(worker_command(conditions));
+
+        if findings.needs_requeue() || !status_reported || self.discovery_may_lag() {
+            NextPass::Requeue
+        } else {
+            NextPass::Resync
         }
-        if retiring && self.retire(offers, &mut findings).await {
-            return None;
-        }
-        let reported = self.report(offers, &mut findings).await;
-        // A revision writes only once its digest and reach are on record, so that a crash cannot lose track of it.
-        if let Some((controller, vitals)) = &self.controller {
-            if vitals.peek() != Health::Synced {
-                self.worker.run(None);
-            } else if reported && findings.may_start {
-                self.worker.run(Some(controller));
-            }
-        }
-        Some(findings.unsettled || !reported)
     }
 
-    /// False if it is worth trying again soon.
-    async fn report(&mut self, offers: &Offers, findings: &mut Findings) -> bool {
-        let Some(state) = findings.state else { return true };
-        *self.worker.desk.metrics.state.lock() = Some(state);
-
-        let clashes = offers.clashes();
-        let troubled = state != State::Running || !clashes.is_empty();
-        let notes =
-            self.edits.revision.iter().map(|revision| &revision.notes).chain(&self.crd_notes).flatten().cloned();
-        let messages: Vec<String> = findings.messages.drain(..).chain(clashes).chain(notes).collect();
-        let status = Status::new(state, &messages, self.accepted.clone(), self.reach.clone(), self.hold.clone());
-        let config_maps: Vec<_> = offers.ranked.iter().filter_map(|offer| offer.config_map.clone()).collect();
-        self.reporter.report(status, troubled, &config_maps).await
+    /// Loads and validates the rule's files if they have changed, or if a failed load is due for a retry.
+    async fn load_latest_edit(&mut self, sources: &RuleSources) {
+        let Some(mut result) = self.loader.load_if_due(&self.shared, sources).await else { return };
+        // A rule that is being removed applies no CRD, and its module may still be needed to finalize parents.
+        if let Ok(revision) = &result
+            && !sources.is_removed()
+            && let Err(error) = validate(revision, &self.shared.settings.namespace).await
+        {
+            result = Err(error);
+        }
+        let has_loaded = result.is_ok();
+        self.loader.record(sources, result);
+        if has_loaded {
+            self.crd_notes = None;
+            self.listen_for_crd_changes();
+        }
     }
 
-    fn listen_for_crds(&mut self) {
-        let kinds = self.edits.revision.iter().flat_map(|revision| revision.definition.rule.kind_refs());
+    /// Returns false if the status could not be written and the write should be retried soon.
+    async fn report_status(&mut self, sources: &RuleSources, findings: &Findings) -> bool {
+        let mut notes = self.loader.revision().map(|revision| revision.notes.clone()).unwrap_or_default();
+        notes.extend(self.crd_notes.clone().unwrap_or_default());
+        let Some(report) = findings.report(&sources.clashes(), &notes, &self.guard, self.managed.as_ref()) else {
+            return true;
+        };
+        self.runner.set_state_metric(report.status.state);
+        let config_maps: Vec<_> = sources.config_maps().cloned().collect();
+        self.reporter.publish(report, &config_maps).await
+    }
+
+    fn listen_for_crd_changes(&mut self) {
+        let Some(revision) = self.loader.revision() else { return };
+        // A CRD is named PLURAL.GROUP.
+        let kinds = revision.definition.rule.kind_refs();
         let suffixes: Vec<String> = kinds.map(|kind| format!(".{}", group_of(kind.api_version))).collect();
-        let changed = self.crd_changed.clone();
-        self._listening = Some(self.shared.crds.listen(move |update| {
-            if update.objects().any(|crd| suffixes.iter().any(|suffix| crd.address.name.ends_with(suffix))) {
-                changed.notify_one();
+        let is_relevant = move |crd: &Object| suffixes.iter().any(|suffix| crd.address.name.ends_with(suffix));
+
+        let crd_changed = self.crd_changed.clone();
+        self._crd_listener = Some(self.shared.crds.listen(move |update| {
+            if update.objects().any(&is_relevant) {
+                crd_changed.notify_one();
             }
         }));
     }
 
-    fn stop(&mut self) {
-        self.worker.run(None);
-        self.controller = None;
+    fn expect_discovery_lag(&mut self) {
+        self.discovery_lags_until = Instant::now() + DISCOVERY_LAG;
+    }
+
+    fn discovery_may_lag(&self) -> bool {
+        self.discovery_lags_until > Instant::now()
+    }
+}
+
+/// Retries until the API server answers. Starting without the stored status would forget a hold.
+async fn read_stored_status(reporter: &Reporter, name: &str) -> Option<Status> {
+    loop {
+        match reporter.read_stored().await {
+            Ok(status) => return status,
+            Err(error) => {
+                let error = one_line(&error.to_string());
+                tracing::warn!(rule = %one_line(name), "could not read the rule's status: {error}");
+            }
+        }
+        sleep(MAX_REQUEUE_DELAY).await;
     }
 }

@@ -1,83 +1,79 @@
-//! Ends a rule whose files are gone, without leaving a finalizer that nothing would remove.
+//! Retires a rule that no source defines any more, without leaving a finalizer that nothing would remove.
+//!
+//! [`wasmcontroller_core::lifecycle::retire`] decides which step is due.
 
-use wasmcontroller_core::{k8s::object::Object, text::one_line};
+use wasmcontroller_core::{
+    k8s::object::Object,
+    lifecycle::{
+        findings::Findings,
+        managed::ManagedResources,
+        retire::{Step, after_release, may_release, may_skip_forbidden_parents, next_step},
+        status::State,
+    },
+    marks::RULE_FINALIZER,
+    text::one_line,
+};
 
-use super::{Findings, Offers, State, Supervisor};
+use super::Supervisor;
 use crate::{
-    cache::Health,
     client::ApiError,
     lifecycle::{
-        RULE_FINALIZER,
-        release::{held_parents, release_in},
-        set_finalizer,
+        finalizer::remove_finalizer,
+        release::{list_parents_with_finalizer, release_parents},
     },
+    rules::RuleSources,
 };
 
 impl Supervisor {
-    /// True once nothing of the rule is left.
-    pub(super) async fn retire(&mut self, offers: &Offers, findings: &mut Findings) -> bool {
-        let retired =
-            async { Ok::<_, ApiError>(self.has_let_go(offers, findings).await? && self.clear(offers).await?) };
-        retired.await.unwrap_or_else(|error| {
-            findings.amiss(State::Waiting, format!("could not finish removing the rule: {error}"));
-            false
-        })
+    /// Returns true once only the rule's children are left.
+    pub(super) async fn retire(&mut self, sources: &RuleSources, findings: &mut Findings) -> bool {
+        match self.try_retire(sources, findings).await {
+            Ok(is_retired) => is_retired,
+            Err(error) => {
+                findings.problem(State::Waiting, format!("could not finish removing the rule: {error}"));
+                false
+            }
+        }
     }
 
-    async fn has_let_go(&mut self, offers: &Offers, findings: &mut Findings) -> Result<bool, ApiError> {
-        // Syncs are asked about first: one that ends after this has put its finalizer in the cache.
-        let is_syncing = self.worker.is_syncing();
-        let may_hold = self.reach.as_ref().is_some_and(|reach| reach.finalizers);
-        let Some((controller, vitals)) = &mut self.controller else {
-            findings.unsettled |= is_syncing;
-            return Ok(!is_syncing && self.release_without_module(offers, findings).await?);
-        };
-        let is_counting = controller.rule.retiring && vitals.now() == Health::Synced;
-        // Releasing is usually over at once, and only a wait for `finalize` is news.
-        let finalizing = controller.finalizing_parents();
-        if finalizing > 0 {
-            findings.amiss(
-                State::Waiting,
-                format!("the rule is being removed, and is still finalizing {finalizing} of its parents"),
-            );
-        }
-        findings.unsettled = true;
-        Ok(!is_syncing && controller.parents_with_finalizer() == 0 && (is_counting || !may_hold))
-    }
+    async fn try_retire(&mut self, sources: &RuleSources, findings: &mut Findings) -> Result<bool, ApiError> {
+        // The order matters. If no sync is running now, every finalizer that a sync added is already in the cache.
+        let is_syncing = self.runner.is_syncing();
+        let progress = self.runner.retirement_progress();
 
-    /// With no revision that may run, parents can be released but not finalized. False while any waits for that.
-    async fn release_without_module(&self, offers: &Offers, findings: &mut Findings) -> Result<bool, ApiError> {
-        let Some(reach) = &self.reach else { return Ok(true) };
-        // Only its status says that this rule ever was, and perhaps the host was started without its folder.
-        let is_leftover = offers.ranked.is_empty() && self.edits.revision.is_none() && self.edits.failure.is_none();
-        let api = reach.api(&self.shared.api, &self.shared.settings.namespace)?;
-        let mut held = 0;
-        for scope in reach.scopes(&reach.parent) {
-            let is_living = |parent: &Object| !is_leftover && !parent.is_terminating();
-            match release_in(&api, &self.name, &reach.parent, scope, is_living).await {
-                // Only a child's annotation could have led to a finalizer, which is too unlikely to wait for rights.
-                Err(error) if error.code() == Some(403) && !reach.finalizers => continue,
-                released => released?,
-            };
-            held += held_parents(&api, &self.name, &reach.parent, scope).await?.len();
+        let mut step = next_step(is_syncing, progress, self.managed.as_ref(), findings);
+        if let Step::ReleaseParents(managed) = step {
+            let remaining = self.release_without_controller(managed).await?;
+            step = after_release(&self.name, remaining, findings);
         }
-        if held > 0 {
-            let remedy = format!("`wasmcontroller release {}` removes it", self.name);
-            findings
-                .messages
-                .push(format!("the rule is removed, and {held} of its parents still have its finalizer: {remedy}"));
-            findings.state = Some(State::Failed);
+        if step != Step::Finish {
+            return Ok(false);
         }
-        Ok(held == 0)
-    }
 
-    async fn clear(&mut self, offers: &Offers) -> Result<bool, ApiError> {
-        self.reporter.remove().await?;
-        self.reach = None;
-        for config_map in offers.ranked.iter().filter_map(|offer| offer.config_map.as_ref()) {
-            set_finalizer(&self.shared.api, config_map, RULE_FINALIZER, false).await?;
+        self.reporter.delete_stored().await?;
+        self.managed = None;
+        for config_map in sources.config_maps() {
+            remove_finalizer(&self.shared.api, config_map, RULE_FINALIZER).await?;
         }
         tracing::info!(rule = %one_line(&self.name), "removed; its children stay");
         Ok(true)
+    }
+
+    /// Releases the parents that need no `finalize`. Returns how many parents still have the rule's finalizer.
+    async fn release_without_controller(&self, managed: &ManagedResources) -> Result<usize, ApiError> {
+        let api = self.shared.api.acting_as(&self.shared.settings.namespace, managed.account.as_deref())?;
+        let source_was_seen = self.loader.has_seen_source();
+        let should_release = |parent: &Object| may_release(parent, source_was_seen);
+
+        let mut remaining = 0;
+        for scope in managed.parent_scopes() {
+            match release_parents(&api, &self.name, &managed.parent, scope, should_release).await {
+                Ok(_) => {}
+                Err(error) if error.code() == Some(403) && may_skip_forbidden_parents(managed) => continue,
+                Err(error) => return Err(error),
+            }
+            remaining += list_parents_with_finalizer(&api, &self.name, &managed.parent, scope).await?.len();
+        }
+        Ok(remaining)
     }
 }

@@ -1,162 +1,212 @@
-//! Gets the last revision that loaded running, with its kinds as they are served now.
+//! The steps that take the last revision that loaded to the point where its workers may run.
 
-use std::sync::Arc;
-
-use tokio::time::Instant;
 use wasmcontroller_core::{
-    hook::call::HookName,
-    rule::resolved::{ResolveError, ResolvedRule},
+    guard::{Precheck, Verdict},
+    lifecycle::{
+        finalizer::{FinalizerChange, LoadedRevision, config_map_finalizer, parents_may_have_finalizer},
+        findings::Findings,
+        status::State,
+        workers::must_wait_for_syncs,
+    },
+    marks::RULE_FINALIZER,
+    rule::resolved::ResolvedRule,
 };
 
-use super::{DISCOVERY_LAG, Findings, Offers, State, Supervisor};
+use super::Supervisor;
 use crate::{
     cache::Health,
     client::{ApiError, discovery::DiscoveryError},
-    controller::Controller,
     lifecycle::{
-        RULE_FINALIZER,
         crds::install_crds,
-        guard::{self, Verdict},
-        reach, set_finalizer,
+        finalizer::{add_finalizer, remove_finalizer},
+        guard::{RehearsalError, rehearse},
+        previous_revision,
     },
-    rules::load::Revision,
+    rules::RuleSources,
 };
 
 impl Supervisor {
-    pub(super) async fn start(&mut self, offers: &Offers, retiring: bool, findings: &mut Findings) {
-        // Marks the watches' health as seen, however this ends.
-        self.controller.iter_mut().for_each(|(_, vitals)| drop(vitals.now()));
-        if !retiring && let Err(error) = self.hold_config_maps(offers, findings).await {
-            return findings.amiss(State::Waiting, format!("could not set the finalizer of its ConfigMap: {error}"));
-        }
-        if !self.admit(retiring, findings).await {
-            return;
-        }
-        if self.crd_notes.is_none() && !retiring {
-            self.apply_crds(findings).await;
-            if self.crd_notes.is_some() && self.edits.revision.as_ref().is_some_and(|it| !it.definition.crds.is_empty())
-            {
-                self.kinds_in_flux = Instant::now() + DISCOVERY_LAG;
-            }
-        }
-        let Some(revision) = &self.edits.revision else { return };
-        let resolved = revision.resolve(&self.shared).await;
-        let lacks_own_kind = !revision.definition.crds.is_empty()
-            && !resolved.as_ref().is_ok_and(|rule| rule.missing_kinds().is_empty());
-        match resolved {
-            Ok(mut rule) => {
-                rule.retiring = retiring;
-                self.run(rule, findings).await;
-            }
-            // The controller carries on for as long as its watches do.
-            Err(error @ DiscoveryError::Unavailable { .. }) => findings.amiss(State::Waiting, error.to_string()),
-            Err(DiscoveryError::Rule(error)) => {
-                self.stop();
-                let is_missing = matches!(error, ResolveError::ParentMissing(_));
-                findings.amiss(if is_missing { State::Waiting } else { State::Failed }, error.to_string());
-            }
-        }
-        // A kind from crd.yaml is not missing while it is being installed. After that, it has been deleted.
-        if lacks_own_kind && self.kinds_in_flux > Instant::now() {
-            findings.state.take_if(|state| *state == State::Waiting);
-        } else if lacks_own_kind && !retiring {
-            self.apply_crds(findings).await;
-        }
-    }
+    /// Returns true if every step succeeded, so that only writing the status is left before the workers may run.
+    ///
+    /// A rule that is being removed also starts, to finalize and release its parents. It gets no CRDs or finalizer.
+    pub(super) async fn start_revision(&mut self, sources: &RuleSources, findings: &mut Findings) -> bool {
+        let retiring = sources.is_removed();
+        // However this pass ends, only a later change in the watches' health needs to start another one.
+        self.runner.observe_health();
 
-    /// Whether the revision may write. The one before it runs on while it is being judged, and no longer.
-    async fn admit(&mut self, retiring: bool, findings: &mut Findings) -> bool {
-        let Some(revision) = &self.edits.revision else { return false };
-        if revision.digest == self.accepted {
-            self.hold = None;
-            return true;
+        if !retiring && let Err(error) = self.update_config_map_finalizers(sources, findings).await {
+            findings.problem(State::Waiting, format!("could not set the finalizer of its ConfigMap: {error}"));
+            return false;
+        }
+        // The previous revision keeps running during a rehearsal, but not once its successor has been refused.
+        if !self.pass_delete_guard(retiring, findings).await {
+            self.runner.stop();
+            return false;
         }
         if !retiring {
-            match guard::judge(&self.shared, revision, self.hold.as_ref()).await {
-                Verdict::Accepted => {
-                    (self.accepted, self.hold) = (revision.digest.clone(), None);
-                    return true;
-                }
-                Verdict::Held(hold) => findings.amiss(State::Held, guard::explain(self.hold.insert(hold))),
-                Verdict::NeedsItsCrds => {
-                    self.apply_crds(findings).await;
-                    findings.unsettled = true;
-                }
-                Verdict::Stopped(state, message) => findings.amiss(state, message),
-            }
+            self.apply_crds_once(findings).await;
         }
-        self.stop();
-        false
+
+        let rule = self.resolve_kinds(retiring, findings).await;
+        let mut is_ready = false;
+        if let Some(rule) = &rule {
+            is_ready = self.start_controller(rule, findings) && self.update_managed_resources(rule, findings).await;
+        }
+        if rule.is_none_or(|rule| !rule.missing_kinds().is_empty()) {
+            self.restore_missing_crds(retiring, findings).await;
+        }
+        is_ready
     }
 
-    async fn apply_crds(&mut self, findings: &mut Findings) {
-        let Some(revision) = &self.edits.revision else { return };
-        match install_crds(&revision.api, &self.name, &revision.definition.crds).await {
-            Ok(notes) => self.crd_notes = Some(notes),
-            Err(error) => {
-                findings.messages.push(error.to_string());
-                findings.unsettled = true;
-            }
-        }
-    }
+    /// Runs before anything else, so that the rule's ConfigMap has its finalizer before any parent gets one.
+    async fn update_config_map_finalizers(
+        &self,
+        sources: &RuleSources,
+        findings: &mut Findings,
+    ) -> Result<(), ApiError> {
+        let revision = self.loader.revision().map(|revision| LoadedRevision {
+            rule: &revision.definition.rule,
+            has_finalize_hook: revision.has_finalize_hook(),
+        });
+        let is_needed = parents_may_have_finalizer(self.managed.as_ref(), revision);
 
-    /// The ConfigMap is held before any parent is. One that has given way to another has nothing to wait for.
-    async fn hold_config_maps(&self, offers: &Offers, findings: &mut Findings) -> Result<(), ApiError> {
-        let will_hold = |revision: &Revision| {
-            revision.hook.implements(HookName::Finalize) || revision.definition.rule.has_host_deleted_children()
-        };
-        let holds_parents = self.reach.as_ref().is_some_and(|reach| reach.finalizers)
-            || self.edits.revision.as_ref().is_some_and(will_hold);
-        for (index, offer) in offers.ranked.iter().enumerate() {
-            let wanted = !offer.is_leaving();
-            let concerned = !wanted || (index == 0 && holds_parents);
-            let Some(config_map) = offer.config_map.as_ref().filter(|_| concerned) else { continue };
-            match set_finalizer(&self.shared.api, config_map, RULE_FINALIZER, wanted).await {
+        for (source, role) in sources.with_roles() {
+            let Some(config_map) = &source.config_map else { continue };
+            let result = match config_map_finalizer(role, is_needed) {
+                FinalizerChange::Add => add_finalizer(&self.shared.api, config_map, RULE_FINALIZER).await,
+                FinalizerChange::Remove => remove_finalizer(&self.shared.api, config_map, RULE_FINALIZER).await,
+                FinalizerChange::Leave => continue,
+            };
+            match result {
+                Ok(()) => {}
                 Err(error) if error.code() == Some(403) => {
-                    findings.messages.push(format!("deleting {} will not wait for its parents: {error}", offer.origin));
+                    findings.note(format!("deleting {} will not wait for its parents: {error}", source.origin));
                 }
-                other => other?,
+                Err(error) => return Err(error),
             }
         }
         Ok(())
     }
 
-    async fn run(&mut self, rule: ResolvedRule, findings: &mut Findings) {
-        let (Some(revision), shared) = (&self.edits.revision, &self.shared) else { return };
-        // The old controller goes only once the new one has opened the watches that they share.
-        let (controller, vitals) = match self.controller.take() {
-            Some(running) if running.0.runs(&rule, &revision.hook) => self.controller.insert(running),
-            _old => {
-                self.worker.run(None);
-                let (desk, hook, resumed) = (&self.worker.desk, revision.hook.clone(), revision.digest == self.resumed);
-                let controller = Controller::start(&revision.api, &shared.watches, desk, rule, hook, resumed);
-                let vitals = controller.watch_health();
-                self.controller.insert((Arc::new(controller), vitals))
-            }
+    /// Returns true if a revision is loaded and the delete guard accepts it. This is where a hold is set and lifted.
+    async fn pass_delete_guard(&mut self, retiring: bool, findings: &mut Findings) -> bool {
+        let Some(revision) = self.loader.revision() else { return false };
+        let result = match self.guard.precheck(&revision.digest, &revision.definition.rule.delete_guard, retiring) {
+            Precheck::Decided(verdict) => Ok(verdict),
+            Precheck::NeedsRehearsal => rehearse(revision, &self.shared.settings.namespace, &self.guard).await,
+            Precheck::Skipped => return false,
         };
-        let (health, rule) = (vitals.now(), &controller.rule);
-
-        match health {
-            Health::Starting => return,
-            Health::Synced => findings.state = Some(State::Running),
-            Health::Failing { message, forbidden } => {
-                findings.amiss(if forbidden { State::Failed } else { State::Waiting }, message)
+        match result {
+            Ok(verdict) => {
+                if let Verdict::Held(hold) = &verdict {
+                    findings.problem(State::Held, hold.message());
+                }
+                let is_accepted = verdict == Verdict::Accepted;
+                self.guard.record(&revision.digest, verdict);
+                is_accepted
             }
-        }
-        findings.note_unserved_kinds(rule);
-        // A sync of the old revision could put the finalizer back on a parent that is about to be released.
-        if self.worker.is_syncing() && self.reach.as_ref().is_some_and(|reach| !reach.has_the_parents_of(rule)) {
-            (findings.state, findings.unsettled) = (None, true);
-            return;
-        }
-
-        match reach::succeed(&shared.api, self.reach.as_ref(), rule).await {
-            Ok((reach, notes)) => {
-                (self.reach, findings.may_start) = (Some(reach), true);
-                findings.messages.extend(notes);
+            Err(RehearsalError::CrdsNotApplied(_)) => {
+                self.apply_crds(findings).await;
+                findings.requeue();
+                false
             }
             Err(error) => {
-                findings.amiss(State::Waiting, format!("could not tidy up after the previous revision: {error}"));
+                findings.problem(error.state(), error);
+                false
+            }
+        }
+    }
+
+    /// Applies crd.yaml, unless that has already succeeded for the loaded revision.
+    async fn apply_crds_once(&mut self, findings: &mut Findings) {
+        if self.crd_notes.is_some() {
+            return;
+        }
+        self.apply_crds(findings).await;
+        if self.crd_notes.is_some() && self.has_crds() {
+            self.expect_discovery_lag();
+        }
+    }
+
+    /// One of the rule's kinds is not served. If the rule has CRDs, one was either just applied or has been deleted.
+    async fn restore_missing_crds(&mut self, retiring: bool, findings: &mut Findings) {
+        if !self.has_crds() {
+            return;
+        }
+        if self.discovery_may_lag() {
+            findings.crds_not_yet_discovered();
+        } else if !retiring {
+            self.apply_crds(findings).await;
+        }
+    }
+
+    fn has_crds(&self) -> bool {
+        self.loader.revision().is_some_and(|revision| !revision.definition.crds.is_empty())
+    }
+
+    async fn apply_crds(&mut self, findings: &mut Findings) {
+        let Some(revision) = self.loader.revision() else { return };
+        match install_crds(&revision.api, &self.name, &revision.definition.crds).await {
+            Ok(notes) => self.crd_notes = Some(notes),
+            Err(error) => {
+                findings.note(error);
+                findings.requeue();
+            }
+        }
+    }
+
+    /// Looks up the revision's kinds in discovery. Stops the controller if the rule cannot run with those.
+    async fn resolve_kinds(&mut self, retiring: bool, findings: &mut Findings) -> Option<ResolvedRule> {
+        match self.loader.revision()?.resolve(&self.shared.settings.namespace).await {
+            Ok(mut rule) => {
+                rule.retiring = retiring;
+                Some(rule)
+            }
+            // Discovery itself failed. The controller keeps running for as long as its watches work.
+            Err(error @ DiscoveryError::Unavailable { .. }) => {
+                findings.problem(State::Waiting, error);
+                None
+            }
+            Err(DiscoveryError::Rule(error)) => {
+                self.runner.stop();
+                findings.resolve_failed(&error);
+                None
+            }
+        }
+    }
+
+    /// Starts the revision's watches unless they are running. Returns false while they are still listing.
+    fn start_controller(&mut self, rule: &ResolvedRule, findings: &mut Findings) -> bool {
+        let Some(revision) = self.loader.revision() else { return false };
+        self.runner.ensure_controller(revision, rule, revision.digest == self.digest_at_start);
+        match self.runner.observe_health() {
+            None | Some(Health::Starting) => return false,
+            Some(Health::Synced) => findings.running(),
+            Some(Health::Failing { message, forbidden }) => {
+                findings.problem(State::after_api_error(forbidden), message)
+            }
+        }
+        findings.check_served_kinds(rule);
+        true
+    }
+
+    /// Cleans up after the previous revision, and notes what this one manages. Returns true once that is done.
+    async fn update_managed_resources(&mut self, rule: &ResolvedRule, findings: &mut Findings) -> bool {
+        if must_wait_for_syncs(self.runner.is_syncing(), self.managed.as_ref(), rule) {
+            findings.still_starting();
+            return false;
+        }
+        match previous_revision::clean_up(&self.shared.api, self.managed.as_ref(), rule).await {
+            Ok(cleaned_up) => {
+                self.managed = Some(cleaned_up.managed);
+                for note in cleaned_up.notes {
+                    findings.note(note);
+                }
+                true
+            }
+            Err(error) => {
+                findings.problem(State::Waiting, format!("could not tidy up after the previous revision: {error}"));
+                false
             }
         }
     }

@@ -1,0 +1,106 @@
+//! Starts, replaces and stops the controller and the workers of one rule.
+//!
+//! The caller decides which revision runs and when. Nothing here needs the replica to be the leader.
+
+use std::sync::Arc;
+
+use wasmcontroller_core::{
+    lifecycle::{retire::ControllerProgress, status::State, workers::WorkerCommand},
+    rule::resolved::ResolvedRule,
+};
+
+use super::{Controller, WatchHealth, Worker};
+use crate::{cache::Health, rules::Revision, shared::Shared};
+
+/// Dropping it closes the rule's watches and starts no further sync. Syncs that are running finish.
+pub struct Runner {
+    shared: Arc<Shared>,
+    worker: Worker,
+    current: Option<Current>,
+}
+
+struct Current {
+    controller: Arc<Controller>,
+    health: WatchHealth,
+}
+
+impl Runner {
+    /// It has no controller yet, and its workers are paused.
+    pub fn new(shared: &Arc<Shared>, rule: &str) -> Self {
+        Self { shared: shared.clone(), worker: Worker::start(shared, rule), current: None }
+    }
+
+    /// Makes sure that the controller is one for `revision`, with its kinds as in `rule`.
+    ///
+    /// A new controller opens its watches at once, but the workers stay paused until [`Self::command_workers`].
+    /// `resumed` says that this revision already ran before the host started.
+    pub fn ensure_controller(&mut self, revision: &Revision, rule: &ResolvedRule, resumed: bool) {
+        if self.current.as_ref().is_some_and(|current| current.controller.runs(rule, &revision.hook)) {
+            return;
+        }
+        self.worker.run(None);
+        let (watches, hook) = (&self.shared.watches, revision.hook.clone());
+        let controller = Controller::start(&revision.api, watches, &self.worker.state, rule.clone(), hook, resumed);
+        // The old controller is dropped only now, so the watches that both use stay open and are not listed again.
+        self.current = Some(Current { health: controller.watch_health(), controller: Arc::new(controller) });
+    }
+
+    pub fn has_controller(&self) -> bool {
+        self.current.is_some()
+    }
+
+    /// Pauses the workers and drops the controller. Syncs that are running finish.
+    pub fn stop(&mut self) {
+        self.worker.run(None);
+        self.current = None;
+    }
+
+    /// Runs or pauses the workers. When they start to run, every parent is queued.
+    pub fn command_workers(&self, command: WorkerCommand) {
+        let Some(current) = &self.current else { return };
+        match command {
+            WorkerCommand::Run => self.worker.run(Some(&current.controller)),
+            WorkerCommand::Pause => self.worker.run(None),
+            WorkerCommand::Leave => {}
+        }
+    }
+
+    /// Whether any sync is running, of this revision or an earlier one.
+    pub fn is_syncing(&self) -> bool {
+        self.worker.is_syncing()
+    }
+
+    /// Whether there is a controller, and all of its watches are synced.
+    pub fn watches_synced(&self) -> bool {
+        self.current.as_ref().is_some_and(|current| current.health.peek() == Health::Synced)
+    }
+
+    /// The worst health among the controller's watches, which [`Self::health_changed`] then counts as seen.
+    pub fn observe_health(&mut self) -> Option<Health> {
+        self.current.as_mut().map(|current| current.health.now())
+    }
+
+    /// Waits for a change since [`Self::observe_health`]. With no controller, it waits for ever.
+    pub async fn health_changed(&mut self) {
+        match &mut self.current {
+            Some(current) => current.health.changed().await,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// How far the controller has got with releasing its parents, going by its cache.
+    pub fn retirement_progress(&self) -> Option<ControllerProgress> {
+        let controller = &self.current.as_ref()?.controller;
+        Some(ControllerProgress {
+            is_retiring: controller.rule.retiring,
+            watches_synced: self.watches_synced(),
+            finalizing_parents: controller.finalizing_parents(),
+            parents_with_finalizer: controller.parents_with_finalizer(),
+        })
+    }
+
+    /// Sets the metric `wasmcontroller_rule_state`.
+    pub fn set_state_metric(&self, state: State) {
+        *self.worker.state.metrics.state.lock() = Some(state);
+    }
+}

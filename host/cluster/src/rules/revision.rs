@@ -1,0 +1,156 @@
+//! Turns a rule's files into a revision that can run: parses them, fetches the module and compiles it.
+
+use std::sync::Arc;
+
+use wasmcontroller_bundle::{Bundle, Credentials, Definition};
+use wasmcontroller_core::{
+    hook::call::{Hook, HookName},
+    k8s::kind::{Address, Kind},
+    rule::{Limits, Rule, resolved::ResolvedRule},
+};
+use wasmcontroller_sandbox::Module;
+
+use super::source::RuleSource;
+use crate::{
+    client::{
+        Api, ApiError,
+        discovery::{self, DiscoveryError},
+    },
+    settings::{Accounts, Settings},
+    shared::Shared,
+};
+
+/// One version of a rule, with its module compiled.
+pub struct Revision {
+    pub definition: Definition,
+    /// Identifies the revision in the rule's status and in `deleteGuard.approve`.
+    pub digest: String,
+    /// Acts as the rule's service account, if it has one.
+    pub api: Api,
+    pub hook: Arc<dyn Hook>,
+    /// The same hook without [`Settings::wrap_hook`], so that a rehearsal's calls are not recorded.
+    pub unrecorded_hook: Arc<dyn Hook>,
+    /// Remarks on the module and its limits, for the rule's status.
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    /// Reading or parsing the rule's files failed, or fetching its module did.
+    #[error(transparent)]
+    ReadFiles(#[from] wasmcontroller_bundle::Error),
+    #[error("this host runs only rules that have a `serviceAccount`")]
+    ServiceAccountRequired,
+    /// No client could be made for the rule's service account.
+    #[error(transparent)]
+    Impersonate(ApiError),
+    #[error("cannot read the pull {0}: it does not exist")]
+    PullSecretMissing(Address),
+    #[error("cannot read the pull {secret}: {cause}")]
+    ReadPullSecret { secret: Address, cause: ApiError },
+    #[error(transparent)]
+    Compile(#[from] wasmcontroller_sandbox::LoadError),
+    /// The revision loaded, and the caller's own validation refused it.
+    #[error(transparent)]
+    Validate(Box<dyn std::error::Error + Send + Sync>),
+}
+
+impl LoadError {
+    /// Whether the same files may load on a later attempt.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::ReadFiles(error) => error.is_transient(),
+            Self::Compile(error) => error.is_transient(),
+            Self::PullSecretMissing(_) | Self::ReadPullSecret { .. } => true,
+            Self::ServiceAccountRequired | Self::Impersonate(_) | Self::Validate(_) => false,
+        }
+    }
+}
+
+impl Revision {
+    /// If the digest is that of `current`, its hook is reused, so that the running controller is not replaced.
+    pub(super) async fn load(shared: &Shared, source: &RuleSource, current: Option<&Self>) -> Result<Self, LoadError> {
+        let settings = &shared.settings;
+        let definition = source.files.clone()?.define()?;
+        let api = client_for(shared, &definition.rule)?;
+        let credentials = registry_credentials(shared, &definition).await?;
+        let bundle = settings.loader.load(&definition, credentials).await?;
+
+        let requested = definition.rule.limits;
+        let limits = Limits {
+            memory: requested.memory.min(settings.caps.memory),
+            timeout: requested.timeout.min(settings.caps.timeout),
+        };
+        let mut notes = Vec::new();
+        if let Some(digest) = &bundle.oci_digest {
+            notes.push(format!("the module is {digest}"));
+        }
+        if limits != requested {
+            notes.push(format!("the host caps its limits at {} and {}", limits.memory, limits.timeout));
+        }
+
+        let (hook, unrecorded_hook) = match current {
+            Some(current) if current.digest == bundle.revision => {
+                (current.hook.clone(), current.unrecorded_hook.clone())
+            }
+            _ => {
+                let compiled = compile(settings, &bundle, limits).await?;
+                (wrap(settings, &bundle, limits, compiled.clone()), compiled)
+            }
+        };
+        Ok(Self { definition, digest: bundle.revision, api, hook, unrecorded_hook, notes })
+    }
+
+    pub fn has_finalize_hook(&self) -> bool {
+        self.hook.implements(HookName::Finalize)
+    }
+
+    /// Looks up the rule's kinds in the API server's discovery, as they are served now.
+    pub async fn resolve(&self, host_namespace: &str) -> Result<ResolvedRule, DiscoveryError> {
+        let Definition { name, rule, .. } = &self.definition;
+        discovery::resolve(&self.api, name, rule, host_namespace, self.has_finalize_hook()).await
+    }
+}
+
+/// The client with which the rule reads and writes.
+fn client_for(shared: &Shared, rule: &Rule) -> Result<Api, LoadError> {
+    let account = match (shared.settings.operations.accounts, rule.service_account.as_deref()) {
+        (Accounts::Required, None) => return Err(LoadError::ServiceAccountRequired),
+        (Accounts::Ignored, _) => None,
+        (Accounts::Required | Accounts::Optional, account) => account,
+    };
+    shared.api.acting_as(&shared.settings.namespace, account).map_err(LoadError::Impersonate)
+}
+
+/// The rule's `pullSecret` if it has one and its module is in a registry, and otherwise the host's Docker login.
+async fn registry_credentials(shared: &Shared, definition: &Definition) -> Result<Credentials, LoadError> {
+    let name = match &definition.rule.pull_secret {
+        Some(name) if definition.uses_registry() => name,
+        _ => return Ok(Credentials::Docker),
+    };
+    let address = Address::new(&Kind::secret(), Some(&shared.settings.namespace), name);
+    match shared.api.get(&address).await {
+        Ok(Some(secret)) => Ok(Credentials::PullSecret(secret.value())),
+        Ok(None) => Err(LoadError::PullSecretMissing(address)),
+        Err(cause) => Err(LoadError::ReadPullSecret { secret: address, cause }),
+    }
+}
+
+async fn compile(settings: &Settings, bundle: &Bundle, limits: Limits) -> Result<Arc<dyn Hook>, LoadError> {
+    let rule = &bundle.definition.rule;
+    let module = Module {
+        file_name: bundle.module.file_name.clone(),
+        bytes: bundle.module.bytes.clone(),
+        hooks: rule.hooks.clone(),
+        metacontroller: rule.metacontroller.clone(),
+        limits,
+    };
+    Ok(settings.sandbox.load(module).await?)
+}
+
+fn wrap(settings: &Settings, bundle: &Bundle, limits: Limits, hook: Arc<dyn Hook>) -> Arc<dyn Hook> {
+    match &settings.wrap_hook {
+        Some(wrap_hook) => wrap_hook(bundle, limits, hook),
+        None => hook,
+    }
+}
