@@ -6,7 +6,7 @@ use wasmcontroller_core::text::one_line;
 
 /// A colour or other text style. Each value is the number in its ANSI escape sequence.
 #[derive(Clone, Copy)]
-pub enum Tint {
+pub enum Style {
     Plain = 0,
     Bold = 1,
     Dim = 2,
@@ -16,7 +16,7 @@ pub enum Tint {
     Cyan = 36,
 }
 
-/// Applies a [`Tint`] to text, if colours are turned on.
+/// Applies a [`Style`] to text, if colours are turned on.
 #[derive(Clone, Copy, Default)]
 pub struct Palette {
     colours: bool,
@@ -31,12 +31,12 @@ impl Palette {
     }
 
     /// Also escapes the control characters in `text`, so that it cannot send commands to the terminal or start a line.
-    pub fn paint(self, tint: Tint, text: &str) -> String {
+    pub fn paint(self, style: Style, text: &str) -> String {
         let text = one_line(text);
-        if !self.colours || matches!(tint, Tint::Plain) {
+        if !self.colours || matches!(style, Style::Plain) {
             return text;
         }
-        format!("\x1b[{}m{text}\x1b[0m", tint as u8)
+        format!("\x1b[{}m{text}\x1b[0m", style as u8)
     }
 }
 

@@ -14,6 +14,7 @@ pub mod limits;
 pub mod marks;
 pub mod metacontroller;
 pub mod model;
+pub mod redact;
 pub mod rule;
 #[cfg(test)]
 mod stored_values;

@@ -14,7 +14,7 @@ use wasmcontroller_cluster::preview::{Candidate, Preview, Writes};
 use crate::{
     connection::ConnectionArgs,
     controller::{self, ModuleArgs},
-    difference::Account,
+    difference::DiffReport,
     terminal::Palette,
 };
 
@@ -31,37 +31,39 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (bundle, hook) = controller::load(&args.controller, &args.module).await?;
     let (api, namespace) = args.connection.connect().await?;
-    // It draws on stderr, and only if that is a terminal.
+    // The progress bar is drawn on stderr, and only if stderr is a terminal.
     let progress = ProgressBar::new_spinner().with_message("Listing parents and children");
     let progress = progress.with_finish(ProgressFinish::AndClear);
     progress.enable_steady_tick(Duration::from_millis(100));
 
     let candidate = Candidate::resolve(&api, &bundle.definition, &namespace, hook).await?;
-    let mut account = Account::new(Palette::of(&io::stdout()));
-    let opening = account.opening(&candidate);
+    let mut report = DiffReport::new(Palette::of(&io::stdout()));
+    let rule_section = report.rule_section(&candidate);
     let preview = Preview::load(&api, candidate, Writes::DryRun).await?;
     let unselected = preview.unselected();
     progress.set_length(preview.parents() as u64);
     progress.set_style(ProgressStyle::with_template("{bar:30} {pos}/{len} parents, {eta} left")?);
 
-    let print = |text: &str| match text {
-        "" => Ok(()),
-        _ => progress.suspend(|| io::stdout().write_all(text.as_bytes())),
+    let print = |text: &str| {
+        if text.is_empty() {
+            return Ok(());
+        }
+        progress.suspend(|| io::stdout().write_all(text.as_bytes()))
     };
     let print_all = async {
-        print(&opening)?;
+        print(&rule_section)?;
         let mut outcomes = preview.outcomes();
         while let Some(outcome) = outcomes.next().await {
-            print(&account.parent(&outcome))?;
+            print(&report.parent_section(&outcome))?;
             progress.inc(1);
         }
         progress.finish_and_clear();
-        print(&account.closing(unselected))
+        print(&report.summary(unselected))
     };
     match print_all.await {
-        // Whoever reads through `head` or `less` has seen enough.
+        // The output is piped to a program, such as `head` or `less`, that has exited. That is not an error.
         Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
         printed => printed?,
     }
-    Ok(if account.is_clean() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if report.is_clean() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

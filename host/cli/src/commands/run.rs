@@ -110,7 +110,7 @@ async fn listen(address: Option<SocketAddr>) -> anyhow::Result<Option<TcpListene
 fn record_calls(recorder: Recorder) -> HookWrapper {
     Box::new(move |Bundle { definition, module, .. }, limits, hook| {
         let info = ModuleInfo::new(&module.file_name, &module.bytes, definition.rule.hooks.clone(), limits)
-            .adapted(definition.rule.metacontroller.clone());
+            .with_metacontroller(definition.rule.metacontroller.clone());
         recorder.wrap(&definition.name, info, module.bytes.clone(), hook)
     })
 }

@@ -12,7 +12,7 @@ use std::{
 use tracing::{Event, Level, Subscriber, field::Field, span};
 use tracing_subscriber::{EnvFilter, Layer, layer::Context, prelude::*, registry::LookupSpan};
 
-use crate::terminal::{Palette, Tint};
+use crate::terminal::{Palette, Style};
 
 /// Used unless `RUST_LOG` is set. Unlike `run`'s default, it shows syncs that write nothing, and the hook's debug
 /// lines.
@@ -77,15 +77,15 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Console {
             message += &format!(" ({detail})");
         }
 
-        let (tint, level) = match *event.metadata().level() {
-            Level::ERROR => (Tint::Red, "error: "),
-            Level::WARN => (Tint::Yellow, "warning: "),
-            Level::INFO => (Tint::Plain, ""),
-            _ => (Tint::Dim, ""),
+        let (style, level) = match *event.metadata().level() {
+            Level::ERROR => (Style::Red, "error: "),
+            Level::WARN => (Style::Yellow, "warning: "),
+            Level::INFO => (Style::Plain, ""),
+            _ => (Style::Dim, ""),
         };
-        let time = self.palette.paint(Tint::Dim, &jiff::ZonedDateTime::now().strftime("%H:%M:%S").to_string());
-        let subject = subject.map(|subject| self.palette.paint(Tint::Bold, &subject) + "  ").unwrap_or_default();
-        let line = format!("{time}  {subject}{}\n", self.palette.paint(tint, &format!("{level}{message}")));
+        let time = self.palette.paint(Style::Dim, &jiff::ZonedDateTime::now().strftime("%H:%M:%S").to_string());
+        let subject = subject.map(|subject| self.palette.paint(Style::Bold, &subject) + "  ").unwrap_or_default();
+        let line = format!("{time}  {subject}{}\n", self.palette.paint(style, &format!("{level}{message}")));
         let _ = io::stderr().write_all(line.as_bytes());
     }
 }

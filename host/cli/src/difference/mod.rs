@@ -1,4 +1,4 @@
-//! A preview's outcomes as text for people.
+//! Formats the output of `wasmcontroller diff`: what would change for each parent, and a summary.
 
 mod hunks;
 mod secrets;
@@ -8,134 +8,170 @@ use std::collections::BTreeMap;
 use wasmcontroller_cluster::preview::{Candidate, ParentPreview};
 use wasmcontroller_core::model::change::{Effect, ObjectChange};
 
-use self::secrets::Secrets;
-use crate::terminal::{Palette, Tint};
+use self::secrets::SecretHider;
+use crate::terminal::{Palette, Style};
 
-/// The summary's nouns, and whether each is there when it counts nothing.
-const TALLIES: [(&[Effect], &str, bool); 6] = [
-    (&[Effect::Create], "create", false),
-    (&[Effect::Adopt], "adoption", false),
-    (&[Effect::Update], "update", true),
-    (&[Effect::Replace], "replacement", false),
-    (&[Effect::Delete], "delete", true),
-    (&[Effect::Parent, Effect::Release], "parent change", false),
+/// One count in the summary line, such as "2 updates".
+struct SummaryItem {
+    noun: &'static str,
+    effects: &'static [Effect],
+    shown_if_zero: bool,
+}
+
+const SUMMARY_ITEMS: [SummaryItem; 6] = [
+    SummaryItem { noun: "create", effects: &[Effect::Create], shown_if_zero: false },
+    SummaryItem { noun: "adoption", effects: &[Effect::Adopt], shown_if_zero: false },
+    SummaryItem { noun: "update", effects: &[Effect::Update], shown_if_zero: true },
+    SummaryItem { noun: "replacement", effects: &[Effect::Replace], shown_if_zero: false },
+    SummaryItem { noun: "delete", effects: &[Effect::Delete], shown_if_zero: true },
+    SummaryItem { noun: "parent change", effects: &[Effect::Parent, Effect::Release], shown_if_zero: false },
 ];
 
+/// Formats a preview one section at a time, and counts what it has formatted for the summary.
 #[derive(Default)]
-pub struct Account {
+pub struct DiffReport {
     palette: Palette,
     parents: usize,
     crds: usize,
-    /// By effect, and whether it waits.
-    changes: BTreeMap<(Effect, bool), usize>,
+    changes: BTreeMap<Effect, ChangeCount>,
     failures: usize,
 }
 
-impl Account {
+#[derive(Default)]
+struct ChangeCount {
+    total: usize,
+    /// How many of the total happen only once other children are ready, or gone.
+    waiting: usize,
+}
+
+impl DiffReport {
     pub fn new(palette: Palette) -> Self {
         Self { palette, ..Self::default() }
     }
 
+    /// Whether nothing formatted so far would change or fail.
     pub fn is_clean(&self) -> bool {
         self.crds == 0 && self.failures == 0 && self.changes.is_empty()
     }
 
-    /// What concerns the rule as a whole.
-    pub fn opening(&mut self, candidate: &Candidate) -> String {
+    /// The section on the rule as a whole: changes to its CRDs, notes, and kinds that are not served. It may be empty.
+    pub fn rule_section(&mut self, candidate: &Candidate) -> String {
         let mut text = String::new();
+        self.crds = candidate.crds.len();
         if !candidate.crds.is_empty() {
-            self.crds = candidate.crds.len();
-            text += &self.line(0, Tint::Bold, "crd.yaml");
-            text.extend(candidate.crds.iter().map(|crd| self.change(crd, None, &mut Secrets::default())));
+            text += &self.line(0, Style::Bold, "crd.yaml");
         }
-        text.extend(candidate.notes.iter().map(|note| self.line(0, Tint::Yellow, &format!("note: {note}"))));
+        for crd in &candidate.crds {
+            text += &self.format_change(crd, None, &mut SecretHider::new(&[]));
+        }
+        for note in &candidate.notes {
+            text += &self.line(0, Style::Yellow, &format!("note: {note}"));
+        }
         let missing = candidate.rule.missing_kinds();
         if !missing.is_empty() {
             self.failures += 1;
             let message = format!("failed: the rule would sync nothing until {} is served", missing.join(", "));
-            text += &self.line(0, Tint::Red, &message);
+            text += &self.line(0, Style::Red, &message);
         }
         if text.is_empty() { text } else { text + "\n" }
     }
 
-    /// Empty if nothing would change or fail.
-    pub fn parent(&mut self, outcome: &ParentPreview) -> String {
+    /// The section on one parent. It is empty if nothing would change or fail.
+    pub fn parent_section(&mut self, preview: &ParentPreview) -> String {
         self.parents += 1;
-        if outcome.is_quiet() {
+        if preview.is_quiet() {
             return String::new();
         }
-        self.failures += usize::from(!outcome.problems.is_empty());
-        let (parent, mut secrets) = (&outcome.parent.address, Secrets::of(&outcome.secrets));
-        let mut text = self.line(0, Tint::Bold, &parent.to_string());
-        for change in &outcome.changes {
-            *self.changes.entry((change.effect, change.waits)).or_default() += 1;
-            text += &self.change(change, parent.namespace.as_deref(), &mut secrets);
+        if !preview.problems.is_empty() {
+            self.failures += 1;
         }
-        for warning in &outcome.warnings {
-            text += &self.line(2, Tint::Yellow, &format!("warning: {}", secrets.hide_copies(warning)));
+        let parent = &preview.parent.address;
+        let mut hider = SecretHider::new(&preview.secrets);
+        let mut text = self.line(0, Style::Bold, &parent.to_string());
+        for change in &preview.changes {
+            let count = self.changes.entry(change.effect).or_default();
+            count.total += 1;
+            count.waiting += usize::from(change.waits);
+            text += &self.format_change(change, parent.namespace.as_deref(), &mut hider);
         }
-        for problem in &outcome.problems {
-            let message = secrets.hide_copies(&problem.message);
-            text += &self.line(2, Tint::Red, &format!("failed: {}: {message}", problem.reason));
+        for warning in &preview.warnings {
+            text += &self.line(2, Style::Yellow, &format!("warning: {}", hider.hide_in_text(warning)));
+        }
+        for problem in &preview.problems {
+            let message = hider.hide_in_text(&problem.message);
+            text += &self.line(2, Style::Red, &format!("failed: {}: {message}", problem.reason));
         }
         text + "\n"
     }
 
-    fn change(&self, change: &ObjectChange, home: Option<&str>, secrets: &mut Secrets) -> String {
-        let (verb, tint) = match change.effect {
-            Effect::Create => ("create", Tint::Green),
-            Effect::Adopt => ("adopt", Tint::Yellow),
-            Effect::Update | Effect::Parent => ("update", Tint::Yellow),
-            Effect::Replace => ("replace", Tint::Red),
-            Effect::Delete => ("delete", Tint::Red),
-            Effect::Release => ("release", Tint::Red),
-            Effect::ControllerRevision if change.after.is_null() => ("retire", Tint::Dim),
-            Effect::ControllerRevision => ("record", Tint::Dim),
+    /// A title and the diff of one object. The title leaves out the object's namespace if it is the parent's.
+    fn format_change(&self, change: &ObjectChange, parent_namespace: Option<&str>, hider: &mut SecretHider) -> String {
+        let (verb, style) = match change.effect {
+            Effect::Create => ("create", Style::Green),
+            Effect::Adopt => ("adopt", Style::Yellow),
+            Effect::Update | Effect::Parent => ("update", Style::Yellow),
+            Effect::Replace => ("replace", Style::Red),
+            Effect::Delete => ("delete", Style::Red),
+            Effect::Release => ("release", Style::Red),
+            Effect::ControllerRevision if change.after.is_null() => ("retire", Style::Dim),
+            Effect::ControllerRevision => ("record", Style::Dim),
         };
-        let is_shown = !matches!(change.effect, Effect::Delete | Effect::Release | Effect::ControllerRevision);
-        let lines = if is_shown { hunks::of(change, secrets) } else { Vec::new() };
+        let shows_diff = !matches!(change.effect, Effect::Delete | Effect::Release | Effect::ControllerRevision);
+        let diff = if shows_diff { hunks::diff_lines(change, hider) } else { Vec::new() };
 
-        let mut title = format!("{verb} {} {}", change.address.kind.kind, change.address.name_relative_to(home));
-        if is_shown && lines.is_empty() && change.effect != Effect::Create {
+        let name = change.address.name_relative_to(parent_namespace);
+        let mut title = format!("{verb} {} {name}", change.address.kind.kind);
+        if shows_diff && diff.is_empty() && change.effect != Effect::Create {
             title += " (no value changes)";
         }
         if change.waits {
             title += " (waiting)";
         }
-        let mut text = self.line(2, tint, &title);
-        if let Some(why) = &change.unchecked {
-            text += &self.line(4, Tint::Dim, &format!("not checked by the server: {}", secrets.hide_copies(why)));
+        let mut text = self.line(2, style, &title);
+        if let Some(reason) = &change.unchecked {
+            text += &self.line(4, Style::Dim, &format!("not checked by the server: {}", hider.hide_in_text(reason)));
         }
-        text.extend(lines.iter().map(|(tint, line)| self.line(4, *tint, line)));
+        for (style, line) in &diff {
+            text += &self.line(4, *style, line);
+        }
         text
     }
 
-    pub fn closing(&self, unselected: usize) -> String {
-        let mut parts = Vec::new();
-        for (effects, noun, always) in TALLIES {
-            let sum = |waits| effects.iter().filter_map(|effect| self.changes.get(&(*effect, waits))).sum::<usize>();
-            match (sum(false), sum(true)) {
-                (0, 0) if !always => {}
-                (now, 0) => parts.push(count(now, noun)),
-                (now, later) => parts.push(format!("{} ({later} waiting)", count(now + later, noun))),
-            }
+    /// The last lines. `unselected` counts the parents that have children, but that the rule does not select.
+    pub fn summary(&self, unselected: usize) -> String {
+        let mut text = String::new();
+        if unselected > 0 {
+            let parents = count_of(unselected, "parent");
+            let note = format!("note: the children of {parents} that the rule does not select would stay");
+            text += &self.line(0, Style::Yellow, &note);
         }
-        parts.extend((self.crds > 0).then(|| count(self.crds, "CRD change")));
-        parts.push(count(self.failures, "failure"));
-        let summary = self.line(0, Tint::Bold, &format!("{}: {}", count(self.parents, "parent"), parts.join(", ")));
-        if unselected == 0 {
-            return summary;
+        let mut counts: Vec<String> = SUMMARY_ITEMS.iter().filter_map(|item| self.format_count(item)).collect();
+        if self.crds > 0 {
+            counts.push(count_of(self.crds, "CRD change"));
         }
-        let note =
-            format!("note: the children of {} that the rule does not select would stay", count(unselected, "parent"));
-        self.line(0, Tint::Yellow, &note) + &summary
+        counts.push(count_of(self.failures, "failure"));
+        text + &self.line(0, Style::Bold, &format!("{}: {}", count_of(self.parents, "parent"), counts.join(", ")))
     }
 
-    fn line(&self, indent: usize, tint: Tint, text: &str) -> String {
-        format!("{:indent$}{}\n", "", self.palette.paint(tint, text))
+    fn format_count(&self, item: &SummaryItem) -> Option<String> {
+        let (mut total, mut waiting) = (0, 0);
+        for count in item.effects.iter().filter_map(|effect| self.changes.get(effect)) {
+            total += count.total;
+            waiting += count.waiting;
+        }
+        if total == 0 && !item.shown_if_zero {
+            return None;
+        }
+        let count = count_of(total, item.noun);
+        Some(if waiting == 0 { count } else { format!("{count} ({waiting} waiting)") })
+    }
+
+    fn line(&self, indent: usize, style: Style, text: &str) -> String {
+        format!("{:indent$}{}\n", "", self.palette.paint(style, text))
     }
 }
 
-fn count(number: usize, noun: &str) -> String {
+/// "1 parent", or "2 parents".
+fn count_of(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -1,107 +1,125 @@
-//! A recording as a test case that is fit to commit.
+//! Turns a recording into a test case, with its Secret values replaced so that the case can be committed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeSet, HashMap};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
-use wasmcontroller_core::{json, marks, yaml};
+use wasmcontroller_core::{
+    json::{self, JsonMap},
+    marks,
+    redact::{self, Encoding, Placeholders, Redactor},
+    yaml,
+};
 
-use super::format::{Answer, Recording};
-use crate::{input, limits::SHORTEST_TRACED_SECRET, timestamp};
+use super::format::{LookupAnswer, Recording};
+use crate::{input, timestamp};
 
 impl Recording {
-    /// A case that puts the recorded objects in place, and passes if the syncs that follow do.
+    /// The YAML of a case that applies the recorded objects, and passes if the syncs that follow succeed.
     pub fn to_case(&self) -> serde_json::Result<String> {
-        let request: Value = serde_json::from_str(&self.request)?;
-        let (parent, children) = self.parent_and_children()?;
-        let mut objects: Vec<Value> = [parent.clone()].into_iter().chain(children).collect();
-        for exchange in &self.lookups {
-            if let Answer::Found(text) = &exchange.answer {
-                let found: Value = serde_json::from_str(text)?;
-                objects.extend(found.as_array().cloned().unwrap_or_else(|| vec![found]));
-            }
-        }
-        let mut seen = std::collections::BTreeSet::new();
-        objects
-            .retain(|object| object.is_object() && seen.insert((object["apiVersion"].to_string(), reference(object))));
+        let mut objects = self.objects()?;
+        let secrets: Vec<&Value> = objects.iter().filter(|object| redact::is_secret(object)).collect();
+        let redactor = Redactor::new(secrets.iter().copied());
+        let mut stand_ins = StandIns::new(&secrets);
 
         let mut step = json!({});
-        let deleted = objects.iter().filter(|object| object["metadata"]["deletionTimestamp"].is_string());
-        let deleted: Vec<String> = deleted.map(reference).collect();
-        if !deleted.is_empty() {
-            step["delete"] = json!(deleted);
+        // A case cannot apply a deletionTimestamp, so it deletes each object that was terminating.
+        let terminating = objects.iter().filter(|object| object["metadata"]["deletionTimestamp"].is_string());
+        let terminating: Vec<String> = terminating.map(name_in_case).collect();
+        if !terminating.is_empty() {
+            step["delete"] = json!(terminating);
+            redactor.redact_strings(&mut step["delete"], &mut stand_ins);
         }
-        let secrets = Secrets::replace_in(&mut objects);
-        let present: Vec<Value> = objects.iter().map(|object| object["metadata"]["uid"].clone()).collect();
-        objects.iter_mut().for_each(|object| tidy(object, &present));
+
+        let uids: Vec<Value> = objects.iter().map(|object| object["metadata"]["uid"].clone()).collect();
+        for object in &mut objects {
+            clean_metadata(object, &uids);
+            redactor.redact_object(object, &mut stand_ins);
+        }
         step["apply"] = objects.into();
 
         let mut case = json!({"now": timestamp(self.now), "steps": [step]});
+        let request: Value = serde_json::from_str(&self.request)?;
         if request["config"].as_object().is_some_and(|config| !config.is_empty()) {
             case["config"] = request["config"].clone();
+            redactor.redact_strings(&mut case["config"], &mut stand_ins);
         }
-        secrets.replace_copies(&mut case);
         Ok(format!("# From a recorded call, with other Secret values and another seed.\n{}", yaml::write(&case)))
+    }
+
+    /// The parent, its children and the objects that lookups returned, each once.
+    fn objects(&self) -> serde_json::Result<Vec<Value>> {
+        let (parent, children) = self.parent_and_children()?;
+        let mut objects = vec![parent];
+        objects.extend(children);
+        for lookup in &self.lookups {
+            if let LookupAnswer::Found(text) = &lookup.answer {
+                match serde_json::from_str(text)? {
+                    Value::Array(listed) => objects.extend(listed),
+                    object => objects.push(object),
+                }
+            }
+        }
+        objects.retain(Value::is_object);
+        let mut seen = BTreeSet::new();
+        objects.retain(|object| seen.insert((object["apiVersion"].to_string(), name_in_case(object))));
+        Ok(objects)
     }
 }
 
-fn reference(object: &Value) -> String {
+/// `KIND/NAMESPACE/NAME`, or `KIND/NAME` for a cluster-scoped object.
+fn name_in_case(object: &Value) -> String {
     let parts = [&object["kind"], &object["metadata"]["namespace"], &object["metadata"]["name"]];
     parts.into_iter().filter_map(Value::as_str).collect::<Vec<_>>().join("/")
 }
 
-fn tidy(object: &mut Value, present: &[Value]) {
+/// Removes the metadata that a case cannot or must not apply. `uids` are those of all the objects in the case.
+fn clean_metadata(object: &mut Value, uids: &[Value]) {
     input::drop_server_metadata(object);
-    // Both are made from the object's content, Secret values included.
-    let derived = json!({"kubectl.kubernetes.io/last-applied-configuration": null, marks::HASH_ANNOTATION: null});
+    // Both annotations are derived from the object's content, Secret values included.
+    let derived = json!({redact::KUBECTL_LAST_APPLIED: null, marks::HASH_ANNOTATION: null});
     json::merge(&mut object["metadata"], &json!({"annotations": derived}));
     if let Value::Object(metadata) = &mut object["metadata"] {
-        // A real garbage collector would take an object whose owner the case lacks.
+        // The garbage collector would delete an object whose owner is not in the case.
         if let Some(Value::Array(owners)) = metadata.get_mut("ownerReferences") {
-            owners.retain(|owner| present.contains(&owner["uid"]));
+            owners.retain(|owner| uids.contains(&owner["uid"]));
         }
         metadata.retain(|_, value| *value != json!({}) && *value != json!([]));
     }
 }
 
-/// Each secret value's stand-in. Equal values stay equal.
-struct Secrets(BTreeMap<Vec<u8>, String>);
+/// The text `replaced-N` for each Secret value. Equal values get the same one, so a hook still finds them equal.
+struct StandIns(HashMap<Vec<u8>, String>);
 
-impl Secrets {
-    fn replace_in(objects: &mut [Value]) -> Self {
-        let mut stand_ins = BTreeMap::new();
-        let secrets = objects.iter_mut().filter(|object| object["apiVersion"] == "v1" && object["kind"] == "Secret");
-        for value in
-            secrets.filter_map(|secret| secret.get_mut("data")?.as_object_mut()).flat_map(|data| data.values_mut())
-        {
-            let plain = BASE64_STANDARD.decode(value.as_str().unwrap_or_default()).unwrap_or_default();
-            let next = if plain.is_empty() { String::new() } else { format!("replaced-{}", stand_ins.len() + 1) };
-            *value = BASE64_STANDARD.encode(stand_ins.entry(plain).or_insert(next)).into();
+impl StandIns {
+    /// Numbers the values in the order of their Secrets, wherever a copy of one may come first.
+    fn new(secrets: &[&Value]) -> Self {
+        let mut stand_ins = Self(HashMap::new());
+        for value in secrets.iter().flat_map(|secret| redact::data_values(secret)) {
+            stand_ins.get_or_assign(&value);
         }
-        Self(stand_ins)
+        stand_ins
     }
 
-    /// Hooks copy secrets into other objects, as text or in base64.
-    fn replace_copies(&self, case: &mut Value) {
-        let mut spellings = Vec::new();
-        for (plain, stand_in) in self.0.iter().filter(|(plain, _)| plain.trim_ascii().len() >= SHORTEST_TRACED_SECRET) {
-            spellings.push((BASE64_STANDARD.encode(plain), BASE64_STANDARD.encode(stand_in)));
-            spellings.extend(str::from_utf8(plain.trim_ascii()).map(|text| (text.to_owned(), stand_in.clone())));
-        }
-        // One value may be part of another.
-        spellings.sort_by_key(|(secret, _)| std::cmp::Reverse(secret.len()));
-        replace(case, &spellings);
+    /// An empty value stays empty.
+    fn get_or_assign(&mut self, value: &[u8]) -> &str {
+        let next = if value.is_empty() { String::new() } else { format!("replaced-{}", self.0.len() + 1) };
+        self.0.entry(value.to_vec()).or_insert(next)
     }
 }
 
-fn replace(value: &mut Value, spellings: &[(String, String)]) {
-    match value {
-        Value::String(text) => spellings.iter().for_each(|(secret, stand_in)| *text = text.replace(secret, stand_in)),
-        Value::Array(items) => items.iter_mut().for_each(|item| replace(item, spellings)),
-        Value::Object(map) => {
-            let free = map.iter_mut().filter(|(key, _)| !["apiVersion", "kind", "now"].contains(&key.as_str()));
-            free.for_each(|(_, inner)| replace(inner, spellings));
+impl Placeholders for StandIns {
+    fn placeholder(&mut self, value: &[u8], encoding: Encoding) -> String {
+        let stand_in = self.get_or_assign(value);
+        match encoding {
+            Encoding::Text => stand_in.to_owned(),
+            Encoding::Base64 => BASE64_STANDARD.encode(stand_in),
         }
-        _ => {}
+    }
+
+    /// The case could not run if the type of an object, or of a reference to one, were changed.
+    fn is_exempt(&self, map: &JsonMap, key: &str) -> bool {
+        let has_type = map.contains_key("kind") && (map.contains_key("apiVersion") || map.contains_key("name"));
+        has_type && (key == "apiVersion" || key == "kind")
     }
 }

@@ -1,4 +1,6 @@
-//! A recording's file. Later releases must read it, so it shares no type with the running host.
+//! The file format of a recording.
+//!
+//! Later releases must be able to read it, so lookups, results and limits have types here that are not the host's.
 
 use std::{path::Path, time::Duration};
 
@@ -15,10 +17,10 @@ use wasmcontroller_core::{
 use crate::input;
 
 pub const VERSION: u32 = 1;
-/// The module's bytes, beside its recordings.
+/// The name of the copy of the module, in the same folder as its recordings.
 pub const MODULE_FILE: &str = "module";
 
-/// One call. Documents are kept as the text that the module saw or gave, so that it replays byte for byte.
+/// One call of a hook. JSON is kept as the exact text that the module got or returned, so that a replay is identical.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Recording {
@@ -31,19 +33,20 @@ pub struct Recording {
     /// In hex.
     pub seed: String,
     pub request: String,
-    pub lookups: Vec<Exchange>,
-    pub result: Ending,
-    /// Why the host refused the response.
+    pub lookups: Vec<RecordedLookup>,
+    pub result: CallResult,
+    /// Why the host refused the response, if it did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub invalid: Option<String>,
-    /// Each a level and a message.
+    /// The level and the message of each line that the hook logged.
     pub logs: Vec<(String, String)>,
 }
 
+/// What is needed to load the module again as the host loaded it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ModuleInfo {
-    /// Its extension tells a script's language.
+    /// For a script, the extension determines the language.
     pub file_name: String,
     pub digest: String,
     /// The rule's `hooks`.
@@ -57,22 +60,22 @@ pub struct ModuleInfo {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Exchange {
+pub struct RecordedLookup {
     #[serde(flatten)]
-    pub question: Question,
-    pub answer: Answer,
+    pub request: LookupRequest,
+    pub answer: LookupAnswer,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
-pub enum Question {
+pub enum LookupRequest {
     Get { api_version: String, kind: String, name: String, namespace: Option<String> },
     List { api_version: String, kind: String, options: String },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Answer {
+pub enum LookupAnswer {
     Found(String),
     Absent,
     Undeclared(String),
@@ -82,7 +85,7 @@ pub enum Answer {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Ending {
+pub enum CallResult {
     Response(String),
     Retry(String),
     Reject(String),
@@ -102,10 +105,13 @@ impl Recording {
             None => return Err(document.error_at("", "this is not a recording; `run --record DIR` makes them")),
         }
         let recording: Self = document.parse()?;
-        recording.call().map(|_| recording).ok_or_else(|| document.error_at("/seed", "the seed must be 64 hex digits"))
+        if recording.call().is_none() {
+            return Err(document.error_at("/seed", "the seed must be 64 hex digits"));
+        }
+        Ok(recording)
     }
 
-    /// The module that the recording at `path` was made with.
+    /// Reads the module that is next to the recording at `path`, and checks that it is the recorded one.
     pub fn read_module(&self, path: &Path) -> Result<Vec<u8>, SourceError> {
         let path = path.with_file_name(MODULE_FILE);
         if !path.exists() {
@@ -128,18 +134,17 @@ fn digest_of(module: &[u8]) -> String {
 
 impl ModuleInfo {
     pub fn new(file_name: &str, bytes: &[u8], hooks: Option<Vec<HookName>>, limits: Limits) -> Self {
-        let (memory_bytes, timeout_micros) = (limits.memory.0, limits.timeout.0.as_micros() as u64);
         Self {
             file_name: file_name.to_owned(),
             digest: digest_of(bytes),
             hooks,
             metacontroller: None,
-            memory_bytes,
-            timeout_micros,
+            memory_bytes: limits.memory.0,
+            timeout_micros: limits.timeout.0.as_micros() as u64,
         }
     }
 
-    pub fn adapted(self, metacontroller: Option<Original>) -> Self {
+    pub fn with_metacontroller(self, metacontroller: Option<Original>) -> Self {
         Self { metacontroller, ..self }
     }
 
@@ -148,12 +153,24 @@ impl ModuleInfo {
     }
 }
 
-type Looked = Result<Option<String>, LookupError>;
+impl LookupRequest {
+    pub fn get(api_version: &str, kind: &str, name: &str, namespace: Option<&str>) -> Self {
+        let (api_version, kind) = (api_version.into(), kind.into());
+        Self::Get { api_version, kind, name: name.into(), namespace: namespace.map(Into::into) }
+    }
 
-impl From<Looked> for Answer {
-    fn from(looked: Looked) -> Self {
-        match looked {
-            Ok(found) => found.map_or(Self::Absent, Self::Found),
+    pub fn list(api_version: &str, kind: &str, options: &str) -> Self {
+        Self::List { api_version: api_version.into(), kind: kind.into(), options: options.into() }
+    }
+}
+
+type LookupResult = Result<Option<String>, LookupError>;
+
+impl From<LookupResult> for LookupAnswer {
+    fn from(result: LookupResult) -> Self {
+        match result {
+            Ok(Some(found)) => Self::Found(found),
+            Ok(None) => Self::Absent,
             Err(LookupError::Undeclared(cause)) => Self::Undeclared(cause),
             Err(LookupError::Invalid(cause)) => Self::Invalid(cause),
             Err(LookupError::Unavailable(cause)) => Self::Unavailable(cause),
@@ -161,33 +178,34 @@ impl From<Looked> for Answer {
     }
 }
 
-impl From<Answer> for Looked {
-    fn from(answer: Answer) -> Self {
+impl From<LookupAnswer> for LookupResult {
+    fn from(answer: LookupAnswer) -> Self {
         match answer {
-            Answer::Found(found) => Ok(Some(found)),
-            Answer::Absent => Ok(None),
-            Answer::Undeclared(cause) => Err(LookupError::Undeclared(cause)),
-            Answer::Invalid(cause) => Err(LookupError::Invalid(cause)),
-            Answer::Unavailable(cause) => Err(LookupError::Unavailable(cause)),
+            LookupAnswer::Found(found) => Ok(Some(found)),
+            LookupAnswer::Absent => Ok(None),
+            LookupAnswer::Undeclared(cause) => Err(LookupError::Undeclared(cause)),
+            LookupAnswer::Invalid(cause) => Err(LookupError::Invalid(cause)),
+            LookupAnswer::Unavailable(cause) => Err(LookupError::Unavailable(cause)),
         }
     }
 }
 
-impl Ending {
+impl CallResult {
+    /// The response, or the message of the failure.
     pub fn text(&self) -> &str {
         let (Self::Response(text) | Self::Retry(text) | Self::Reject(text) | Self::Aborted(text)) = self;
         text
     }
 }
 
-/// An outcome's result and logs, as they are recorded.
-pub fn recorded(outcome: &Outcome) -> (Ending, Vec<(String, String)>) {
-    let ending = match outcome.result.clone() {
-        Ok(response) => Ending::Response(response),
-        Err(HookError::Retry(cause)) => Ending::Retry(cause),
-        Err(HookError::Reject(cause)) => Ending::Reject(cause),
-        Err(HookError::Aborted(cause)) => Ending::Aborted(cause),
+/// Converts the outcome of a call to the `result` and `logs` of a recording.
+pub fn result_and_logs(outcome: &Outcome) -> (CallResult, Vec<(String, String)>) {
+    let result = match outcome.result.clone() {
+        Ok(response) => CallResult::Response(response),
+        Err(HookError::Retry(cause)) => CallResult::Retry(cause),
+        Err(HookError::Reject(cause)) => CallResult::Reject(cause),
+        Err(HookError::Aborted(cause)) => CallResult::Aborted(cause),
     };
     let line = |LogLine { level, message }: &LogLine| (crate::level_name(*level).to_owned(), message.clone());
-    (ending, outcome.logs.iter().map(line).collect())
+    (result, outcome.logs.iter().map(line).collect())
 }

@@ -1,4 +1,4 @@
-//! Saving a live host's calls, and running them again with no cluster.
+//! Records the hook calls of a running host to files, and replays them without a cluster.
 
 mod case;
 mod folder;

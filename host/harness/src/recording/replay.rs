@@ -1,4 +1,4 @@
-//! Making a recorded call again.
+//! Makes a recorded call again, and compares the outcome with the recording.
 
 use std::sync::Arc;
 
@@ -15,16 +15,17 @@ use wasmcontroller_core::{
     yaml,
 };
 
-use super::format::{self, Ending, Exchange, Question, Recording};
+use super::format::{self, CallResult, LookupRequest, RecordedLookup, Recording};
 use crate::{Controller, catalog::Catalog, diff};
 
 pub struct Replay {
     pub outcome: Outcome,
-    /// How the result and the logs differ from those recorded, as lines that are safe to print.
+    /// How the result and the logs differ from those recorded, if they do, as lines that are safe to print.
     pub difference: Option<String>,
 }
 
 impl Recording {
+    /// The recorded call, or `None` if its seed is malformed.
     pub(super) fn call(&self) -> Option<Call> {
         let seed = hex::decode(&self.seed).ok()?.try_into().ok()?;
         Some(Call { hook: self.hook, request: self.request.clone(), now: self.now, seed })
@@ -33,66 +34,83 @@ impl Recording {
     /// Calls `hook` with the recorded request, time and seed, and answers its lookups as they were answered then.
     pub async fn replay(&self, hook: &dyn Hook) -> Replay {
         let call = self.call().expect("the seed was checked when the recording was read");
-        let outcome = hook.call(&call, Arc::new(Answers(Mutex::new(self.lookups.clone())))).await;
-        let (result, logs) = format::recorded(&outcome);
-        let difference = ((&result, &logs) != (&self.result, &self.logs)).then(|| {
-            let lines = diff(&account(&self.result, &self.logs), &account(&result, &logs));
-            if lines.is_empty() { "only the JSON's spacing or order differs\n".into() } else { lines }
-        });
+        let answers = RecordedAnswers { remaining: Mutex::new(self.lookups.clone()) };
+        let outcome = hook.call(&call, Arc::new(answers)).await;
+        let difference = self.difference_from(&outcome);
         Replay { outcome, difference }
     }
 
-    /// Why a host that runs `controller` would refuse `response` to the recorded request, if it would.
-    pub fn fault_in(&self, response: &str, controller: &Controller) -> Option<String> {
-        let check = || {
-            let (parent, children) = self.parent_and_children().map_err(|error| error.to_string())?;
-            let catalog = Catalog::new(controller, children.iter().chain([&parent]));
-            let rule = catalog.resolve(controller).map_err(|error| error.to_string())?;
-            let stored = |value: &Value| Object::from_value(&catalog.kind_of(value), value).map(Arc::new);
-            let parent = stored(&parent).map_err(|error| error.to_string())?;
-            response::check(&rule, &Observed::new(parent, children.iter().flat_map(stored)), response)
-        };
-        check().err()
+    fn difference_from(&self, outcome: &Outcome) -> Option<String> {
+        let (result, logs) = format::result_and_logs(outcome);
+        if result == self.result && logs == self.logs {
+            return None;
+        }
+        let lines = diff(&to_yaml(&self.result, &self.logs), &to_yaml(&result, &logs));
+        Some(if lines.is_empty() { "only the JSON's spacing or order differs\n".into() } else { lines })
     }
 
+    /// Fails with the reason if a host that runs `controller` would refuse `response` to the recorded request.
+    pub fn check_response(&self, response: &str, controller: &Controller) -> Result<(), String> {
+        let (parent, children) = self.parent_and_children().map_err(|error| error.to_string())?;
+        let catalog = Catalog::new(controller, children.iter().chain([&parent]));
+        let rule = catalog.resolve(controller).map_err(|error| error.to_string())?;
+        let to_object = |value: &Value| Object::from_value(&catalog.kind_of(value), value).map(Arc::new);
+        let parent = to_object(&parent).map_err(|error| error.to_string())?;
+        let observed = Observed::new(parent, children.iter().flat_map(to_object));
+        response::check(&rule, &observed, response)?;
+        Ok(())
+    }
+
+    /// The objects in the recorded request.
     pub(super) fn parent_and_children(&self) -> serde_json::Result<(Value, Vec<Value>)> {
         let request: Value = serde_json::from_str(&self.request)?;
-        let values =
-            |map: &Value| map.as_object().into_iter().flat_map(|map| map.values().cloned()).collect::<Vec<_>>();
-        Ok((request["parent"].clone(), values(&request["children"]).iter().flat_map(values).collect()))
-    }
-}
-
-fn account(result: &Ending, logs: &[(String, String)]) -> String {
-    let mut account = serde_json::json!(result);
-    if let Ok(response) = serde_json::from_str::<Value>(result.text()) {
-        account.get_mut("response").into_iter().for_each(|text| *text = response.clone());
-    }
-    account["logs"] = logs.iter().map(|(level, message)| format!("{level}: {message}")).collect();
-    yaml::write(&account)
-}
-
-/// The recorded answers that are yet to be given.
-struct Answers(Mutex<Vec<Exchange>>);
-
-impl Answers {
-    /// A question that was asked twice may have had two answers. The last stays, for a module that asks more often.
-    fn answer(&self, question: &Question) -> Result<Option<String>, LookupError> {
-        let mut left = self.0.lock();
-        let mut places = left.iter().enumerate().filter(|(_, exchange)| exchange.question == *question);
-        match (places.next().map(|(place, _)| place), places.next().is_some()) {
-            (Some(place), true) => left.remove(place).answer.into(),
-            (Some(place), false) => left[place].answer.clone().into(),
-            (None, _) => Err(LookupError::Unavailable(format!(
-                "the recording has no answer to {}; make it a case with --as-case, and add the object there",
-                serde_json::json!(question)
-            ))),
+        let mut children = Vec::new();
+        // The request has children by kind, and then by name.
+        for (_, by_name) in request["children"].as_object().into_iter().flatten() {
+            if let Value::Object(by_name) = by_name {
+                children.extend(by_name.values().cloned());
+            }
         }
+        Ok((request["parent"].clone(), children))
+    }
+}
+
+/// A result and its logs as YAML. A response that is valid JSON is expanded, so that it can be compared line by line.
+fn to_yaml(result: &CallResult, logs: &[(String, String)]) -> String {
+    let mut document = serde_json::json!(result);
+    if let CallResult::Response(text) = result
+        && let Ok(response) = serde_json::from_str(text)
+    {
+        document["response"] = response;
+    }
+    document["logs"] = logs.iter().map(|(level, message)| format!("{level}: {message}")).collect();
+    yaml::write(&document)
+}
+
+/// Answers a module's lookups from a recording.
+struct RecordedAnswers {
+    remaining: Mutex<Vec<RecordedLookup>>,
+}
+
+impl RecordedAnswers {
+    /// A lookup that was made several times may have had different answers, which are given in their recorded order.
+    /// The last one is repeated if the module asks more often.
+    fn answer(&self, request: &LookupRequest) -> Result<Option<String>, LookupError> {
+        let mut remaining = self.remaining.lock();
+        let Some(index) = remaining.iter().position(|lookup| lookup.request == *request) else {
+            return Err(LookupError::Unavailable(format!(
+                "the recording has no answer to {}; make it a case with --as-case, and add the object there",
+                serde_json::json!(request)
+            )));
+        };
+        let has_later_answer = remaining[index + 1..].iter().any(|lookup| lookup.request == *request);
+        let answer = if has_later_answer { remaining.remove(index).answer } else { remaining[index].answer.clone() };
+        answer.into()
     }
 }
 
 #[async_trait]
-impl Lookup for Answers {
+impl Lookup for RecordedAnswers {
     async fn get(
         &self,
         api_version: &str,
@@ -100,10 +118,10 @@ impl Lookup for Answers {
         name: &str,
         namespace: Option<&str>,
     ) -> Result<Option<String>, LookupError> {
-        self.answer(&Question::get(api_version, kind, name, namespace))
+        self.answer(&LookupRequest::get(api_version, kind, name, namespace))
     }
 
     async fn list(&self, api_version: &str, kind: &str, options: &str) -> Result<String, LookupError> {
-        self.answer(&Question::list(api_version, kind, options)).map(Option::unwrap_or_default)
+        self.answer(&LookupRequest::list(api_version, kind, options)).map(Option::unwrap_or_default)
     }
 }

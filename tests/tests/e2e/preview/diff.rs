@@ -118,6 +118,19 @@ reads: [{apiVersion: v1, kind: Secret}]";
 }
 
 #[test]
+fn a_secret_value_is_hidden_where_the_api_server_escapes_it_as_json() {
+    let test = Test::start();
+    test.apply(WIDGET.object("a", "spec: {}"));
+    test.apply(SECRET.object("source", "stringData: {token: 'Open&Sesame'}"));
+    let rule = "children: [{apiVersion: v1, kind: Service}]\nreads: [{apiVersion: v1, kind: Secret}]";
+    // The API server quotes a list that it refuses as Go's JSON, which has `\u0026` for `&`.
+    let body = "const token = atob(cluster.get('v1', 'Secret', 'source').data.token);
+        return {children: [child('Service', name, {spec: {clusterIPs: [token], ports: [{port: 80}]}})]}";
+    let (_, printed) = diff(&test, controller(rule, body), &[SECRET]);
+    assert!(printed.contains(r#"Invalid value: ["(hidden 1)"]"#) && !printed.contains("Sesame"), "{printed}");
+}
+
+#[test]
 fn a_failure_is_shown_with_its_parent_and_cannot_drive_the_terminal() {
     let test = Test::start();
     for name in ["fine", "invalid", "rejected", "taken"] {

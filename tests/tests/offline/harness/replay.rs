@@ -75,6 +75,26 @@ fn a_case_made_from_a_recording_has_no_secret_and_fails_until_the_hook_is_fixed(
 }
 
 #[test]
+fn a_case_has_no_escaped_or_short_copy_of_a_secret_value_and_keeps_its_kinds() {
+    let mut recording = recording();
+    let values = ["Open&Sesame", "4711", "Widget"].map(|value| BASE64_STANDARD.encode(value));
+    let secret = json!({
+        "metadata": {"namespace": "shop", "annotations": {"backup": r#"{"data":{"pin":"MQ=="}}"#}},
+        "data": {"a": values[0], "b": values[1], "c": values[2]},
+    });
+    recording["lookups"][0]["answer"]["found"] = SECRET.object("db", secret).to_string().into();
+    let mut request: Value = serde_json::from_str(recording["request"].as_str().unwrap()).unwrap();
+    request["config"] = json!({"kind": "pin 4711", "now": r"Open\u0026Sesame"});
+    recording["request"] = request.to_string().into();
+
+    let case = yaml(&replay(&Offline::new(), &recording, &["--as-case"]).succeeds());
+    assert_eq!(case["config"], json!({"kind": "pin replaced-2", "now": "replaced-1"}));
+    let objects = &case["steps"][0]["apply"];
+    assert_eq!(objects[0]["kind"], "Widget");
+    assert_eq!(objects[2]["metadata"]["annotations"], json!({"backup": "replaced-4"}));
+}
+
+#[test]
 fn a_damaged_recording_is_refused() {
     let offline = Offline::new();
     for (pointer, value, text) in [
