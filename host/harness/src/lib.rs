@@ -1,4 +1,4 @@
-//! Runs a controller away from its cluster, on the production planner: rendering, test cases and recordings.
+//! Runs a controller without its cluster, with the same planner as the host: for `render`, `test` and `replay`.
 
 pub mod cases;
 pub mod catalog;
@@ -27,11 +27,12 @@ pub use world::World;
 
 /// Where the clock starts unless the user says otherwise: 2026-01-01T00:00:00Z, in Unix milliseconds.
 const DEFAULT_NOW: u64 = 1_767_225_600_000;
+/// The namespace of objects that name none, unless the user says otherwise.
 pub const DEFAULT_NAMESPACE: &str = "default";
-/// The namespace that the host is taken to run in.
+/// The namespace that the host is assumed to run in.
 pub const HOST_NAMESPACE: &str = "wasmcontroller";
 
-/// A controller, loaded.
+/// A rule with its CRDs and its compiled module.
 #[derive(Clone)]
 pub struct Controller {
     pub name: String,
@@ -42,15 +43,16 @@ pub struct Controller {
 
 /// Reads an RFC 3339 time as Unix milliseconds.
 pub fn parse_time(text: &str) -> Result<u64, String> {
-    let millis = text.parse::<jiff::Timestamp>().ok().and_then(|time| time.as_millisecond().try_into().ok());
-    millis.ok_or_else(|| format!("{text:?} is not a time since 1970, such as 2026-01-01T00:00:00Z"))
+    let invalid = || format!("{text:?} is not a time since 1970, such as 2026-01-01T00:00:00Z");
+    let time: jiff::Timestamp = text.parse().map_err(|_| invalid())?;
+    u64::try_from(time.as_millisecond()).map_err(|_| invalid())
 }
 
 fn seed_from(text: &str) -> Seed {
     Sha256::digest(text).into()
 }
 
-/// A guest's log line, safe to print.
+/// Formats a line that the hook logged, so that it is safe to print.
 pub fn log_line(parent: &impl Display, line: &LogLine) -> String {
     text::one_line(&format!("{}: {parent}: {}", level_name(line.level), line.message))
 }
@@ -64,12 +66,17 @@ fn level_name(level: Level) -> &'static str {
     }
 }
 
-/// The lines that differ, marked `-` and `+`, among a few that do not.
+/// A diff with `-` and `+` before the lines that differ, a few lines of context, and `...` between hunks.
 fn diff(old: &str, new: &str) -> String {
-    let lines = TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(old, new);
-    let hunks = lines.grouped_ops(8).into_iter().map(|hunk| {
-        let changes = hunk.iter().flat_map(|operation| lines.iter_changes(operation));
-        changes.map(|change| format!("{} {}", change.tag(), change.value())).collect::<String>()
-    });
-    hunks.collect::<Vec<_>>().join("  ...\n")
+    const CONTEXT_LINES: usize = 8;
+    let diff = TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(old, new);
+    let mut hunks = Vec::new();
+    for operations in diff.grouped_ops(CONTEXT_LINES) {
+        let mut hunk = String::new();
+        for line in operations.iter().flat_map(|operation| diff.iter_changes(operation)) {
+            hunk += &format!("{} {}", line.tag(), line.value());
+        }
+        hunks.push(hunk);
+    }
+    hunks.join("  ...\n")
 }

@@ -1,16 +1,14 @@
 //! The harness's fixed limits. docs/limits.md lists them for users.
 
-/// Times that the parents are synced, with no change from outside, before they count as never settling.
-pub const ROUNDS: usize = 50;
-/// Parents that the hook itself may make in that time.
+/// How often the parents are synced, with no change from outside, before the hook is reported as never settling.
+pub const SYNC_ROUNDS: usize = 50;
+/// How many new parents the hook itself may create during those rounds.
 pub const NEW_PARENTS: usize = 1_000;
-/// Timed resyncs in one step of a case.
-pub const WAKE_UPS: usize = 10_000;
-/// The hook's last log lines, which a failed step shows.
+/// How many timed resyncs one step of a case may take.
+pub const TIMED_RESYNCS: usize = 10_000;
+/// How many of the hook's last log lines a failed step shows.
 pub const LOG_LINES: usize = 50;
-/// The request, lookups, response and logs of one recording, and of all those that wait to be written.
+/// The size of a recording's request, lookups, response and logs. It also limits all those that wait to be written.
 pub const RECORDING_BYTES: usize = 32 << 20;
-/// Recordings in a folder.
+/// How many recordings a folder keeps.
 pub const RECORDINGS: usize = 2_000;
-/// A shorter Secret value is replaced only in its Secret, because it would match all sorts of other text.
-pub const SHORTEST_TRACED_SECRET: usize = 6;

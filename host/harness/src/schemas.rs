@@ -1,4 +1,4 @@
-//! Keeps the files in schemas/ in step with the Rust types.
+//! Tests that the JSON Schemas in schemas/ match the Rust types. With `UPDATE_SCHEMAS=1`, it rewrites them.
 
 use std::{env, fs, path::PathBuf};
 
@@ -16,7 +16,6 @@ fn repository() -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../..")
 }
 
-/// In draft 7, which every editor knows.
 fn schema_of<T: JsonSchema>(settings: SchemaSettings) -> Value {
     settings.into_generator().into_root_schema_for::<T>().into()
 }
@@ -27,12 +26,13 @@ fn accepts<T: JsonSchema>(value: &Value) -> bool {
 
 #[test]
 fn the_checked_in_schemas_are_current() {
-    let read = SchemaSettings::draft07;
+    // Draft 7 is the newest that every editor supports.
+    let draft7 = SchemaSettings::draft07;
     for (name, schema) in [
-        ("rule", schema_of::<Rule>(read())),
-        ("request", schema_of::<RequestDocument<'_>>(read().for_serialize())),
-        ("response", schema_of::<ResponseDocument>(read())),
-        ("case", schema_of::<CaseDocument>(read())),
+        ("rule", schema_of::<Rule>(draft7())),
+        ("request", schema_of::<RequestDocument<'_>>(draft7().for_serialize())),
+        ("response", schema_of::<ResponseDocument>(draft7())),
+        ("case", schema_of::<CaseDocument>(draft7())),
     ] {
         let path = repository().join(format!("schemas/{name}.json"));
         if env::var_os("UPDATE_SCHEMAS").is_some() {

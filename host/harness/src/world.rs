@@ -1,4 +1,4 @@
-//! Where objects live while a controller is tried out: in memory, or on a real API server.
+//! The interface to the objects that a controller is tested against, which are in memory or on a real API server.
 
 use async_trait::async_trait;
 use serde_json::Value;
@@ -7,7 +7,10 @@ use wasmcontroller_core::{
     sync::driver::Writer,
 };
 
-/// The host writes through [`Writer`]. The methods here are everybody else's. An error is the server's refusal.
+/// The cluster of a test case or a rendering.
+///
+/// The host writes through [`Writer`]. The methods here are for the writes of users and other controllers. An error is
+/// the API server's message, and is only shown to the user.
 #[async_trait]
 pub trait World: Writer + ObjectReader {
     /// As `kubectl apply --server-side --force-conflicts`.
@@ -19,16 +22,16 @@ pub trait World: Writer + ObjectReader {
     /// As `kubectl delete --wait=false`.
     async fn delete(&self, address: &Address) -> Result<(), String>;
 
-    /// Returns once whatever has lost its owners or its namespace is deleted.
+    /// Returns once every object whose owners or namespace have been deleted is deleted too.
     async fn collect_garbage(&self) -> Result<(), String>;
 
-    /// Sets the time of creations and deletions from here on, in Unix milliseconds.
+    /// Sets the time, in Unix milliseconds, for the timestamps of objects that are created or deleted from now on.
     fn set_clock(&self, now: u64);
 
-    /// Whether built-in kinds are stored as a real server stores them: quantities respelt, and zero values left out.
+    /// Whether built-in kinds are stored as on a real server: with canonical quantities, and without zero values.
     fn normalises(&self) -> bool;
 
-    /// What could not be checked since this was last asked.
+    /// Returns a message for each validation that had to be skipped since the last call.
     fn take_warnings(&self) -> Vec<String> {
         Vec::new()
     }

@@ -48,12 +48,12 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         ensure!(is_valid, "{} is not the name of a resource", one_line(&kind.resource()));
     }
 
-    let grant =
-        rbac::grant(&definition, &catalog, &rbac::Host { namespace: &args.namespace, account: &args.host_account });
-    for note in &grant.notes {
+    let host = rbac::ServiceAccount { namespace: &args.namespace, name: &args.host_account };
+    let manifests = rbac::manifests(&definition, &catalog, host);
+    for note in &manifests.notes {
         eprintln!("note: {}", one_line(note));
     }
-    let documents: Vec<String> = grant.objects.iter().map(yaml::write).collect();
+    let documents: Vec<String> = manifests.objects.iter().map(yaml::write).collect();
     io::stdout().write_all(documents.join("---\n").as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }

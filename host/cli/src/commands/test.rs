@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use wasmcontroller_core::text::one_line;
-use wasmcontroller_harness::cases::{self, Case, InMemory, Venue, Verdict};
+use wasmcontroller_harness::cases::{self, Backend, Case, CaseResult, InMemory};
 
 use crate::{
     controller::{self, ModuleArgs},
@@ -48,18 +48,18 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         ensure!(!selected.is_empty(), "no case has {part:?} in its name");
     }
 
-    let mut venue: Box<dyn Venue> =
+    let mut backend: Box<dyn Backend> =
         if args.cluster { Box::new(TestCluster::start(&selected).await?) } else { Box::new(InMemory) };
-    let mut verdicts = Vec::new();
+    let mut results = Vec::new();
     for case in &selected {
-        let verdict = case.run(&mut *venue, args.update).await;
-        print_result(&verdict)?;
-        verdicts.push(verdict);
+        let result = case.run(&mut *backend, args.update).await;
+        print_result(&result)?;
+        results.push(result);
     }
-    let failed = verdicts.iter().filter(|verdict| verdict.failure.is_some()).count();
-    writeln!(io::stdout(), "\n{} passed, {failed} failed", verdicts.len() - failed)?;
+    let failed = results.iter().filter(|result| result.failure.is_some()).count();
+    writeln!(io::stdout(), "\n{} passed, {failed} failed", results.len() - failed)?;
     if let Some(path) = &args.junit {
-        fs::write(path, cases::junit(&verdicts)).with_context(|| format!("cannot write {}", path.display()))?;
+        fs::write(path, cases::junit(&results)).with_context(|| format!("cannot write {}", path.display()))?;
     }
     Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
@@ -72,17 +72,17 @@ async fn load_cases(path: &Path, module: &ModuleArgs) -> anyhow::Result<Vec<Case
     Ok(found)
 }
 
-fn print_result(verdict: &Verdict) -> io::Result<()> {
-    let name = one_line(&format!("{}/{}", verdict.rule, verdict.case));
-    for warning in &verdict.warnings {
+fn print_result(result: &CaseResult) -> io::Result<()> {
+    let name = one_line(&format!("{}/{}", result.rule, result.case));
+    for warning in &result.warnings {
         eprintln!("warning: {name}: {}", one_line(warning));
     }
     let mut out = io::stdout();
-    writeln!(out, "{} {name}", if verdict.failure.is_some() { "FAIL" } else { "ok  " })?;
-    for path in &verdict.updated {
+    writeln!(out, "{} {name}", if result.failure.is_some() { "FAIL" } else { "ok  " })?;
+    for path in &result.updated {
         writeln!(out, "     wrote {}", printable(path))?;
     }
-    if let Some(failure) = &verdict.failure {
+    if let Some(failure) = &result.failure {
         for line in failure.lines() {
             writeln!(out, "     {line}")?;
         }

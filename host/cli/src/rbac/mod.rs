@@ -1,93 +1,108 @@
-//! The accounts, roles and bindings that a controller needs.
+//! Generates the ServiceAccount, roles and bindings that a controller needs, for `wasmcontroller rbac`.
 
-mod needs;
+mod permissions;
 
 use serde_json::{Value, json};
 use wasmcontroller_bundle::Definition;
 use wasmcontroller_core::k8s::kind::Kind;
 use wasmcontroller_harness::catalog::Catalog;
 
-use self::needs::{Needs, Rights, Scope, Target};
+use self::permissions::{Permissions, PolicyRules, Resource, Scope};
 
-const RBAC: &str = "rbac.authorization.k8s.io";
+const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 
-/// Where the host runs, and as whom.
-pub struct Host<'a> {
+#[derive(Clone, Copy)]
+pub struct ServiceAccount<'a> {
     pub namespace: &'a str,
-    pub account: &'a str,
+    pub name: &'a str,
 }
 
-#[derive(Default)]
-pub struct Grant {
+pub struct Manifests {
     pub objects: Vec<Value>,
-    /// What the objects do not cover, or rest on.
+    /// Tells the user what the objects do not cover, and which assumptions they are based on.
     pub notes: Vec<String>,
 }
 
-pub fn grant(definition: &Definition, catalog: &Catalog, host: &Host<'_>) -> Grant {
-    let (rule, mut grant) = (&definition.rule, Grant::default());
-    let account = rule.service_account.as_deref().unwrap_or(host.account);
-    if account != host.account {
-        let metadata = json!({"name": account, "namespace": host.namespace});
-        // It is only ever impersonated.
-        grant.objects.push(
-            json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata, "automountServiceAccountToken": false}),
-        );
+/// `host` is the account that the host itself runs as.
+pub fn manifests(definition: &Definition, catalog: &Catalog, host: ServiceAccount<'_>) -> Manifests {
+    let rule = &definition.rule;
+    let (mut objects, mut notes) = (Vec::new(), Vec::new());
+    let account = ServiceAccount { name: rule.service_account.as_deref().unwrap_or(host.name), ..host };
+    if account.name != host.name {
+        objects.push(service_account_object(account));
     }
 
+    let is_confined = !rule.namespaces.is_all();
     let mut crds: Vec<&str> = definition.crds.iter().filter_map(|crd| crd["metadata"]["name"].as_str()).collect();
-    if !rule.namespaces.is_all() && !crds.is_empty() {
+    if is_confined && !crds.is_empty() {
         crds.clear();
-        grant.notes.push("a rule with `namespaces` gets no right to CRDs, so apply its crd.yaml yourself".into());
+        notes.push("a rule with `namespaces` gets no right to CRDs, so apply its crd.yaml yourself".into());
     }
-    let needs = Needs::of(rule, &crds, catalog, host.namespace);
-    if let Some(rights) = needs.0.get(&None).filter(|_| !rule.namespaces.is_all()) {
-        let resources: Vec<&str> = rights.keys().map(|target| target.resource.as_str()).collect();
-        grant.notes.push(format!("`namespaces` does not confine {}, so there is a ClusterRole", resources.join(", ")));
-    }
-    // With the host's namespace, because two hosts may each have a rule of this name.
-    let name = format!("wasmcontroller:{}:{}", host.namespace, definition.name);
-    for (scope, rights) in &needs.0 {
-        grant.objects.extend(bound_role(&name, scope, rights, host.namespace, account));
-    }
-    if let Some(secret) = rule.pull_secret.as_ref().filter(|_| definition.uses_registry()) {
-        let rights = Rights::from([(Target::one(&Kind::secret(), secret), ["get"].into())]);
-        let home = Some(host.namespace.to_owned());
-        grant.objects.extend(bound_role(&format!("{name}:pull"), &home, &rights, host.namespace, host.account));
+    let permissions = Permissions::for_rule(rule, &crds, catalog, host.namespace);
+    if is_confined && let Some(cluster_rules) = permissions.by_scope.get(&None) {
+        let resources: Vec<&str> = cluster_rules.keys().map(|key| key.resource.as_str()).collect();
+        notes.push(format!("`namespaces` does not confine {}, so there is a ClusterRole", resources.join(", ")));
     }
 
-    if rule.children.iter().any(|child| catalog.kind(child.kind_ref()).group() == RBAC) {
-        grant.notes.push(format!(
-            "{account} can only grant rights that it has: give it those of the roles that the hook makes or binds"
+    // The name includes the host's namespace, because two hosts may each have a rule of the same name.
+    let role_name = format!("wasmcontroller:{}:{}", host.namespace, definition.name);
+    for (scope, rules) in &permissions.by_scope {
+        objects.extend(role_and_binding(&role_name, scope, rules, account));
+    }
+    // The host reads the pull Secret as itself, and not as the rule's account.
+    if let Some(secret) = &rule.pull_secret
+        && definition.uses_registry()
+    {
+        let rules = PolicyRules::from([(Resource::named(&Kind::secret(), secret), ["get"].into())]);
+        let scope = Some(host.namespace.to_owned());
+        objects.extend(role_and_binding(&format!("{role_name}:pull"), &scope, &rules, host));
+    }
+
+    if rule.children.iter().any(|child| catalog.kind(child.kind_ref()).group() == RBAC_GROUP) {
+        notes.push(format!(
+            "{} can only grant rights that it has: give it those of the roles that the hook makes or binds",
+            account.name
         ));
     }
-    grant.notes.extend(catalog.guessed().iter().map(|kind| {
-        format!("took {kind} to be namespaced, with the plural {}: pass its CRD with -f to be sure", kind.plural)
-    }));
-    grant
+    for kind in catalog.guessed() {
+        let plural = &kind.plural;
+        notes.push(format!("took {kind} to be namespaced, with the plural {plural}: pass its CRD with -f to be sure"));
+    }
+    Manifests { objects, notes }
 }
 
-fn bound_role(name: &str, scope: &Scope, rights: &Rights, account_namespace: &str, account: &str) -> [Value; 2] {
+/// The host only impersonates a rule's account, so no Pod needs a token for it.
+fn service_account_object(account: ServiceAccount<'_>) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "ServiceAccount",
+        "metadata": {"name": account.name, "namespace": account.namespace},
+        "automountServiceAccountToken": false,
+    })
+}
+
+/// A Role and a RoleBinding, or a ClusterRole and a ClusterRoleBinding if the scope is the whole cluster.
+fn role_and_binding(name: &str, scope: &Scope, rules: &PolicyRules, subject: ServiceAccount<'_>) -> [Value; 2] {
     let (kind, metadata) = match scope {
         Some(namespace) => ("Role", json!({"name": name, "namespace": namespace})),
         None => ("ClusterRole", json!({"name": name})),
     };
-    let rules = rights.iter().map(|(target, verbs)| {
-        let mut rule = json!({"apiGroups": [target.group], "resources": [target.resource], "verbs": verbs});
-        if let Some(name) = &target.name {
-            rule["resourceNames"] = json!([name]);
+    let mut entries = Vec::new();
+    for (Resource { group, resource, name }, verbs) in rules {
+        let mut entry = json!({"apiGroups": [group], "resources": [resource], "verbs": verbs});
+        if let Some(name) = name {
+            entry["resourceNames"] = json!([name]);
         }
-        rule
+        entries.push(entry);
+    }
+    let api_version = format!("{RBAC_GROUP}/v1");
+    let role = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "rules": entries});
+    let binding = json!({
+        "apiVersion": api_version,
+        "kind": format!("{kind}Binding"),
+        "metadata": metadata,
+        "roleRef": {"apiGroup": RBAC_GROUP, "kind": kind, "name": name},
+        "subjects": [{"kind": "ServiceAccount", "name": subject.name, "namespace": subject.namespace}],
     });
-    let api_version = format!("{RBAC}/v1");
-    [
-        json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "rules": rules.collect::<Vec<_>>()}),
-        json!({
-            "apiVersion": api_version,
-            "kind": format!("{kind}Binding"),
-            "metadata": metadata,
-            "roleRef": {"apiGroup": RBAC, "kind": kind, "name": name},
-            "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": account_namespace}],
-        }),
-    ]
+    [role, binding]
 }

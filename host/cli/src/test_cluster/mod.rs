@@ -20,7 +20,7 @@ use wasmcontroller_core::{
 };
 use wasmcontroller_harness::{
     DEFAULT_NAMESPACE, HOST_NAMESPACE, World,
-    cases::{Case, Venue},
+    cases::{Backend, Case},
 };
 
 use self::world::RealWorld;
@@ -126,10 +126,10 @@ impl TestCluster {
 }
 
 #[async_trait]
-impl Venue for TestCluster {
-    async fn open(&mut self, case: &Case) -> Result<(Arc<dyn World>, ResolvedRule), String> {
+impl Backend for TestCluster {
+    async fn prepare(&mut self, case: &Case) -> Result<(Arc<dyn World>, ResolvedRule), String> {
         if let Some(world) = self.last_world.take() {
-            world.clear().await?;
+            world.clean_up().await?;
         }
         for crd in case.catalog.crds() {
             self.install_crd(crd).await?;

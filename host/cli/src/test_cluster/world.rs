@@ -1,4 +1,4 @@
-//! One case's view of the real API server. It keeps track of what the case makes, to clear that away afterwards.
+//! The real API server as one test case sees it. It tracks what the case creates, in order to delete that afterwards.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -12,7 +12,7 @@ use wasmcontroller_cluster::{ClusterWriter, User};
 use wasmcontroller_core::{
     k8s::{
         kind::Address,
-        object::{Object, Part},
+        object::{Object, OwnerReference, Part},
         reader::{ObjectReader, Query, ReadError},
     },
     sync::{
@@ -25,122 +25,163 @@ use wasmcontroller_harness::{World, timestamp};
 use super::{bare, namespace, wait_for_account, wait_until};
 
 pub struct RealWorld {
+    /// Makes the case's own writes.
     user: Arc<User>,
+    /// Makes the rule's writes, as a running host would.
     writer: ClusterWriter,
-    notes: Mutex<Notes>,
+    state: Mutex<State>,
 }
 
 #[derive(Default)]
-struct Notes {
+struct State {
+    /// The case's clock, in Unix milliseconds.
     now: u64,
-    made: BTreeSet<Address>,
-    /// Objects of the cluster's own that the case has applied fields to.
-    borrowed: BTreeSet<Address>,
-    /// By uid, the virtual times at which each object was first seen, and first seen terminating.
-    times: BTreeMap<String, (u64, Option<u64>)>,
+    /// The objects that the case or the rule has created.
+    created: BTreeSet<Address>,
+    /// The objects that existed before the case, such as the `default` Namespace, and that it has applied fields to.
+    preexisting: BTreeSet<Address>,
+    /// By uid.
+    timestamps: BTreeMap<String, Timestamps>,
+}
+
+/// When, on the case's clock, an object was first seen, and first seen terminating.
+struct Timestamps {
+    creation: u64,
+    deletion: Option<u64>,
 }
 
 impl RealWorld {
     pub fn new(user: Arc<User>, rule: &str) -> Self {
-        Self { writer: ClusterWriter::new(user.api.clone(), rule), user, notes: Mutex::default() }
+        Self { writer: ClusterWriter::new(user.api.clone(), rule), user, state: Mutex::default() }
     }
 
     fn api(&self) -> &dyn ObjectReader {
         &self.user.api
     }
 
-    /// A hook that works out an object's age must get both times from one clock.
-    fn on_virtual_clock(&self, object: Arc<Object>) -> Arc<Object> {
-        let Notes { now, times, .. } = &mut *self.notes.lock();
-        let (created, deleted) = times.entry(object.meta.uid.clone()).or_insert((*now, None));
-        let deleted = object.is_terminating().then(|| timestamp(*deleted.get_or_insert(*now)));
-        let patch = json!({"metadata": {"creationTimestamp": timestamp(*created), "deletionTimestamp": deleted}});
-        object.patched(&patch).map_or(object, Arc::new)
+    /// Replaces the API server's creation and deletion times with times on the case's clock.
+    ///
+    /// A hook gets the current time from that clock, so it could not otherwise work out an object's age.
+    fn with_virtual_timestamps(&self, object: Arc<Object>) -> Arc<Object> {
+        let State { now, timestamps, .. } = &mut *self.state.lock();
+        let times = timestamps.entry(object.meta.uid.clone()).or_insert(Timestamps { creation: *now, deletion: None });
+        let mut metadata = json!({"creationTimestamp": timestamp(times.creation)});
+        if object.is_terminating() {
+            metadata["deletionTimestamp"] = timestamp(*times.deletion.get_or_insert(*now)).into();
+        }
+        object.patched(&json!({"metadata": metadata})).map_or(object, Arc::new)
     }
 
-    async fn survivors(&self) -> Result<Vec<Arc<Object>>, String> {
-        let made = self.notes.lock().made.clone();
+    /// The objects that were created during the case and still exist.
+    async fn remaining_objects(&self) -> Result<Vec<Arc<Object>>, String> {
+        let created = self.state.lock().created.clone();
+        let kinds: BTreeSet<_> = created.iter().map(|address| address.kind.clone()).collect();
         let mut objects = Vec::new();
-        for kind in made.iter().map(|address| address.kind.clone()).collect::<BTreeSet<_>>() {
+        for kind in kinds {
             objects.extend(self.list(&Query { kind, namespace: None, selector: Default::default() }).await?);
         }
-        objects.retain(|object| made.contains(&object.address));
+        objects.retain(|object| created.contains(&object.address));
         Ok(objects)
     }
 
-    /// An object that the cluster's own controllers are about to remove.
-    async fn next_garbage(&self) -> Result<Option<String>, String> {
-        let objects = self.survivors().await?;
-        let live: BTreeSet<&String> = objects.iter().map(|object| &object.meta.uid).collect();
-        let is_held = |object: &Object| object.meta.finalizers.iter().any(|name| !name.starts_with("kubernetes.io/"));
+    /// Names an object that the garbage collector or another built-in controller has yet to remove, if there is one.
+    async fn pending_removal(&self) -> Result<Option<String>, String> {
+        let objects = self.remaining_objects().await?;
+        let live_uids: BTreeSet<&String> = objects.iter().map(|object| &object.meta.uid).collect();
         for object in &objects {
-            let mut contents = objects
-                .iter()
-                .filter(|inner| inner.address.namespace.as_deref().map(namespace).as_ref() == Some(&object.address));
-            let is_going = if object.is_terminating() {
-                !is_held(object) && !contents.any(|inner| inner.is_terminating() && is_held(inner))
+            let will_be_removed = if object.is_terminating() {
+                !is_deletion_blocked(object, &objects)
             } else {
-                self.has_lost_its_owners(object, &live)
+                self.has_lost_its_owners(object, &live_uids)
             };
-            if is_going {
+            if will_be_removed {
                 return Ok(Some(format!("{} to be collected", object.address)));
             }
         }
         Ok(None)
     }
 
-    fn has_lost_its_owners(&self, object: &Object, live: &BTreeSet<&String>) -> bool {
-        let (notes, owners) = (self.notes.lock(), &object.meta.owner_references);
-        let is_borrowed = |name: &str| notes.borrowed.iter().any(|address| address.name == name);
-        !owners.is_empty() && owners.iter().all(|owner| !live.contains(&owner.uid) && !is_borrowed(&owner.name))
+    fn has_lost_its_owners(&self, object: &Object, live_uids: &BTreeSet<&String>) -> bool {
+        let state = self.state.lock();
+        let exists = |owner: &OwnerReference| {
+            live_uids.contains(&owner.uid) || state.preexisting.iter().any(|address| address.name == owner.name)
+        };
+        let owners = &object.meta.owner_references;
+        !owners.is_empty() && !owners.iter().any(exists)
     }
 
-    pub async fn clear(&self) -> Result<(), String> {
-        let borrowed = self.notes.lock().borrowed.clone();
-        // CRDs are the venue's to remove.
-        for address in borrowed.iter().filter(|address| address.kind.kind != "CustomResourceDefinition") {
+    /// Undoes the case: removes the fields that it applied to preexisting objects, and deletes what it created.
+    pub async fn clean_up(&self) -> Result<(), String> {
+        let preexisting = self.state.lock().preexisting.clone();
+        // `TestCluster` installs and replaces CRDs itself.
+        for address in preexisting.iter().filter(|address| address.kind.kind != "CustomResourceDefinition") {
             self.user.apply(address, &bare(address)).await.map_err(|error| error.to_string())?;
         }
         wait_until(|| async {
-            let left = self.survivors().await?;
-            for Object { address, meta, .. } in left.iter().map(|object| &**object) {
-                // Either fails if the garbage collector is quicker, and the next look will tell.
-                if !meta.finalizers.is_empty() {
-                    let _ = self.patch(address, &json!({"metadata": {"finalizers": null}}), Part::Main).await;
-                }
-                if meta.deletion_timestamp.is_none() {
-                    let _ = self.delete(address).await;
-                }
+            let remaining = self.remaining_objects().await?;
+            for object in &remaining {
+                self.force_delete(object).await;
             }
-            Ok(left.first().map(|object| format!("the last case's {} to go", object.address)))
+            Ok(remaining.first().map(|object| format!("the last case's {} to go", object.address)))
         })
         .await
     }
+
+    /// Errors are ignored: the garbage collector may delete the object first, and the caller checks again anyway.
+    async fn force_delete(&self, object: &Object) {
+        if !object.meta.finalizers.is_empty() {
+            let _ = self.patch(&object.address, &json!({"metadata": {"finalizers": null}}), Part::Main).await;
+        }
+        if !object.is_terminating() {
+            let _ = self.delete(&object.address).await;
+        }
+    }
+
+    /// Creates the namespace if it is missing, and waits until Pods can be created in it.
+    async fn ensure_namespace(&self, name: &str) -> Result<(), String> {
+        let address = namespace(name);
+        if self.get(&address).await?.is_none() {
+            self.apply(&address, &bare(&address)).await?;
+        }
+        wait_for_account(self.api(), name).await
+    }
+}
+
+/// Whether a terminating object waits for a finalizer that no built-in controller will remove.
+///
+/// A Namespace also waits for the finalizers of the terminating objects in it.
+fn is_deletion_blocked(object: &Object, all_objects: &[Arc<Object>]) -> bool {
+    let has_custom_finalizer =
+        |object: &Object| object.meta.finalizers.iter().any(|name| !name.starts_with("kubernetes.io/"));
+    let is_inside =
+        |inner: &Object| inner.address.namespace.as_deref().is_some_and(|name| namespace(name) == object.address);
+    has_custom_finalizer(object)
+        || all_objects.iter().any(|inner| is_inside(inner) && inner.is_terminating() && has_custom_finalizer(inner))
 }
 
 #[async_trait]
 impl ObjectReader for RealWorld {
     async fn get(&self, address: &Address) -> Result<Option<Arc<Object>>, ReadError> {
-        Ok(self.api().get(address).await?.map(|object| self.on_virtual_clock(object)))
+        Ok(self.api().get(address).await?.map(|object| self.with_virtual_timestamps(object)))
     }
 
     async fn list(&self, query: &Query) -> Result<Vec<Arc<Object>>, ReadError> {
-        Ok(self.api().list(query).await?.into_iter().map(|object| self.on_virtual_clock(object)).collect())
+        Ok(self.api().list(query).await?.into_iter().map(|object| self.with_virtual_timestamps(object)).collect())
     }
 }
 
 #[async_trait]
 impl Writer for RealWorld {
     async fn send(&self, actions: &[Action]) -> Vec<Reply> {
-        let replies = self.writer.send(actions).await.into_iter().zip(actions);
-        let replies = replies.map(|(reply, action)| {
-            let Reply::Present(object) = reply else { return reply };
+        let mut replies = self.writer.send(actions).await;
+        for (reply, action) in replies.iter_mut().zip(actions) {
+            let Reply::Present(object) = reply else { continue };
             if matches!(action.verb, Verb::Create { .. }) {
-                self.notes.lock().made.insert(action.address.clone());
+                self.state.lock().created.insert(action.address.clone());
             }
-            Reply::Present(self.on_virtual_clock(object))
-        });
-        replies.collect()
+            *object = self.with_virtual_timestamps(object.clone());
+        }
+        replies
     }
 }
 
@@ -148,19 +189,15 @@ impl Writer for RealWorld {
 impl World for RealWorld {
     async fn apply(&self, address: &Address, object: &Value) -> Result<(), String> {
         if let Some(name) = &address.namespace {
-            let home = namespace(name);
-            if self.get(&home).await?.is_none() {
-                self.apply(&home, &bare(&home)).await?;
-            }
-            wait_for_account(self.api(), name).await?;
+            self.ensure_namespace(name).await?;
         }
         let is_new = self.get(address).await?.is_none();
         self.user.apply(address, object).await.map_err(|error| error.to_string())?;
-        let notes = &mut *self.notes.lock();
+        let state = &mut *self.state.lock();
         if is_new {
-            notes.made.insert(address.clone());
-        } else if !notes.made.contains(address) {
-            notes.borrowed.insert(address.clone());
+            state.created.insert(address.clone());
+        } else if !state.created.contains(address) {
+            state.preexisting.insert(address.clone());
         }
         Ok(())
     }
@@ -174,11 +211,11 @@ impl World for RealWorld {
     }
 
     async fn collect_garbage(&self) -> Result<(), String> {
-        wait_until(|| self.next_garbage()).await
+        wait_until(|| self.pending_removal()).await
     }
 
     fn set_clock(&self, now: u64) {
-        self.notes.lock().now = now;
+        self.state.lock().now = now;
     }
 
     fn normalises(&self) -> bool {

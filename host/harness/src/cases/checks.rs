@@ -1,78 +1,116 @@
-//! What a step expects. Each check gives what is wrong, as text.
+//! Checks a step's `error`, `events`, `expect` and `absent`. Each check returns a message for each mismatch.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
-use wasmcontroller_core::{hook::response::Event, json::Comparison, text, yaml};
+use wasmcontroller_core::{
+    hook::response::Event,
+    json::{Comparison, JsonMap},
+    k8s::object::Object,
+    text, yaml,
+};
 
 use super::{format::ExpectedEvent, load::Step, subset};
 use crate::{World, diff};
 
-pub fn errors(expected: &[String], failures: &[String]) -> Vec<String> {
-    let unexpected = failures.iter().filter(|failure| !expected.iter().any(|part| failure.contains(part)));
-    let missing = expected.iter().filter(|part| !failures.iter().any(|failure| failure.contains(*part)));
-    let missing = missing.map(|part| format!("expected a failure that says {part:?}"));
-    missing.chain(unexpected.map(|failure| text::one_line(failure))).collect()
+/// Each expected text must be part of some error, and each error must contain some expected text.
+pub fn errors(expected: &[String], actual: &[String]) -> Vec<String> {
+    let mut mismatches = Vec::new();
+    for part in expected {
+        if !actual.iter().any(|error| error.contains(part)) {
+            mismatches.push(format!("expected a failure that says {part:?}"));
+        }
+    }
+    for error in actual {
+        if !expected.iter().any(|part| error.contains(part)) {
+            mismatches.push(text::one_line(error));
+        }
+    }
+    mismatches
 }
 
+/// Each expected event must have happened, and others are allowed. An empty list allows no event at all.
 pub fn events(expected: &[ExpectedEvent], actual: &[Event]) -> Option<String> {
-    let is_met = |wanted: &&ExpectedEvent| {
-        actual.iter().any(|event| {
-            event.reason == wanted.reason
-                && event.message.contains(&wanted.message)
-                && wanted.r#type.is_none_or(|r#type| r#type == event.r#type)
-        })
-    };
-    let wish = match expected.iter().find(|wanted| !is_met(wanted)) {
-        Some(ExpectedEvent { r#type, reason, message }) => {
-            let r#type = r#type.map(|r#type| format!("{type:?} ", type = r#type)).unwrap_or_default();
-            let message = if message.is_empty() { String::new() } else { format!(" that says {message:?}") };
-            format!("the {type}event {reason}{message}", type = r#type)
-        }
-        None if expected.is_empty() && !actual.is_empty() => "no event".into(),
+    let missing = expected.iter().find(|wanted| !actual.iter().any(|event| wanted.matches(event)));
+    let expectation = match missing {
+        Some(event) => event.describe(),
+        None if expected.is_empty() && !actual.is_empty() => "no event".to_owned(),
         None => return None,
     };
-    let seen = actual.iter().map(|event| format!("{:?} {}: {}", event.r#type, event.reason, event.message));
-    let seen: String = seen.map(|line| format!("\n  {}", text::one_line(&line))).collect();
-    Some(format!(
-        "expected {}, and the step caused{}",
-        text::one_line(&wish),
-        if seen.is_empty() { " none" } else { &seen }
-    ))
+    let mut mismatch = format!("expected {}, and the step caused", text::one_line(&expectation));
+    if actual.is_empty() {
+        mismatch += " none";
+    }
+    for event in actual {
+        mismatch += "\n  ";
+        mismatch += &text::one_line(&format!("{:?} {}: {}", event.r#type, event.reason, event.message));
+    }
+    Some(mismatch)
 }
 
+impl ExpectedEvent {
+    fn matches(&self, event: &Event) -> bool {
+        event.reason == self.reason
+            && event.message.contains(&self.message)
+            && self.r#type.is_none_or(|event_type| event_type == event.r#type)
+    }
+
+    /// Such as `the Warning event Rejected that says "too big"`.
+    fn describe(&self) -> String {
+        let mut description = match self.r#type {
+            Some(event_type) => format!("the {event_type:?} event {}", self.reason),
+            None => format!("the event {}", self.reason),
+        };
+        if !self.message.is_empty() {
+            description += &format!(" that says {:?}", self.message);
+        }
+        description
+    }
+}
+
+/// Checks `expect` and `absent`. An error means that an object could not be read.
 pub async fn objects(step: &Step, world: &dyn World) -> Result<Vec<String>, String> {
-    let mut faults = Vec::new();
+    let mut mismatches = Vec::new();
     for (address, expected) in &step.expect {
         let name = text::one_line(&address.to_string());
         let Some(object) = world.get(address).await? else {
-            faults.push(format!("{name} does not exist"));
+            mismatches.push(format!("{name} does not exist"));
             continue;
         };
-        let mut actual = object.value();
-        if address.kind.group_kind() == ("", "Secret") {
-            actual["stringData"] = decoded(&actual["data"]);
-        }
-        let leaves = Comparison { normalised: world.normalises() && address.kind.is_built_in(), allow_extra: false };
-        let found = subset::project(expected, &actual, leaves);
-        if found != *expected {
-            faults.push(format!(
-                "{name} differs (- expected, + actual)\n{}",
-                diff(&yaml::write(expected), &yaml::write(&found))
-            ));
+        if let Some(lines) = field_differences(expected, &object, world) {
+            mismatches.push(format!("{name} differs (- expected, + actual)\n{lines}"));
         }
     }
     for address in &step.absent {
-        if let Some(object) = world.get(address).await? {
-            let held = format!(", held by {}", object.meta.finalizers.join(", "));
-            faults
-                .push(text::one_line(&format!("{address} exists{}", if object.is_terminating() { &held } else { "" })));
+        let Some(object) = world.get(address).await? else { continue };
+        let mut mismatch = format!("{address} exists");
+        if object.is_terminating() {
+            mismatch += &format!(", held by {}", object.meta.finalizers.join(", "));
         }
+        mismatches.push(text::one_line(&mismatch));
     }
-    Ok(faults)
+    Ok(mismatches)
 }
 
-fn decoded(data: &Value) -> Value {
-    let text =
-        |value: &Value| Some(String::from_utf8_lossy(&BASE64_STANDARD.decode(value.as_str()?).ok()?).into_owned());
-    data.as_object().into_iter().flatten().map(|(key, value)| (key, text(value))).collect()
+/// A diff of the expected fields against the same fields of the object, if they differ.
+fn field_differences(expected: &Value, object: &Object, world: &dyn World) -> Option<String> {
+    let kind = &object.address.kind;
+    let mut actual = object.value();
+    // The API server never returns `stringData`, but a case may expect it in order to avoid base64.
+    if kind.group_kind() == ("", "Secret") {
+        actual["stringData"] = decode_secret_data(&actual["data"]).into();
+    }
+    let comparison = Comparison { normalised: world.normalises() && kind.is_built_in(), allow_extra: false };
+    let found = subset::project(expected, &actual, comparison);
+    (found != *expected).then(|| diff(&yaml::write(expected), &yaml::write(&found)))
+}
+
+/// A value that is not base64 becomes null.
+fn decode_secret_data(data: &Value) -> JsonMap {
+    let mut decoded = JsonMap::new();
+    for (key, value) in data.as_object().into_iter().flatten() {
+        let bytes = value.as_str().and_then(|encoded| BASE64_STANDARD.decode(encoded).ok());
+        let text = bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        decoded.insert(key.clone(), text.into());
+    }
+    decoded
 }

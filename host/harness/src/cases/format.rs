@@ -1,4 +1,6 @@
-//! A case file as it is written. Users keep these, so a key can be added but never changed.
+//! The format of a case file. Users keep these files, so a key may be added, but never renamed or changed.
+//!
+//! The doc comments on these types are the descriptions in schemas/case.json.
 
 use std::collections::BTreeMap;
 
@@ -61,9 +63,11 @@ pub struct ExpectedEvent {
     pub message: String,
 }
 
+// The two types below only describe keys in the schema. Those keys are parsed as `Value`, and load.rs reads their
+// items one by one so that each error has its line.
 #[derive(JsonSchema)]
 #[schemars(untagged, inline)]
-#[expect(dead_code, reason = "it only describes; the values are read one by one, to give each error its line")]
+#[expect(dead_code, reason = "only its schema is used")]
 enum OneOrMany<T> {
     One(T),
     Many(Vec<T>),
@@ -71,7 +75,7 @@ enum OneOrMany<T> {
 
 #[derive(JsonSchema)]
 #[schemars(untagged)]
-#[expect(dead_code, reason = "it only describes")]
+#[expect(dead_code, reason = "only its schema is used")]
 enum ObjectOrFile {
     File(String),
     Object(JsonMap),

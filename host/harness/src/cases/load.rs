@@ -1,7 +1,7 @@
-//! Reading a case, and everything in it that can be found wrong before it runs.
+//! Reads case files, and reports every mistake in them that can be found before they run.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -9,8 +9,9 @@ use std::{
 
 use serde_json::Value;
 use wasmcontroller_core::{
-    json,
+    json::{self, JsonMap},
     k8s::kind::{Address, Kind},
+    rule::Rule,
     text,
     yaml::{self, Document, SourceError},
 };
@@ -26,15 +27,19 @@ use crate::{
 pub struct Case {
     /// The file's name, without its extension.
     pub name: String,
-    /// With the case's `config`.
+    /// The controller under test, with the case's `config` merged over its rule's.
     pub controller: Controller,
     pub catalog: Arc<Catalog>,
+    /// The file's path, for messages.
     pub(super) file: String,
+    /// Where the clock starts, in Unix milliseconds.
     pub(super) now: u64,
     pub(super) steps: Vec<Step>,
 }
 
+/// A [`StepDocument`], with its files read and its objects' names resolved.
 pub(super) struct Step {
+    /// Where the step starts in the case's file.
     pub line: u64,
     pub apply: Vec<Input>,
     pub patch: Vec<(Address, Value)>,
@@ -47,12 +52,15 @@ pub(super) struct Step {
     pub snapshot: Option<PathBuf>,
 }
 
-/// The cases in a folder, in the order of their names. A file of Kubernetes objects is no case.
+/// The cases in a folder, sorted by name. Files of Kubernetes objects, which cases may apply, are skipped.
 pub fn load(controller: &Controller, folder: &Path) -> Result<Vec<Case>, SourceError> {
     let mut cases = Vec::new();
     for path in input::data_files(folder)? {
-        let (file, bytes) = (path.display().to_string(), input::read_file(&path)?);
-        if yaml::read(&file, &bytes)?.first().is_none_or(|first| first.value.get("apiVersion").is_none()) {
+        let file = path.display().to_string();
+        let bytes = input::read_file(&path)?;
+        let documents = yaml::read(&file, &bytes)?;
+        let has_objects = documents.first().is_some_and(|first| first.value.get("apiVersion").is_some());
+        if !has_objects {
             cases.push(Case::new(controller, &path, &yaml::read_one(&file, &bytes)?)?);
         }
     }
@@ -61,44 +69,55 @@ pub fn load(controller: &Controller, folder: &Path) -> Result<Vec<Case>, SourceE
 
 impl Case {
     fn new(controller: &Controller, path: &Path, document: &Document) -> Result<Self, SourceError> {
-        let written: CaseDocument = document.parse()?;
-        if written.steps.is_empty() {
+        let parsed: CaseDocument = document.parse()?;
+        if parsed.steps.is_empty() {
             return Err(document.error_at("/steps", "a case needs at least one step"));
         }
-        let now = written.now.as_deref().map_or(Ok(DEFAULT_NOW), parse_time);
-        let now = now.map_err(|cause| document.error_at("/now", cause))?;
-        let mut controller = controller.clone();
-        let mut config = Value::Object(controller.rule.config.clone());
-        json::merge(&mut config, &written.config.into());
-        Arc::make_mut(&mut controller.rule).config = json::into_map(config);
-
-        let folder = path.parent().unwrap_or(path);
-        let sources: Vec<Document> =
-            (0..written.steps.len()).map(|at| document.part(&format!("/steps/{at}"))).collect();
-        let applied = sources.iter().map(|step| objects_of(step, folder)).collect::<Result<Vec<_>, _>>()?;
-        let objects = applied.iter().flatten().map(|object| &object.value);
-        let catalog = Arc::new(Catalog::new(&controller, objects.clone()));
-
-        let parent_kind = catalog.kind(controller.rule.parent.kind_ref());
-        let first_parent = objects.clone().find(|object| catalog.kind_of(object) == parent_kind);
-        let namespace = first_parent.and_then(|parent| parent["metadata"]["namespace"].as_str());
-        let declared = controller.rule.kind_refs().map(|name| catalog.kind(name));
-        let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        let mut reader = Reader {
-            kinds: declared.chain(objects.map(|object| catalog.kind_of(object))).collect(),
-            namespace: namespace.filter(|name| !name.is_empty()).unwrap_or(DEFAULT_NAMESPACE),
-            catalog: &catalog,
-            snapshot_stem: folder.join("snapshots").join(&name),
-            snapshots: BTreeSet::new(),
+        let now = match &parsed.now {
+            Some(time) => parse_time(time).map_err(|cause| document.error_at("/now", cause))?,
+            None => DEFAULT_NOW,
         };
-        let steps = written.steps.into_iter().zip(&sources).zip(&applied);
-        let steps =
-            steps.map(|((step, source), objects)| reader.step(step, source, objects)).collect::<Result<_, _>>()?;
-        Ok(Self { name, controller, catalog: catalog.clone(), file: document.file.clone(), now, steps })
+        let controller = with_config(controller, parsed.config);
+
+        // The objects of all steps are read first, because they determine which kinds the case can name.
+        let folder = path.parent().unwrap_or(path);
+        let mut sources = Vec::new();
+        for index in 0..parsed.steps.len() {
+            let document = document.part(&format!("/steps/{index}"));
+            let objects = read_applied_objects(&document, folder)?;
+            sources.push(StepSource { document, objects });
+        }
+        let objects: Vec<&Value> =
+            sources.iter().flat_map(|source| &source.objects).map(|object| &object.value).collect();
+        let catalog = Arc::new(Catalog::new(&controller, objects.iter().copied()));
+
+        let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let mut loader = StepLoader::new(&controller.rule, &catalog, &objects, folder.join("snapshots").join(&name));
+        let mut steps = Vec::new();
+        for (step, source) in parsed.steps.into_iter().zip(&sources) {
+            steps.push(loader.load(step, source)?);
+        }
+        Ok(Self { name, controller, catalog, file: document.file.clone(), now, steps })
     }
 }
 
-/// The values under a key that takes one or a list.
+/// The controller, with `overrides` applied to its rule's `config` as a merge patch.
+fn with_config(controller: &Controller, overrides: JsonMap) -> Controller {
+    let mut config = Value::Object(controller.rule.config.clone());
+    json::merge(&mut config, &overrides.into());
+    let mut controller = controller.clone();
+    Arc::make_mut(&mut controller.rule).config = json::into_map(config);
+    controller
+}
+
+/// The YAML of a step, which gives errors their line numbers.
+struct StepSource {
+    document: Document,
+    /// The objects under `apply`, including those of the files that it names.
+    objects: Vec<Document>,
+}
+
+/// The items under a key that takes either one item or a list.
 fn one_or_many(step: &Document, key: &str) -> Vec<Document> {
     match &step.value[key] {
         Value::Null => Vec::new(),
@@ -107,15 +126,16 @@ fn one_or_many(step: &Document, key: &str) -> Vec<Document> {
     }
 }
 
-fn objects_of(step: &Document, folder: &Path) -> Result<Vec<Document>, SourceError> {
+fn read_applied_objects(step: &Document, folder: &Path) -> Result<Vec<Document>, SourceError> {
     let mut objects = Vec::new();
     for item in one_or_many(step, "apply") {
         match &item.value {
-            Value::String(file) if folder.join(file).exists() => {
-                objects.extend(input::read_objects(&folder.join(file))?)
-            }
             Value::String(file) => {
-                return Err(item.error_at("", format!("there is no {}", folder.join(file).display())));
+                let path = folder.join(file);
+                if !path.exists() {
+                    return Err(item.error_at("", format!("there is no {}", path.display())));
+                }
+                objects.extend(input::read_objects(&path)?);
             }
             Value::Object(_) => objects.push(item),
             _ => return Err(item.error_at("", "`apply` takes objects and the names of files")),
@@ -124,65 +144,94 @@ fn objects_of(step: &Document, folder: &Path) -> Result<Vec<Document>, SourceErr
     Ok(objects)
 }
 
-struct Reader<'a> {
+/// Turns the steps of one case into [`Step`]s.
+struct StepLoader<'a> {
     catalog: &'a Catalog,
-    /// Those that the rule declares or the case applies.
+    /// The kinds that a step may name: those that the rule declares or the case applies.
     kinds: BTreeSet<Arc<Kind>>,
-    /// The first parent's.
-    namespace: &'a str,
-    snapshot_stem: PathBuf,
-    snapshots: BTreeSet<String>,
+    /// For objects that name no namespace. It is the namespace of the first parent that the case applies.
+    default_namespace: &'a str,
+    /// `snapshots/CASE`, to which `.NAME.yaml` is added.
+    snapshot_prefix: PathBuf,
+    /// The names that earlier steps have used.
+    snapshot_names: BTreeSet<String>,
 }
 
-impl Reader<'_> {
-    fn step(&mut self, step: StepDocument, source: &Document, objects: &[Document]) -> Result<Step, SourceError> {
-        let keyed = |key: &str, name: &str, value: Value| {
-            let pointer = format!("/{key}/{}", name.replace('~', "~0").replace('/', "~1"));
-            let fault = |cause| source.error_at(&pointer, cause);
-            if !value.is_object() {
-                return Err(fault(format!(
-                    "{name} needs a map of fields: write `{{}}` for any, or list it under `absent`"
-                )));
-            }
-            Ok((self.address(name).map_err(fault)?, value))
-        };
-        let listed = |key: &str| -> Result<Vec<Address>, SourceError> {
-            let address =
-                |item: &Document| self.address(&item.parse::<String>()?).map_err(|cause| item.error_at("", cause));
-            one_or_many(source, key).iter().map(address).collect()
-        };
-        let inputs = objects.iter().map(|object| Input::new(self.catalog, object, self.namespace));
+impl<'a> StepLoader<'a> {
+    /// `objects` are all those that the case applies.
+    fn new(rule: &Rule, catalog: &'a Catalog, objects: &[&'a Value], snapshot_prefix: PathBuf) -> Self {
+        let mut kinds: BTreeSet<_> = rule.kind_refs().map(|name| catalog.kind(name)).collect();
+        kinds.extend(objects.iter().map(|object| catalog.kind_of(object)));
+
+        let parent_kind = catalog.kind(rule.parent.kind_ref());
+        let first_parent = objects.iter().copied().find(|object| catalog.kind_of(object) == parent_kind);
+        let parent_namespace = first_parent.and_then(|parent| parent["metadata"]["namespace"].as_str());
+        let default_namespace = parent_namespace.filter(|name| !name.is_empty()).unwrap_or(DEFAULT_NAMESPACE);
+        Self { catalog, kinds, default_namespace, snapshot_prefix, snapshot_names: BTreeSet::new() }
+    }
+
+    fn load(&mut self, step: StepDocument, source: &StepSource) -> Result<Step, SourceError> {
+        let StepSource { document, objects } = source;
+        let inputs = objects.iter().map(|object| Input::new(self.catalog, object, self.default_namespace));
         Ok(Step {
-            line: source.line_of(""),
+            line: document.line_of(""),
             apply: inputs.collect::<Result<_, _>>()?,
-            patch: step
-                .patch
-                .into_iter()
-                .map(|(name, it)| keyed("patch", &name, it.into()))
-                .collect::<Result<_, _>>()?,
-            delete: listed("delete")?,
+            patch: self.fields_by_address(document, "patch", step.patch)?,
+            delete: self.addresses(document, "delete")?,
             advance: step.advance.map(|period| period.0),
-            expect: step.expect.into_iter().map(|(name, it)| keyed("expect", &name, it)).collect::<Result<_, _>>()?,
-            absent: listed("absent")?,
+            expect: self.fields_by_address(document, "expect", step.expect)?,
+            absent: self.addresses(document, "absent")?,
             events: step.events,
-            errors: one_or_many(source, "error").iter().map(Document::parse).collect::<Result<_, _>>()?,
-            snapshot: step.snapshot.map(|name| self.snapshot(name, source)).transpose()?,
+            errors: one_or_many(document, "error").iter().map(Document::parse).collect::<Result<_, _>>()?,
+            snapshot: step.snapshot.map(|name| self.snapshot_path(name, document)).transpose()?,
         })
     }
 
-    fn snapshot(&mut self, name: String, step: &Document) -> Result<PathBuf, SourceError> {
-        let mut path = self.snapshot_stem.clone().into_os_string();
-        path.push(format!(".{name}.yaml"));
+    /// Resolves the map under `patch` or `expect`, from objects' names to fields.
+    fn fields_by_address(
+        &self,
+        step: &Document,
+        key: &str,
+        entries: BTreeMap<String, impl Into<Value>>,
+    ) -> Result<Vec<(Address, Value)>, SourceError> {
+        let mut resolved = Vec::new();
+        for (name, fields) in entries {
+            let pointer = format!("/{key}/{}", name.replace('~', "~0").replace('/', "~1"));
+            let fields: Value = fields.into();
+            if !fields.is_object() {
+                let cause = format!("{name} needs a map of fields: write `{{}}` for any, or list it under `absent`");
+                return Err(step.error_at(&pointer, cause));
+            }
+            let address = self.parse_address(&name).map_err(|cause| step.error_at(&pointer, cause))?;
+            resolved.push((address, fields));
+        }
+        Ok(resolved)
+    }
+
+    /// Resolves the objects' names under `delete` or `absent`.
+    fn addresses(&self, step: &Document, key: &str) -> Result<Vec<Address>, SourceError> {
+        let mut addresses = Vec::new();
+        for item in one_or_many(step, key) {
+            let name: String = item.parse()?;
+            addresses.push(self.parse_address(&name).map_err(|cause| item.error_at("", cause))?);
+        }
+        Ok(addresses)
+    }
+
+    fn snapshot_path(&mut self, name: String, step: &Document) -> Result<PathBuf, SourceError> {
         if !text::is_dns_label(&name) {
             return Err(step.error_at("/snapshot", "a snapshot's name has lower-case letters, digits and hyphens"));
         }
-        if !self.snapshots.insert(name) {
+        let mut path = self.snapshot_prefix.clone().into_os_string();
+        path.push(format!(".{name}.yaml"));
+        if !self.snapshot_names.insert(name) {
             return Err(step.error_at("/snapshot", "an earlier step has a snapshot of this name"));
         }
         Ok(path.into())
     }
 
-    fn address(&self, reference: &str) -> Result<Address, String> {
+    /// Parses `KIND/NAME` or `KIND/NAMESPACE/NAME`.
+    fn parse_address(&self, reference: &str) -> Result<Address, String> {
         let (kind, namespace, name) = match reference.split('/').collect::<Vec<_>>()[..] {
             [kind, name] if text::is_object_name(name) => (kind, None, name),
             [kind, namespace, name] if text::is_dns_label(namespace) && text::is_object_name(name) => {
@@ -190,19 +239,20 @@ impl Reader<'_> {
             }
             _ => return Err(format!("{reference:?} must be KIND/NAME or KIND/NAMESPACE/NAME")),
         };
-        let kind = self.kind(kind)?;
+        let kind = self.find_kind(kind)?;
         if namespace.is_some() && !kind.namespaced {
             return Err(format!("a {0} has no namespace: write {0}/{name}", kind.kind));
         }
-        Ok(Address::new(kind, namespace.or(Some(self.namespace)), name))
+        Ok(Address::new(kind, namespace.or(Some(self.default_namespace)), name))
     }
 
-    fn kind(&self, name: &str) -> Result<&Arc<Kind>, String> {
-        let is_named = |kind: &&Arc<Kind>| {
+    /// Finds the one kind that `KIND` or `KIND.GROUP` names, in upper or lower case.
+    fn find_kind(&self, name: &str) -> Result<&Arc<Kind>, String> {
+        let has_name = |kind: &&Arc<Kind>| {
             let group = if kind.group().is_empty() { "core" } else { kind.group() };
             name.eq_ignore_ascii_case(&kind.kind) || name.eq_ignore_ascii_case(&format!("{}.{group}", kind.kind))
         };
-        match self.kinds.iter().filter(is_named).collect::<Vec<_>>()[..] {
+        match self.kinds.iter().filter(has_name).collect::<Vec<_>>()[..] {
             [kind] => Ok(kind),
             [] => {
                 let nearest = text::nearest(name, self.kinds.iter().map(|kind| kind.kind.as_str())).unwrap_or_default();

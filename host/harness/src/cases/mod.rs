@@ -1,4 +1,4 @@
-//! Test cases: steps that change objects, let the controller settle, and check the result.
+//! Runs test cases. Each step of a case changes objects, syncs until nothing changes, and checks the result.
 
 mod actions;
 mod checks;
@@ -20,62 +20,72 @@ pub use junit::junit;
 pub use load::{Case, load};
 use wasmcontroller_core::{hook::response::Event, rule::resolved::ResolvedRule, sync::driver::Report, text};
 
-use self::{actions::Actor, load::Step, snapshot::Written};
+use self::{actions::StepWriter, load::Step, snapshot::AppliedObjects};
 use crate::{World, limits, log_line, memory::Memory, simulation::Simulation};
 
-/// Where cases run.
+/// What cases run against: objects in memory, or a real control plane.
 #[async_trait]
-pub trait Venue: Send {
-    /// A world with nothing left in it from other cases, and the rule as it resolves there.
-    async fn open(&mut self, case: &Case) -> Result<(Arc<dyn World>, ResolvedRule), String>;
+pub trait Backend: Send {
+    /// Returns a world that has no objects from earlier cases, and the case's rule as it resolves there.
+    async fn prepare(&mut self, case: &Case) -> Result<(Arc<dyn World>, ResolvedRule), String>;
 }
 
+/// The backend that needs no cluster.
 pub struct InMemory;
 
 #[async_trait]
-impl Venue for InMemory {
-    async fn open(&mut self, case: &Case) -> Result<(Arc<dyn World>, ResolvedRule), String> {
+impl Backend for InMemory {
+    async fn prepare(&mut self, case: &Case) -> Result<(Arc<dyn World>, ResolvedRule), String> {
         let rule = case.catalog.resolve(&case.controller).map_err(|error| error.to_string())?;
         Ok((Memory::new(case.catalog.clone(), &rule.name, case.now), rule))
     }
 }
 
 #[derive(Default)]
-pub struct Verdict {
+pub struct CaseResult {
     pub rule: String,
     pub case: String,
-    /// Lines that are safe to print. The first says where.
+    /// Why the case failed, as lines that are safe to print. The first names the file, and the step if one failed.
     pub failure: Option<String>,
     pub warnings: Vec<String>,
-    /// The snapshots that were rewritten.
+    /// The snapshot files that were rewritten.
     pub updated: Vec<PathBuf>,
     pub time: Duration,
 }
 
 impl Case {
-    /// Stops at the first step that fails. `update` rewrites the snapshots that differ.
-    pub async fn run(&self, venue: &mut dyn Venue, update: bool) -> Verdict {
+    /// Runs the steps until one fails. With `update_snapshots`, a snapshot that differs is rewritten and does not fail.
+    pub async fn run(&self, backend: &mut dyn Backend, update_snapshots: bool) -> CaseResult {
         let started = Instant::now();
-        let mut verdict = Verdict { rule: self.controller.name.clone(), case: self.name.clone(), ..Verdict::default() };
-        verdict.failure = self.run_steps(venue, update, &mut verdict).await.err();
-        Verdict { time: started.elapsed(), ..verdict }
+        let mut result =
+            CaseResult { rule: self.controller.name.clone(), case: self.name.clone(), ..CaseResult::default() };
+        result.failure = self.run_steps(backend, update_snapshots, &mut result).await.err();
+        result.time = started.elapsed();
+        result
     }
 
-    async fn run_steps(&self, venue: &mut dyn Venue, update: bool, verdict: &mut Verdict) -> Result<(), String> {
+    async fn run_steps(
+        &self,
+        backend: &mut dyn Backend,
+        update_snapshots: bool,
+        result: &mut CaseResult,
+    ) -> Result<(), String> {
         let file = text::one_line(&self.file);
-        let (world, rule) = venue.open(self).await.map_err(|cause| format!("{file}: {}", text::one_line(&cause)))?;
+        let (world, rule) =
+            backend.prepare(self).await.map_err(|cause| format!("{file}: {}", text::one_line(&cause)))?;
         let simulation = Simulation::new(rule, self.controller.hook.clone(), world.clone(), self.now, "");
-        let actor = Actor { rule: simulation.rule.clone(), catalog: self.catalog.clone(), world, parent: None };
-        let mut run = Run { simulation, actor, written: Written::default(), update };
+        let writer = StepWriter::new(simulation.rule.clone(), self.catalog.clone(), world.clone());
+        let mut runner = StepRunner { simulation, writer, applied: AppliedObjects::default(), update_snapshots };
+
         for (index, step) in self.steps.iter().enumerate() {
-            let mut heard = Heard::default();
-            let faults = run.step(step, &mut heard, verdict).await.unwrap_or_else(|cause| vec![text::one_line(&cause)]);
-            verdict.warnings.extend(run.actor.world.take_warnings());
-            if !faults.is_empty() {
-                let logs = (!heard.logs.is_empty()).then(|| format!("the hook logged\n  {}", heard.logs.join("\n  ")));
-                let details: Vec<String> = faults.into_iter().chain(logs).collect();
-                let details: String =
-                    details.iter().flat_map(|text| text.lines()).map(|line| format!("\n  {line}")).collect();
+            let output = runner.run(step).await;
+            let mismatches = match runner.check(step, &output, &mut result.updated).await {
+                Ok(mismatches) => mismatches,
+                Err(cause) => vec![text::one_line(&cause)],
+            };
+            result.warnings.extend(world.take_warnings());
+            if !mismatches.is_empty() {
+                let details = failure_details(&mismatches, &output.logs);
                 return Err(format!("{file}:{}: step {} failed{details}", step.line, index + 1));
             }
         }
@@ -83,67 +93,105 @@ impl Case {
     }
 }
 
-struct Run {
+/// The indented lines that follow "step N failed", each after a line break.
+fn failure_details(mismatches: &[String], logs: &[String]) -> String {
+    let mut details = String::new();
+    for line in mismatches.iter().flat_map(|mismatch| mismatch.lines()) {
+        details += &format!("\n  {line}");
+    }
+    if !logs.is_empty() {
+        details += "\n  the hook logged";
+    }
+    for line in logs {
+        details += &format!("\n    {line}");
+    }
+    details
+}
+
+/// The state that carries over from one step of a case to the next.
+struct StepRunner {
     simulation: Simulation,
-    actor: Actor,
-    written: Written,
-    update: bool,
+    writer: StepWriter,
+    applied: AppliedObjects,
+    update_snapshots: bool,
 }
 
-/// What one step's syncs said.
-#[derive(Default)]
-struct Heard {
-    events: Vec<Event>,
-    logs: Vec<String>,
-}
-
-impl Run {
-    /// Gives what the step's checks found wrong.
-    async fn step(&mut self, step: &Step, heard: &mut Heard, verdict: &mut Verdict) -> Result<Vec<String>, String> {
-        let mut failures: Vec<String> = self.actor.act(step).await.err().into_iter().collect();
-        let mut witness = |report: &Report| {
-            self.written.note(report);
-            heard.note(report);
+impl StepRunner {
+    /// Makes the step's writes, syncs until nothing changes, and advances the clock if the step asks for it.
+    async fn run(&mut self, step: &Step) -> StepOutput {
+        let mut output = StepOutput::default();
+        if let Err(error) = self.writer.write(step).await {
+            output.errors.push(error);
+        }
+        let mut on_sync = |report: &Report| {
+            self.applied.record(report);
+            output.record(report);
         };
-        let mut settled = self.simulation.settle(&mut witness).await;
-        if let (Ok(()), Some(by)) = (&settled, step.advance) {
-            settled = self.simulation.advance(by, &mut witness).await;
+        let mut settled = self.simulation.settle(&mut on_sync).await;
+        if settled.is_ok()
+            && let Some(duration) = step.advance
+        {
+            settled = self.simulation.advance(duration, &mut on_sync).await;
         }
-        failures.extend(settled.err());
-        let problems = self.simulation.problems();
-        failures.extend(problems.map(|(parent, problem)| format!("{parent}: {}: {}", problem.reason, problem.message)));
+        if let Err(error) = settled {
+            output.errors.push(error);
+        }
+        for (parent, problem) in self.simulation.problems() {
+            output.errors.push(format!("{parent}: {}: {}", problem.reason, problem.message));
+        }
+        output
+    }
 
-        // After an unexpected failure, the other checks would only bury it.
-        let mut faults = checks::errors(&step.errors, &failures);
-        if !faults.is_empty() {
-            return Ok(faults);
+    /// Returns a message for each expectation of the step that is not met. A rewritten snapshot is added to `updated`.
+    async fn check(&self, step: &Step, output: &StepOutput, updated: &mut Vec<PathBuf>) -> Result<Vec<String>, String> {
+        // After an unexpected error the other checks would fail too, and their messages would hide the cause.
+        let mut mismatches = checks::errors(&step.errors, &output.errors);
+        if !mismatches.is_empty() {
+            return Ok(mismatches);
         }
-        faults.extend(checks::objects(step, &*self.actor.world).await?);
-        faults.extend(step.events.as_ref().and_then(|expected| checks::events(expected, &heard.events)));
+        let world = &*self.simulation.world;
+        mismatches.extend(checks::objects(step, world).await?);
+        if let Some(expected) = &step.events {
+            mismatches.extend(checks::events(expected, &output.events));
+        }
         if let Some(path) = &step.snapshot {
-            let actual = self.written.snapshot(&self.actor.rule, &*self.actor.world).await?;
-            match snapshot::compare(path, &actual) {
-                Some(_) if self.update && faults.is_empty() => {
+            let actual = self.applied.snapshot(&self.simulation.rule, world).await?;
+            if let Some(difference) = snapshot::compare(path, &actual) {
+                if self.update_snapshots && mismatches.is_empty() {
                     snapshot::write(path, &actual)?;
-                    verdict.updated.push(path.clone());
+                    updated.push(path.clone());
+                } else {
+                    mismatches.push(difference);
                 }
-                difference => faults.extend(difference),
             }
         }
-        Ok(faults)
+        Ok(mismatches)
     }
 }
 
-impl Heard {
-    fn note(&mut self, report: &Report) {
-        let failures =
+/// What happened during one step, apart from changes to objects.
+#[derive(Default)]
+struct StepOutput {
+    /// A write of the step that failed, syncs that never settled, and the failures of each parent's last sync.
+    errors: Vec<String>,
+    /// Each distinct event once.
+    events: Vec<Event>,
+    /// The hook's last log lines.
+    logs: Vec<String>,
+}
+
+impl StepOutput {
+    fn record(&mut self, report: &Report) {
+        // The host reports each problem as a Warning event.
+        let warnings =
             report.problems.iter().map(|problem| Event::warning(problem.reason.as_str(), problem.message.clone()));
-        for event in report.events.iter().cloned().chain(failures) {
+        for event in report.events.iter().cloned().chain(warnings) {
             if !self.events.contains(&event) {
                 self.events.push(event);
             }
         }
         self.logs.extend(report.logs.iter().map(|line| log_line(&report.observed.parent.address, line)));
-        self.logs.drain(..self.logs.len().saturating_sub(limits::LOG_LINES));
+        let excess = self.logs.len().saturating_sub(limits::LOG_LINES);
+        self.logs.drain(..excess);
     }
 }

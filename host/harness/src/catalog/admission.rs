@@ -1,42 +1,54 @@
-//! Defaulting and validating a custom object against its CRD.
+//! Defaults and validates a custom resource against its CRD's schema, as the API server does.
 
 use std::{collections::BTreeSet, sync::OnceLock};
 
 use jsonschema::Draft;
 use kube_cel::ErrorKind;
 use serde_json::{Value, json};
-use wasmcontroller_core::{json, k8s::status_schema::apply_defaults, text};
+use wasmcontroller_core::{
+    json::{self, JsonMap},
+    k8s::status_schema::apply_defaults,
+    text,
+};
 
-/// The formats on which JSON Schema and Kubernetes agree.
-const FORMATS: [&str; 4] = ["date", "date-time", "ipv4", "ipv6"];
+/// The values of `format` that mean the same in JSON Schema and in Kubernetes. Other formats are not checked.
+const CHECKED_FORMATS: [&str; 4] = ["date", "date-time", "ipv4", "ipv6"];
 
-/// One version of a CRD.
+/// The schema of one version of a CRD.
 pub struct Schema {
     pub open_api: Value,
+    /// Whether the version has a status subresource.
     pub has_status: bool,
+    /// Compiled when it is first used.
     validator: OnceLock<Result<jsonschema::Validator, String>>,
 }
 
+/// The result of validating one object.
 #[derive(Debug, Default)]
-pub struct Verdict {
-    /// Each with the JSON pointer of the value at fault.
+pub struct Validation {
+    /// The JSON pointer of each invalid value, and what is wrong with it.
     pub faults: Vec<(String, String)>,
-    /// The checks that could not be made.
+    /// A message for each check that could not be made.
     pub warnings: Vec<String>,
 }
 
-impl Verdict {
-    /// The faults as one line, if there are any.
+impl Validation {
+    /// The one-line message with which the object is refused, or `None` if it is valid.
     pub fn refusal(&self) -> Option<String> {
-        let faults = self.faults.iter().map(|(pointer, cause)| match pointer.strip_prefix('/') {
-            Some(path) => format!("{}: {cause}", path.replace('/', ".").replace("~1", "/").replace("~0", "~")),
-            None => cause.clone(),
-        });
-        Some(text::first_few(&faults.collect::<Vec<_>>(), "; ")).filter(|line| !line.is_empty())
+        let mut messages = Vec::new();
+        for (pointer, cause) in &self.faults {
+            messages.push(match pointer.strip_prefix('/') {
+                Some(path) => format!("{}: {cause}", path.replace('/', ".").replace("~1", "/").replace("~0", "~")),
+                None => cause.clone(),
+            });
+        }
+        let line = text::first_few(&messages, "; ");
+        if line.is_empty() { None } else { Some(line) }
     }
 }
 
 impl Schema {
+    /// `version` is an item of a CRD's `spec.versions`.
     pub fn new(version: &Value) -> Self {
         Self {
             open_api: version["schema"]["openAPIV3Schema"].clone(),
@@ -45,78 +57,100 @@ impl Schema {
         }
     }
 
-    /// Drops nulls and fills in defaults, then checks the result. `old` is what it replaces.
-    pub fn admit(&self, object: &mut Value, old: Option<&Value>) -> Verdict {
-        let mut verdict = Verdict::default();
+    /// Prunes nulls and fills in defaults, then validates the result. For an update, `old` is the stored object.
+    pub fn admit(&self, object: &mut Value, old: Option<&Value>) -> Validation {
+        let mut validation = Validation::default();
         if !self.open_api.is_object() {
-            return verdict;
+            return validation;
         }
-        check_structure(&self.open_api, object, "", &mut verdict.faults);
+        check_structure(&self.open_api, object, "", &mut validation.faults);
         apply_defaults(&self.open_api, object);
-        match self.validator.get_or_init(|| compile(self.open_api.clone())) {
-            Ok(validator) => verdict.faults.extend(
-                validator
-                    .iter_errors(object)
-                    .map(|error| (error.instance_path().to_string(), text::clip(&error.to_string(), 300))),
-            ),
-            Err(cause) => verdict.warnings.push(format!("its CRD's schema is not checked: {cause}")),
+        self.check_json_schema(object, &mut validation);
+        // As on the API server, CEL rules are skipped for an invalid object, so they never see a value of a wrong type.
+        if validation.faults.is_empty() {
+            self.check_cel_rules(object, old, &mut validation);
         }
-        // Like the API server, this spares CEL rules a value of the wrong type.
-        if verdict.faults.is_empty() {
-            self.check_rules(object, old, &mut verdict);
-        }
-        verdict
+        validation
     }
 
-    fn check_rules(&self, object: &Value, old: Option<&Value>, verdict: &mut Verdict) {
+    fn check_json_schema(&self, object: &Value, validation: &mut Validation) {
+        match self.validator.get_or_init(|| compile(self.open_api.clone())) {
+            Ok(validator) => {
+                for error in validator.iter_errors(object) {
+                    validation.faults.push((error.instance_path().to_string(), text::clip(&error.to_string(), 300)));
+                }
+            }
+            Err(cause) => validation.warnings.push(format!("its CRD's schema is not checked: {cause}")),
+        }
+    }
+
+    fn check_cel_rules(&self, object: &Value, old: Option<&Value>, validation: &mut Validation) {
         let Err(errors) = kube_cel::validate(&self.open_api, object, old) else { return };
         for error in errors.into_vec() {
             if error.kind == ErrorKind::ValidationFailure {
                 let keys = error.field_path.split(['.', '[', ']']).filter(|key| !key.is_empty());
-                verdict.faults.push((keys.map(|key| format!("/{key}")).collect(), error.message));
+                let pointer = keys.map(|key| format!("/{key}")).collect();
+                validation.faults.push((pointer, error.message));
             } else {
                 let cause = text::clip(&error.message, 200);
-                verdict.warnings.push(format!("the CEL rule `{}` is not checked: {cause}", error.rule));
+                validation.warnings.push(format!("the CEL rule `{}` is not checked: {cause}", error.rule));
             }
         }
     }
 }
 
-/// What JSON Schema cannot say: unknown fields, nulls that the server drops, and the keys of lists.
+/// Does what JSON Schema cannot express: prunes nulls, and reports unknown fields and duplicate keys in lists.
 fn check_structure(schema: &Value, value: &mut Value, pointer: &str, faults: &mut Vec<(String, String)>) {
     match value {
-        Value::Object(map) if schema["type"] == "object" => {
-            let is_resource = pointer.is_empty() || schema["x-kubernetes-embedded-resource"] == true;
-            let open = schema["x-kubernetes-preserve-unknown-fields"] == true || schema["additionalProperties"] == true;
-            map.retain(|key, value| {
-                let pointer = format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"));
-                match schema["properties"].get(key).or(schema.get("additionalProperties").filter(|it| it.is_object())) {
-                    _ if is_resource && ["apiVersion", "kind", "metadata"].contains(&key.as_str()) => {}
-                    Some(field) if value.is_null() => return field["nullable"] == true,
-                    Some(field) => check_structure(field, value, &pointer, faults),
-                    None if open => {}
-                    None => faults.push((pointer, unknown_field(schema, key))),
-                }
-                true
-            });
-        }
-        Value::Array(items) => {
-            let keys = json::items(&schema["x-kubernetes-list-map-keys"]);
-            let mut seen = BTreeSet::new();
-            for (index, item) in items.iter_mut().enumerate() {
-                let pointer = format!("{pointer}/{index}");
-                check_structure(&schema["items"], item, &pointer, faults);
-                let identity: Value = keys.iter().filter_map(|key| item.get(key.as_str()?)).cloned().collect();
-                if !keys.is_empty() && !seen.insert(identity.to_string()) {
-                    faults.push((pointer, format!("an earlier item also has the key {identity}")));
-                }
-            }
-        }
+        Value::Object(fields) if schema["type"] == "object" => check_fields(schema, fields, pointer, faults),
+        Value::Array(items) => check_items(schema, items, pointer, faults),
         _ => {}
     }
 }
 
-fn unknown_field(schema: &Value, key: &str) -> String {
+fn check_fields(schema: &Value, fields: &mut JsonMap, pointer: &str, faults: &mut Vec<(String, String)>) {
+    let is_resource = pointer.is_empty() || schema["x-kubernetes-embedded-resource"] == true;
+    let allows_unknown =
+        schema["x-kubernetes-preserve-unknown-fields"] == true || schema["additionalProperties"] == true;
+    let additional_properties = schema.get("additionalProperties").filter(|schema| schema.is_object());
+    let mut pruned = BTreeSet::new();
+    for (key, value) in fields.iter_mut() {
+        // Every resource has these fields, whatever its schema says.
+        if is_resource && ["apiVersion", "kind", "metadata"].contains(&key.as_str()) {
+            continue;
+        }
+        let pointer = format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"));
+        let Some(field_schema) = schema["properties"].get(key).or(additional_properties) else {
+            if !allows_unknown {
+                faults.push((pointer, unknown_field_message(schema, key)));
+            }
+            continue;
+        };
+        if value.is_null() && field_schema["nullable"] != true {
+            pruned.insert(key.clone());
+        }
+        check_structure(field_schema, value, &pointer, faults);
+    }
+    fields.retain(|key, _| !pruned.contains(key));
+}
+
+fn check_items(schema: &Value, items: &mut [Value], pointer: &str, faults: &mut Vec<(String, String)>) {
+    let key_fields = json::items(&schema["x-kubernetes-list-map-keys"]);
+    let mut seen_keys = BTreeSet::new();
+    for (index, item) in items.iter_mut().enumerate() {
+        let pointer = format!("{pointer}/{index}");
+        check_structure(&schema["items"], item, &pointer, faults);
+        if key_fields.is_empty() {
+            continue;
+        }
+        let key: Value = key_fields.iter().filter_map(|field| item.get(field.as_str()?)).cloned().collect();
+        if !seen_keys.insert(key.to_string()) {
+            faults.push((pointer, format!("an earlier item also has the key {key}")));
+        }
+    }
+}
+
+fn unknown_field_message(schema: &Value, key: &str) -> String {
     let declared = schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys());
     match text::nearest(key, declared.map(String::as_str)) {
         Some(nearest) => format!("the CRD has no such field; did you mean `{nearest}`?"),
@@ -125,35 +159,39 @@ fn unknown_field(schema: &Value, key: &str) -> String {
 }
 
 fn compile(mut schema: Value) -> Result<jsonschema::Validator, String> {
-    to_json_schema(&mut schema);
+    convert_to_json_schema(&mut schema);
     let options = jsonschema::options().with_draft(Draft::Draft4).should_validate_formats(true);
     options.build(&schema).map_err(|error| text::clip(&error.to_string(), 200))
 }
 
-fn to_json_schema(schema: &mut Value) {
-    let Value::Object(map) = schema else { return };
-    let is = |key: &str, value: Value| map.get(key) == Some(&value);
-    let (nullable, is_set) = (is("nullable", json!(true)), is("x-kubernetes-list-type", json!("set")));
-    if is("x-kubernetes-int-or-string", json!(true)) {
-        map.entry("anyOf").or_insert(json!([{"type": "integer"}, {"type": "string"}]));
+/// Rewrites a CRD's OpenAPI schema, with its Kubernetes extensions, as JSON Schema draft 4.
+fn convert_to_json_schema(schema: &mut Value) {
+    let is_nullable = schema["nullable"] == true;
+    let is_set = schema["x-kubernetes-list-type"] == "set";
+    let is_int_or_string = schema["x-kubernetes-int-or-string"] == true;
+    let Value::Object(keywords) = schema else { return };
+
+    if is_int_or_string {
+        keywords.entry("anyOf").or_insert(json!([{"type": "integer"}, {"type": "string"}]));
     }
     if is_set {
-        map.insert("uniqueItems".into(), json!(true));
+        keywords.insert("uniqueItems".into(), json!(true));
     }
-    map.retain(|key, value| match key.as_str() {
-        "format" => FORMATS.iter().any(|format| value == format),
+    if is_nullable && let Some(type_name) = keywords.get_mut("type") {
+        *type_name = json!([type_name.take(), "null"]);
+    }
+    keywords.retain(|keyword, value| match keyword.as_str() {
+        "format" => CHECKED_FORMATS.iter().any(|format| value == format),
+        // Kubernetes ignores these lists if they are empty, and draft 4 refuses them.
         "required" | "enum" => !json::items(value).is_empty(),
         _ => true,
     });
-    for (key, value) in map {
-        match (key.as_str(), value) {
-            ("properties", Value::Object(fields)) => fields.values_mut().for_each(to_json_schema),
-            ("allOf" | "anyOf" | "oneOf", Value::Array(choices)) => choices.iter_mut().for_each(to_json_schema),
-            ("items" | "additionalProperties" | "not", inner) => to_json_schema(inner),
+    for (keyword, value) in keywords {
+        match (keyword.as_str(), value) {
+            ("properties", Value::Object(fields)) => fields.values_mut().for_each(convert_to_json_schema),
+            ("allOf" | "anyOf" | "oneOf", Value::Array(choices)) => choices.iter_mut().for_each(convert_to_json_schema),
+            ("items" | "additionalProperties" | "not", inner) => convert_to_json_schema(inner),
             _ => {}
         }
-    }
-    if nullable && let Some(name) = schema.get_mut("type") {
-        *name = json!([name.take(), "null"]);
     }
 }

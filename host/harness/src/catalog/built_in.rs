@@ -6,10 +6,12 @@ use wasmcontroller_core::k8s::kind::Kind;
 
 /// Each kind at its preferred version, and whether it has a status subresource.
 pub static BUILT_IN: LazyLock<Vec<(Arc<Kind>, bool)>> =
-    LazyLock::new(|| include_str!("built_in.txt").lines().map(row).collect());
+    LazyLock::new(|| include_str!("built_in.txt").lines().map(parse_line).collect());
 
-/// `APIVERSION KIND PLURAL [cluster] [status]`
-fn row(line: &str) -> (Arc<Kind>, bool) {
+/// Parses `APIVERSION KIND PLURAL [cluster] [status]`, where `cluster` means that the kind is cluster-scoped.
+fn parse_line(line: &str) -> (Arc<Kind>, bool) {
     let words: Vec<&str> = line.split(' ').collect();
-    (Kind::new(words[0], words[1], words[2], !words.contains(&"cluster")), words.contains(&"status"))
+    let namespaced = !words.contains(&"cluster");
+    let has_status = words.contains(&"status");
+    (Kind::new(words[0], words[1], words[2], namespaced), has_status)
 }

@@ -1,4 +1,4 @@
-//! What discovery would say of each kind, with no server to ask.
+//! A substitute for API discovery when there is no cluster: each kind's plural, scope, status subresource and schema.
 
 mod admission;
 mod built_in;
@@ -23,79 +23,86 @@ use wasmcontroller_core::{
 
 use crate::{Controller, HOST_NAMESPACE};
 
-/// The built-in kinds and those of some CRDs. Any other kind is taken to be namespaced, with a status and no schema.
+/// Knows the built-in kinds and the kinds of some CRDs.
+///
+/// Any other kind is guessed to be namespaced, with a status subresource and no schema.
 pub struct Catalog {
     crds: Vec<Value>,
+    /// Each version of each CRD.
     custom: Vec<(Arc<Kind>, Schema)>,
-    /// The kinds that the rule or the objects name and that nothing defines.
+    /// The kinds that the rule or the objects name, and that are neither built in nor defined by a CRD.
     guessed: Vec<Arc<Kind>>,
 }
 
 impl Catalog {
-    /// The controller's own CRDs win over those among `objects`, as the host would apply them.
+    /// Uses the controller's CRDs and any among `objects`. Of two with one name, the controller's is used, because the
+    /// host would apply it over the other.
     pub fn new<'a>(controller: &'a Controller, objects: impl Iterator<Item = &'a Value> + Clone) -> Self {
         Self::of_rule(&controller.rule, &controller.crds, objects)
     }
 
-    /// The same, for a rule whose module has not been loaded.
+    /// As [`Catalog::new`], for a rule whose module has not been loaded.
     pub fn of_rule<'a>(rule: &'a Rule, crds: &'a [Value], objects: impl Iterator<Item = &'a Value> + Clone) -> Self {
         let mut catalog = Self { crds: Vec::new(), custom: Vec::new(), guessed: Vec::new() };
-        let given = objects.clone().filter(|object| object["kind"] == Kind::crd().kind.as_str());
-        crds.iter().chain(given).for_each(|crd| catalog.define(crd));
+        let other_crds = objects.clone().filter(|object| object["kind"] == Kind::crd().kind.as_str());
+        for crd in crds.iter().chain(other_crds) {
+            catalog.add_crd(crd);
+        }
 
-        let used = objects.map(|object| KindRef {
-            api_version: text(&object["apiVersion"]),
-            kind: Some(text(&object["kind"])),
-            resource: None,
-        });
-        // A kind is spelt better by an object than by a guess from its plural.
+        // References that have only a plural come last, because a plural does not tell how the kind is capitalised.
         let (by_kind, by_plural): (Vec<_>, Vec<_>) = rule.kind_refs().partition(|name| name.kind.is_some());
-        for name in by_kind.into_iter().chain(used).chain(by_plural) {
+        for name in by_kind.into_iter().chain(objects.map(kind_ref_of)).chain(by_plural) {
             if catalog.find(name).is_none() {
-                catalog.guessed.push(guess(name));
+                catalog.guessed.push(guess_kind(name));
             }
         }
         catalog
     }
 
-    fn define(&mut self, crd: &Value) {
+    /// Does nothing if a CRD of this name has been added before.
+    fn add_crd(&mut self, crd: &Value) {
         if self.crds.iter().any(|earlier| earlier["metadata"]["name"] == crd["metadata"]["name"]) {
             return;
         }
         let (spec, names) = (&crd["spec"], &crd["spec"]["names"]);
+        let namespaced = spec["scope"] != "Cluster";
         for version in json::items(&spec["versions"]) {
-            let api_version = format!("{}/{}", text(&spec["group"]), text(&version["name"]));
+            let api_version = format!("{}/{}", str_or_empty(&spec["group"]), str_or_empty(&version["name"]));
             let kind =
-                Kind::new(&api_version, text(&names["kind"]), text(&names["plural"]), spec["scope"] != "Cluster");
+                Kind::new(&api_version, str_or_empty(&names["kind"]), str_or_empty(&names["plural"]), namespaced);
             self.custom.push((kind, Schema::new(version)));
         }
         self.crds.push(crd.clone());
     }
 
+    /// A kind that is known at one version is assumed to be served at every version of its group.
     fn find(&self, name: KindRef<'_>) -> Option<Arc<Kind>> {
         let group = group_of(name.api_version);
-        let known = self.known().filter(|kind| kind.group() == group);
-        let mut at_version = known.map(|kind| Kind::new(name.api_version, &kind.kind, &kind.plural, kind.namespaced));
-        at_version.find(|kind| kind.is_named_by(name))
+        for known in self.known_kinds().filter(|kind| kind.group() == group) {
+            let kind = Kind::new(name.api_version, &known.kind, &known.plural, known.namespaced);
+            if kind.is_named_by(name) {
+                return Some(kind);
+            }
+        }
+        None
     }
 
-    fn known(&self) -> impl Iterator<Item = &Arc<Kind>> {
+    fn known_kinds(&self) -> impl Iterator<Item = &Arc<Kind>> {
         let custom = self.custom.iter().map(|(kind, _)| kind);
         custom.chain(&self.guessed).chain(BUILT_IN.iter().map(|(kind, _)| kind))
     }
 
+    /// The kind that `name` refers to, or a guess if it is unknown.
     pub fn kind(&self, name: KindRef<'_>) -> Arc<Kind> {
-        self.find(name).unwrap_or_else(|| guess(name))
+        self.find(name).unwrap_or_else(|| guess_kind(name))
     }
 
+    /// The kind of an object, or of the object that an owner reference names.
     pub fn kind_of(&self, object: &Value) -> Arc<Kind> {
-        self.kind(KindRef {
-            api_version: text(&object["apiVersion"]),
-            kind: Some(text(&object["kind"])),
-            resource: None,
-        })
+        self.kind(kind_ref_of(object))
     }
 
+    /// Only a kind that a CRD defines has a schema.
     pub(crate) fn schema(&self, kind: &Kind) -> Option<&Schema> {
         self.custom.iter().find(|(custom, _)| **custom == *kind).map(|(_, schema)| schema)
     }
@@ -105,67 +112,102 @@ impl Catalog {
         &self.guessed
     }
 
+    /// Whether the kind has a status subresource.
     pub fn has_status(&self, kind: &Kind) -> bool {
-        let built_in = || BUILT_IN.iter().find(|(known, _)| known.group_kind() == kind.group_kind());
-        self.schema(kind).map_or_else(|| built_in().is_none_or(|(_, status)| *status), |schema| schema.has_status)
+        if let Some(schema) = self.schema(kind) {
+            return schema.has_status;
+        }
+        match BUILT_IN.iter().find(|(built_in, _)| built_in.group_kind() == kind.group_kind()) {
+            Some((_, has_status)) => *has_status,
+            None => true,
+        }
     }
 
-    /// The CRDs that make a real API server serve what this catalog says.
+    /// The CRDs that a real API server needs in order to serve this catalog's kinds, including the guessed ones.
     pub fn crds(&self) -> Vec<Value> {
-        let made_up = self.guessed.iter().filter(|kind| !kind.is_built_in()).map(|kind| {
-            let version = json!({
-                "name": kind.version(), "served": true, "storage": true, "subresources": {"status": {}},
-                "schema": {"openAPIV3Schema": anything()},
-            });
-            let names = json!({"kind": kind.kind, "plural": kind.plural});
-            // Without this, groups such as gateway.networking.k8s.io are refused.
-            let approval = json!({"api-approved.kubernetes.io": "unapproved, a stand-in for a test"});
-            json!({
-                "apiVersion": Kind::crd().api_version, "kind": Kind::crd().kind,
-                "metadata": {"name": kind.resource(), "annotations": approval},
-                "spec": {"group": kind.group(), "scope": "Namespaced", "names": names, "versions": [version]},
-            })
-        });
-        self.crds.iter().cloned().chain(made_up).collect()
+        let generated = self.guessed.iter().filter(|kind| !kind.is_built_in()).map(|kind| schemaless_crd(kind));
+        self.crds.iter().cloned().chain(generated).collect()
     }
 
-    /// The rule for objects in memory, where every list is atomic.
+    /// Resolves the controller's rule for use with objects in memory.
     pub(crate) fn resolve(&self, controller: &Controller) -> Result<ResolvedRule, ResolveError> {
         let kinds: Vec<_> = controller.rule.kind_refs().map(|name| self.kind(name)).collect();
-        let parent = self.kind(controller.rule.parent.kind_ref());
-        let mut status = match self.schema(&parent) {
-            _ if !self.has_status(&parent) => StatusSchema::Missing,
-            Some(schema) => StatusSchema::of_kind(&schema.open_api),
-            None => StatusSchema::Declared(anything()),
-        };
+        let mut status = self.status_schema(&self.kind(controller.rule.parent.kind_ref()));
+        // In memory every list is atomic, so the planner must not rely on conditions being merged by type.
         if let StatusSchema::Declared(schema) = &mut status
             && let Some(Value::Object(conditions)) = schema.pointer_mut("/properties/conditions")
         {
             conditions.remove("x-kubernetes-list-type");
         }
         let finalizes = controller.hook.implements(HookName::Finalize);
-        let around = ResolveContext { host_namespace: HOST_NAMESPACE, kinds: &kinds, status, finalizes };
-        ResolvedRule::new(&controller.name, &controller.rule, around)
+        let context = ResolveContext { host_namespace: HOST_NAMESPACE, kinds: &kinds, status, finalizes };
+        ResolvedRule::new(&controller.name, &controller.rule, context)
+    }
+
+    fn status_schema(&self, kind: &Kind) -> StatusSchema {
+        if !self.has_status(kind) {
+            return StatusSchema::Missing;
+        }
+        match self.schema(kind) {
+            Some(schema) => StatusSchema::of_kind(&schema.open_api),
+            None => StatusSchema::Declared(schema_of_any_object()),
+        }
     }
 }
 
-fn text(value: &Value) -> &str {
+fn str_or_empty(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-fn anything() -> Value {
+fn kind_ref_of(object: &Value) -> KindRef<'_> {
+    let (api_version, kind) = (str_or_empty(&object["apiVersion"]), str_or_empty(&object["kind"]));
+    KindRef { api_version, kind: Some(kind), resource: None }
+}
+
+fn schema_of_any_object() -> Value {
     json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }
 
-fn guess(name: KindRef<'_>) -> Arc<Kind> {
-    let kind = name.kind.map_or_else(|| singular(name.resource.unwrap_or_default()), str::to_owned);
-    Kind::new(name.api_version, &kind, &name.resource.map_or_else(|| regular_plural(&kind), str::to_owned), true)
+/// The CRD for a guessed kind.
+fn schemaless_crd(kind: &Kind) -> Value {
+    let version = json!({
+        "name": kind.version(), "served": true, "storage": true, "subresources": {"status": {}},
+        "schema": {"openAPIV3Schema": schema_of_any_object()},
+    });
+    let names = json!({"kind": kind.kind, "plural": kind.plural});
+    // Without this annotation, the API server refuses a CRD in a group such as gateway.networking.k8s.io.
+    let annotations = json!({"api-approved.kubernetes.io": "unapproved, a stand-in for a test"});
+    json!({
+        "apiVersion": Kind::crd().api_version, "kind": Kind::crd().kind,
+        "metadata": {"name": kind.resource(), "annotations": annotations},
+        "spec": {"group": kind.group(), "scope": "Namespaced", "names": names, "versions": [version]},
+    })
 }
 
-fn singular(plural: &str) -> String {
-    let endings = [("ies", "y"), ("sses", "ss"), ("xes", "x"), ("shes", "sh"), ("s", "")];
-    let word = endings.iter().find_map(|(many, one)| Some(format!("{}{one}", plural.strip_suffix(many)?)));
-    let mut word = word.unwrap_or_else(|| plural.to_owned());
-    word.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
-    word
+/// A namespaced kind, with whichever of its name and its plural is missing derived from the other.
+fn guess_kind(name: KindRef<'_>) -> Arc<Kind> {
+    let kind = match name.kind {
+        Some(kind) => kind.to_owned(),
+        None => kind_from_plural(name.resource.unwrap_or_default()),
+    };
+    let plural = match name.resource {
+        Some(plural) => plural.to_owned(),
+        None => regular_plural(&kind),
+    };
+    Kind::new(name.api_version, &kind, &plural, true)
+}
+
+/// `policies` gives `Policy`.
+fn kind_from_plural(plural: &str) -> String {
+    let mut kind = plural.to_owned();
+    for (plural_ending, singular_ending) in [("ies", "y"), ("sses", "ss"), ("xes", "x"), ("shes", "sh"), ("s", "")] {
+        if let Some(stem) = plural.strip_suffix(plural_ending) {
+            kind = format!("{stem}{singular_ending}");
+            break;
+        }
+    }
+    if let Some(initial) = kind.get_mut(..1) {
+        initial.make_ascii_uppercase();
+    }
+    kind
 }

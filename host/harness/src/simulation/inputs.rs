@@ -1,4 +1,4 @@
-//! What a sync saw, so that a parent is synced again only when the host's watches would have it so.
+//! Tracks what a sync read, so that a parent is synced again only when one of the host's watches would trigger it.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -14,6 +14,7 @@ use wasmcontroller_core::{
     sync::observed::Observed,
 };
 
+/// The resourceVersion of each of some objects.
 type Versions = BTreeMap<Address, String>;
 
 fn versions<'a>(objects: impl IntoIterator<Item = &'a Arc<Object>>) -> Versions {
@@ -21,42 +22,50 @@ fn versions<'a>(objects: impl IntoIterator<Item = &'a Arc<Object>>) -> Versions 
 }
 
 #[derive(Clone)]
-enum Read {
+enum Lookup {
     Get(Address),
     List(Query),
 }
 
-/// One sync's inputs. It answers the sync's lookups, and so learns of them.
+/// The parent, the children and the lookups of one sync. The sync makes its lookups through this, which records them.
 pub struct Inputs {
     source: Arc<dyn ObjectReader>,
     parent: Arc<Object>,
     children: Versions,
-    reads: Mutex<Vec<(Read, Versions)>>,
+    /// Each lookup, and what it returned.
+    lookups: Mutex<Vec<(Lookup, Versions)>>,
 }
 
 impl Inputs {
     pub fn new(source: Arc<dyn ObjectReader>, observed: &Observed) -> Arc<Self> {
         let (parent, children) = (observed.parent.clone(), versions(observed.objects.values()));
-        Arc::new(Self { source, parent, children, reads: Mutex::default() })
+        Arc::new(Self { source, parent, children, lookups: Mutex::default() })
     }
 
-    pub async fn have_changed(&self, rule: &ResolvedRule, now: &Observed) -> Result<bool, ReadError> {
-        let same_parent = self.parent.meta.resource_version == now.parent.meta.resource_version
-            || rule.spec.parent.ignore_status_changes && self.parent.same_apart_from_status(&now.parent);
-        if !same_parent || self.children != versions(now.objects.values()) {
+    /// Whether a sync of `current` would get other inputs than this one did.
+    pub async fn have_changed(&self, rule: &ResolvedRule, current: &Observed) -> Result<bool, ReadError> {
+        if self.parent_has_changed(rule, &current.parent) || self.children != versions(current.objects.values()) {
             return Ok(true);
         }
-        let reads = self.reads.lock().clone();
-        for (read, answer) in reads {
-            let current = match read {
-                Read::Get(address) => versions(&self.source.get(&address).await?),
-                Read::List(query) => versions(&self.source.list(&query).await?),
+        let lookups = self.lookups.lock().clone();
+        for (lookup, answer) in lookups {
+            let current_answer = match lookup {
+                Lookup::Get(address) => versions(&self.source.get(&address).await?),
+                Lookup::List(query) => versions(&self.source.list(&query).await?),
             };
-            if current != answer {
+            if current_answer != answer {
                 return Ok(true);
             }
         }
         Ok(false)
+    }
+
+    fn parent_has_changed(&self, rule: &ResolvedRule, current: &Object) -> bool {
+        if self.parent.meta.resource_version == current.meta.resource_version {
+            return false;
+        }
+        let is_ignored = rule.spec.parent.ignore_status_changes && self.parent.same_apart_from_status(current);
+        !is_ignored
     }
 }
 
@@ -64,13 +73,13 @@ impl Inputs {
 impl ObjectReader for Inputs {
     async fn get(&self, address: &Address) -> Result<Option<Arc<Object>>, ReadError> {
         let found = self.source.get(address).await?;
-        self.reads.lock().push((Read::Get(address.clone()), versions(&found)));
+        self.lookups.lock().push((Lookup::Get(address.clone()), versions(&found)));
         Ok(found)
     }
 
     async fn list(&self, query: &Query) -> Result<Vec<Arc<Object>>, ReadError> {
         let found = self.source.list(query).await?;
-        self.reads.lock().push((Read::List(query.clone()), versions(&found)));
+        self.lookups.lock().push((Lookup::List(query.clone()), versions(&found)));
         Ok(found)
     }
 }

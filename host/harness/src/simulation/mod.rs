@@ -1,4 +1,4 @@
-//! The host's loop on a virtual clock: a parent is synced when its inputs change or its timer is due.
+//! Simulates the host's work queue on a virtual clock. A parent is synced when its inputs change or its resync is due.
 
 mod inputs;
 
@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use wasmcontroller_core::{
     hook::call::{Hook, Seed},
-    k8s::kind::Address,
+    k8s::{kind::Address, reader::ReadError},
     rule::resolved::{Mode, ResolvedRule},
     sync::{
         action::Action,
@@ -24,123 +24,167 @@ pub struct Simulation {
     pub rule: Arc<ResolvedRule>,
     pub hook: Arc<dyn Hook>,
     pub world: Arc<dyn World>,
+    /// The virtual clock, in Unix milliseconds.
     now: u64,
+    /// The text from which the seed of each sync is derived.
     seed: String,
-    parents: BTreeMap<Address, LastSync>,
-    /// Counts the times that things were left to settle, so that each time has seeds of its own.
-    era: usize,
+    last_syncs: BTreeMap<Address, LastSync>,
+    /// How often [`Simulation::settle`] has been called. It is part of each seed, so that no call repeats a seed.
+    settle_calls: usize,
 }
 
+/// The most recent sync of one parent.
 struct LastSync {
     inputs: Arc<Inputs>,
-    due: Option<u64>,
+    /// When the parent must be synced again even if its inputs stay the same.
+    resync_at: Option<u64>,
     problems: Vec<Problem>,
-    /// The parent's syncs in this era.
-    count: usize,
+    /// How often the parent has been synced since [`Simulation::settle`] was last called.
+    sync_count: usize,
 }
 
-/// Is told of every sync.
-pub type Witness<'a> = &'a mut (dyn FnMut(&Report) + Send);
+/// A callback that gets the report of each sync.
+pub type OnSync<'a> = &'a mut (dyn FnMut(&Report) + Send);
 
 impl Simulation {
     pub fn new(rule: ResolvedRule, hook: Arc<dyn Hook>, world: Arc<dyn World>, now: u64, seed: &str) -> Self {
         world.set_clock(now);
-        Self { rule: Arc::new(rule), hook, world, now, seed: seed.to_owned(), parents: BTreeMap::new(), era: 0 }
+        let (rule, seed) = (Arc::new(rule), seed.to_owned());
+        Self { rule, hook, world, now, seed, last_syncs: BTreeMap::new(), settle_calls: 0 }
     }
 
     pub fn now(&self) -> u64 {
         self.now
     }
 
-    /// As on a real host, no two syncs share a seed.
+    /// The seed of the parent's next sync. As on a real host, no two syncs share a seed.
     pub fn next_seed(&self, parent: &Address) -> Seed {
-        let count = self.parents.get(parent).map_or(0, |last| last.count);
-        seed_from(&format!("{parent} {} {count} {}", self.era, self.seed))
+        seed_from(&format!("{parent} {} {} {}", self.settle_calls, self.sync_count(parent), self.seed))
     }
 
-    pub async fn sync(&mut self, observed: Observed) -> Report {
-        let (address, inputs) = (observed.parent.address.clone(), Inputs::new(self.world.clone(), &observed));
-        let (rule, hook, writer, seed) = (&self.rule, &*self.hook, &*self.world, self.next_seed(&address));
-        let report = Driver { rule, hook, objects: inputs.clone(), writer, now: self.now, seed }.sync(observed).await;
+    fn sync_count(&self, parent: &Address) -> usize {
+        self.last_syncs.get(parent).map_or(0, |last| last.sync_count)
+    }
 
-        let wait = report.resync_after.into_iter().chain(self.rule.spec.resync.map(|period| period.0)).min();
-        let due = wait.map(|wait| self.now + (wait.as_millis() as u64).max(1));
-        let count = self.parents.get(&address).map_or(0, |last| last.count) + 1;
-        self.parents.insert(address, LastSync { inputs, due, problems: report.problems.clone(), count });
+    /// Syncs one parent once.
+    pub async fn sync(&mut self, observed: Observed) -> Report {
+        let parent = observed.parent.address.clone();
+        let inputs = Inputs::new(self.world.clone(), &observed);
+        let driver = Driver {
+            rule: &self.rule,
+            hook: &*self.hook,
+            objects: inputs.clone(),
+            writer: &*self.world,
+            now: self.now,
+            seed: self.next_seed(&parent),
+        };
+        let report = driver.sync(observed).await;
+
+        let last_sync = LastSync {
+            inputs,
+            resync_at: self.next_resync(&report),
+            problems: report.problems.clone(),
+            sync_count: self.sync_count(&parent) + 1,
+        };
+        self.last_syncs.insert(parent, last_sync);
         report
     }
 
-    /// Why each parent's last sync failed.
-    pub fn problems(&self) -> impl Iterator<Item = (&Address, &Problem)> {
-        self.parents.iter().flat_map(|(parent, last)| last.problems.iter().map(move |problem| (parent, problem)))
+    /// The earlier of the resync that the sync asked for and the rule's periodic one. It is always in the future.
+    fn next_resync(&self, report: &Report) -> Option<u64> {
+        let periodic = self.rule.spec.resync.map(|period| period.0);
+        let delay = [report.resync_after, periodic].into_iter().flatten().min()?;
+        Some(self.now + (delay.as_millis() as u64).max(1))
     }
 
-    /// Syncs until nothing changes. A failure that the host would retry is tried once more.
-    pub async fn settle(&mut self, witness: Witness<'_>) -> Result<(), String> {
-        self.era += 1;
-        for last in self.parents.values_mut() {
-            last.count = 0;
+    /// The problems of each parent's last sync.
+    pub fn problems(&self) -> impl Iterator<Item = (&Address, &Problem)> {
+        self.last_syncs.iter().flat_map(|(parent, last)| last.problems.iter().map(move |problem| (parent, problem)))
+    }
+
+    /// Syncs until no parent needs another sync. An earlier failure that the host would retry is tried once more.
+    pub async fn settle(&mut self, on_sync: OnSync<'_>) -> Result<(), String> {
+        self.settle_calls += 1;
+        for last in self.last_syncs.values_mut() {
+            last.sync_count = 0;
             if last.problems.iter().any(|problem| problem.retry != Retry::OnChange) {
-                last.due = Some(self.now);
+                last.resync_at = Some(self.now);
             }
         }
-        let (mut most_parents, mut last_write) = (None, None);
-        for _ in 0..limits::ROUNDS {
-            self.world.collect_garbage().await?;
-            let mut all = observe_all(&self.rule, &*self.world).await?;
-            all.retain(|_, observed| self.rule.mode(&observed.parent) != Mode::Ignore);
-            self.parents.retain(|address, _| all.contains_key(address));
-            if all.len() > *most_parents.get_or_insert(all.len() + limits::NEW_PARENTS) {
+
+        let mut initial_parents = None;
+        // The first write of the last sync that wrote anything, for the error message.
+        let mut recent_write = None;
+        for _ in 0..limits::SYNC_ROUNDS {
+            let parents = self.observe_parents().await?;
+            let initial_parents = *initial_parents.get_or_insert(parents.len());
+            if parents.len() > initial_parents + limits::NEW_PARENTS {
                 return Err(format!("the hook never settles: it has made over {} parents", limits::NEW_PARENTS));
             }
-            let mut is_quiet = true;
-            for observed in all.into_values() {
-                if self.is_due(&observed).await? {
-                    is_quiet = false;
-                    let mut report = self.sync(observed).await;
-                    witness(&report);
-                    last_write = report.writes.drain(..).next().or(last_write);
+            let mut synced_any = false;
+            for observed in parents {
+                if !self.needs_sync(&observed).await? {
+                    continue;
+                }
+                synced_any = true;
+                let report = self.sync(observed).await;
+                on_sync(&report);
+                if let Some(write) = report.writes.into_iter().next() {
+                    recent_write = Some(write);
                 }
             }
-            if is_quiet {
+            if !synced_any {
                 return Ok(());
             }
         }
-        let culprit = last_write.as_ref().map_or("a lookup's answer".into(), changed_place);
-        Err(format!(
-            "the hook never settles: {culprit} still changes after {} syncs. Keep a generated value by reading it \
-             from the observed object",
-            limits::ROUNDS
-        ))
+        Err(never_settles_message(recent_write.as_ref()))
     }
 
-    async fn is_due(&self, observed: &Observed) -> Result<bool, String> {
-        match self.parents.get(&observed.parent.address) {
-            Some(last) if last.due.is_none_or(|due| due > self.now) => {
-                Ok(last.inputs.have_changed(&self.rule, observed).await?)
-            }
-            _ => Ok(true),
+    /// Waits for garbage collection, then observes each parent that the rule handles, and forgets all others.
+    async fn observe_parents(&mut self) -> Result<Vec<Observed>, String> {
+        self.world.collect_garbage().await?;
+        let mut parents = observe_all(&self.rule, &*self.world).await?;
+        parents.retain(|_, observed| self.rule.mode(&observed.parent) != Mode::Ignore);
+        self.last_syncs.retain(|address, _| parents.contains_key(address));
+        Ok(parents.into_values().collect())
+    }
+
+    async fn needs_sync(&self, observed: &Observed) -> Result<bool, ReadError> {
+        let Some(last) = self.last_syncs.get(&observed.parent.address) else { return Ok(true) };
+        if last.resync_at.is_some_and(|time| time <= self.now) {
+            return Ok(true);
         }
+        last.inputs.have_changed(&self.rule, observed).await
     }
 
-    /// Moves the clock on, stopping to settle wherever a timer is due.
-    pub async fn advance(&mut self, by: Duration, witness: Witness<'_>) -> Result<(), String> {
-        let end = self.now + by.as_millis() as u64;
-        for _ in 0..limits::WAKE_UPS {
-            self.now = self.parents.values().filter_map(|last| last.due).fold(end, u64::min);
+    /// Advances the clock. It stops at each time when a resync is due, and at the end, to sync until nothing changes.
+    pub async fn advance(&mut self, duration: Duration, on_sync: OnSync<'_>) -> Result<(), String> {
+        let end = self.now + duration.as_millis() as u64;
+        for _ in 0..limits::TIMED_RESYNCS {
+            let next_resync = self.last_syncs.values().filter_map(|last| last.resync_at).min();
+            self.now = next_resync.unwrap_or(end).min(end);
             self.world.set_clock(self.now);
-            self.settle(witness).await?;
+            self.settle(on_sync).await?;
             if self.now == end {
                 return Ok(());
             }
         }
-        Err(format!("this takes more than the limit of {} timed resyncs; advance by less", limits::WAKE_UPS))
+        Err(format!("this takes more than the limit of {} timed resyncs; advance by less", limits::TIMED_RESYNCS))
     }
 }
 
-fn changed_place(action: &Action) -> String {
-    match action.verb.change().and_then(|change| change.field.as_ref()) {
-        Some(field) => format!("{field} of {}", action.address),
-        None => action.address.to_string(),
-    }
+/// Names what keeps changing: the field or the object of a recent write, or a lookup if nothing was written.
+fn never_settles_message(recent_write: Option<&Action>) -> String {
+    let changing = match recent_write {
+        Some(write) => match write.verb.change().and_then(|change| change.field.as_ref()) {
+            Some(field) => format!("{field} of {}", write.address),
+            None => write.address.to_string(),
+        },
+        None => "a lookup's answer".to_owned(),
+    };
+    format!(
+        "the hook never settles: {changing} still changes after {} syncs. Keep a generated value by reading it from \
+         the observed object",
+        limits::SYNC_ROUNDS
+    )
 }
