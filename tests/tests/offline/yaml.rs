@@ -1,6 +1,6 @@
 //! The reader and writer of YAML, against the real kubectl.
 
-use std::{fs, process::Command};
+use std::{collections::BTreeMap, fs, process::Command};
 
 use wasmcontroller_control_plane::{cache_dir, tools};
 use wasmcontroller_core::yaml::{objects, write};
@@ -33,14 +33,56 @@ fn by_us(bytes: &[u8]) -> Option<Vec<Value>> {
     Some(objects("input.yaml", bytes).ok()?.into_iter().map(|mut object| object.value["v"].take()).collect())
 }
 
+/// Returns the values that both read.
 #[track_caller]
-fn assert_read_alike(bytes: &[u8]) {
+fn assert_read_alike(bytes: &[u8]) -> Vec<Value> {
     let (ours, theirs) = (by_us(bytes).expect("our reading"), by_kubectl(bytes).expect("kubectl's reading"));
     assert!(!theirs.is_empty());
     for (ours, theirs) in ours.iter().zip(&theirs) {
         assert_eq!(ours, theirs);
     }
     assert_eq!(ours.len(), theirs.len());
+    ours
+}
+
+/// Counts the cases in `seen`, and fails if one of `expected` never occurred.
+#[track_caller]
+fn assert_each_occurs(seen: impl IntoIterator<Item = &'static str>, expected: &[&str]) {
+    let mut counts = BTreeMap::<&str, usize>::new();
+    for case in seen {
+        *counts.entry(case).or_default() += 1;
+    }
+    eprintln!("{counts:?}");
+    for case in expected {
+        assert!(counts.contains_key(case), "{case:?} never occurred: {counts:?}");
+    }
+}
+
+/// What an unquoted scalar was read as.
+fn reading_of(scalar: &str, value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "boolean",
+        Value::Number(number) if number.is_f64() => "float",
+        Value::Number(number) if number.to_string() == scalar => "integer",
+        Value::Number(_) => "integer in another notation",
+        Value::String(_) if scalar.starts_with(|first: char| first.is_ascii_digit()) => {
+            "string that starts with a digit"
+        }
+        _ => "string",
+    }
+}
+
+/// The form in which the writer puts `text` as a map's value.
+fn style_of(text: &str) -> &'static str {
+    let written = write(&json!({"v": text}));
+    match written.strip_prefix("v: ").unwrap() {
+        block if block.starts_with("|-\n") => "block with no last line break",
+        block if block.starts_with("|\n") => "block",
+        quoted if quoted.starts_with('"') && quoted.contains("\\u") => "quoted with a Unicode escape",
+        quoted if quoted.starts_with('"') => "quoted",
+        _ => "plain",
+    }
 }
 
 fn documents<'a>(bodies: impl IntoIterator<Item = &'a str>) -> String {
@@ -64,7 +106,20 @@ fn scalars_and_structures_read_as_in_kubectl() {
         "v: a # comment\n...",
         "v:\n  ? a\n  : b",
     ];
-    assert_read_alike(documents(scalars.iter().map(String::as_str).chain(structures)).as_bytes());
+    let values = assert_read_alike(documents(scalars.iter().map(String::as_str).chain(structures)).as_bytes());
+    assert_eq!(values.len(), scalars.len() + structures.len());
+
+    let readings = SCALARS.split(' ').zip(&values).map(|(scalar, value)| reading_of(scalar, &value[0]));
+    let expected = [
+        "null",
+        "boolean",
+        "float",
+        "integer",
+        "integer in another notation",
+        "string that starts with a digit",
+        "string",
+    ];
+    assert_each_occurs(readings, &expected);
 }
 
 #[test]
@@ -103,11 +158,16 @@ fn kubectl_reads_back_what_is_written() {
     ];
     let mut texts: Vec<String> = SCALARS.split(' ').map(str::to_owned).chain(["k".repeat(2000)]).collect();
     for (first, second) in pieces.iter().flat_map(|first| pieces.map(|second| (first, second))) {
-        texts.extend([format!("{first}{second}"), format!("a{first}{second}"), format!("a\n{first}{second}b\n")]);
+        let pair = format!("{first}{second}");
+        texts.extend([format!("a{pair}"), format!("a\n{pair}b\n"), format!("a\n{pair}b"), pair]);
     }
     let mut v: Vec<Value> = texts.iter().map(|text| json!({text: [text], "nested": {"text": text}})).collect();
     v.push(json!([null, true, 0, -1, i64::MAX, i64::MIN, 0.1, 1e-7, 1.5e300, [], {}, [[[]], [{}]]]));
     let written = write(&json!({"apiVersion": "x.example.com/v1", "kind": "X", "metadata": {"name": "x"}, "v": v}));
+    let styles = ["plain", "quoted", "quoted with a Unicode escape", "block", "block with no last line break"];
+    assert_each_occurs(texts.iter().map(|text| style_of(text)), &styles);
+    assert!(written.contains("? kkk"), "no key was long enough to need the explicit form");
+
     for read in [by_us, by_kubectl] {
         let read = read(written.as_bytes()).unwrap();
         v.iter().enumerate().for_each(|(index, expected)| assert_eq!(&read[0][index], expected));

@@ -1,24 +1,62 @@
-//! What users do meanwhile.
+//! The changes that users make to parents and children while the faults happen.
 
-use std::{thread, time::Duration};
+use std::{iter, thread, time::Duration};
 
+use fastrand::Rng;
 use wasmcontroller_tests::*;
 
-use super::{Run, model::Parent};
+use super::{Occurrence, Run, model::Parent, shuffled::Shuffled};
 
 const PARENTS: usize = 8;
 const MOST_KEYS: usize = 3;
 /// The rate of churn. Nothing waits on it.
 const PAUSE: Duration = Duration::from_millis(150);
-/// This parent wants a Secret whose name a stranger has. It keeps its keys, as that holds back deletes of Secrets.
+/// This parent wants a Secret whose name a foreign object has. It is never edited, because the host deletes none of a
+/// parent's Secrets while one is missing.
 const BLOCKED: &str = "blocked";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Change {
+    EditLookedUpObject,
+    DeleteParentInBackground,
+    DeleteParentInForeground,
+    EditChild,
+    RemoveChildsLabel,
+    DeleteChild,
+    AddKey,
+    RemoveKey,
+    ReplaceKey,
+    EditValue,
+}
+
+impl Change {
+    /// How often each change is tried, in every forty.
+    pub const WEIGHTS: [(Self, usize); 10] = [
+        (Self::EditLookedUpObject, 1),
+        (Self::DeleteParentInBackground, 2),
+        (Self::DeleteParentInForeground, 1),
+        (Self::EditChild, 3),
+        (Self::RemoveChildsLabel, 1),
+        (Self::DeleteChild, 3),
+        (Self::AddKey, 7),
+        (Self::RemoveKey, 7),
+        (Self::ReplaceKey, 5),
+        (Self::EditValue, 10),
+    ];
+
+    pub fn shuffled(rng: Rng) -> Shuffled<Self> {
+        let changes: Vec<Self> =
+            Self::WEIGHTS.into_iter().flat_map(|(change, weight)| iter::repeat_n(change, weight)).collect();
+        Shuffled::new(&changes, rng)
+    }
+}
 
 impl Run<'_> {
     pub(super) fn populate(&mut self) {
-        self.add_stranger(self.test.apply(SECRET.object("taken", "stringData: {theirs: 'yes'}")));
+        self.add_foreign_object(self.test.apply(SECRET.object("taken", "stringData: {theirs: 'yes'}")));
         let labelled = "metadata: {labels: {wasmcontroller.dev/managed-by: $RULE}}";
-        self.add_stranger(self.test.apply(CONFIG_MAP.object("only-labelled", labelled)));
-        self.change_setting();
+        self.add_foreign_object(self.test.apply(CONFIG_MAP.object("only-labelled", labelled)));
+        self.edit_looked_up_object();
         self.test.rule().put(self.model.files());
         self.create_parent(BLOCKED, "taken".into());
         for number in 0..PARENTS {
@@ -27,19 +65,19 @@ impl Run<'_> {
         }
     }
 
-    /// Copies of children, with their labels and annotations, are strangers too.
+    /// The host must not take a copy of a child for its own, though it has the same labels and annotations.
     pub(super) fn copy_children(&mut self) {
         let key = self.model.parents["parent-0"].keys[0].clone();
         for kind in [CONFIG_MAP, SECRET] {
             let original = &self.test.get(kind.named(&key))["metadata"];
             let marks = json!({"metadata": {"labels": original["labels"], "annotations": original["annotations"]}});
-            self.add_stranger(self.test.create(kind.object("copy", marks)));
+            self.add_foreign_object(self.test.create(kind.object("copy", marks)));
         }
     }
 
-    fn add_stranger(&mut self, object: Value) {
+    fn add_foreign_object(&mut self, object: Value) {
         let Ref { kind, name, .. } = Ref::from(&object);
-        self.model.strangers.insert((kind.kind, name), object);
+        self.model.foreign.insert((kind.kind, name), object);
     }
 
     pub(super) fn churn(&mut self, changes: usize) {
@@ -49,90 +87,120 @@ impl Run<'_> {
         }
     }
 
-    /// The churn goes on while the test waits.
+    /// Keeps making changes until `done`.
     pub(super) fn churn_until(&mut self, what: &str, done: impl Fn(&Self) -> bool) {
         let test = self.test;
         let look = || {
-            done(self) || {
+            let is_done = done(self);
+            if !is_done {
                 self.churn(1);
-                false
             }
+            is_done
         };
         test.eventually(what, look, |done| *done);
     }
 
     fn change_something(&mut self) {
-        let (name, choice) = (format!("parent-{}", self.rng.usize(..PARENTS)), self.rng.usize(..40));
-        let (key, place) = (self.model.new_name("key"), self.rng.usize(..));
-        let Some(parent) = self.model.parents.get_mut(&name) else {
-            // The name is free once the last parent that had it has been finalized.
-            if self.test.find(WIDGET.named(&name)).is_none() {
-                self.create_parent(&name, key);
+        let name = format!("parent-{}", self.rng.usize(..PARENTS));
+        if self.model.parents.contains_key(&name) {
+            let change = self.changes.draw();
+            if let Some(made) = self.make_change(&name, change) {
+                self.count(Occurrence::Change(made), 1);
             }
-            return;
-        };
-        let (place, life) = (place % parent.keys.len(), parent.life.clone());
-        let old_key = parent.keys[place].clone();
-        match choice {
-            0 => return self.change_setting(),
-            1 | 2 => return self.delete_parent(&name, Propagation::Background),
-            3 => return self.delete_parent(&name, Propagation::Foreground),
-            4..7 => return self.edit_child(CONFIG_MAP.named(&old_key), "metadata: {annotations: {stamp: edited}}"),
-            7 => {
-                return self.edit_child(ROLE.named(&life), "metadata: {labels: {wasmcontroller.dev/managed-by: null}}");
-            }
-            8..11 => return self.delete_child([CONFIG_MAP, SECRET, SERVICE_ACCOUNT][choice % 3].named(&old_key)),
-            11..18 if parent.keys.len() < MOST_KEYS => parent.keys.push(key),
-            18..25 if parent.keys.len() > 1 => drop(parent.keys.remove(place)),
-            25..30 => parent.keys[place] = key,
-            _ => parent.value += 1,
+        } else if self.test.find(WIDGET.named(&name)).is_none() {
+            // The last parent that had this name has been finalized.
+            let key = self.model.new_name("key");
+            self.create_parent(&name, key);
+            self.count(Occurrence::ParentRecreated, 1);
         }
-        self.write_parent(&name);
-        self.count("parents edited", 1);
+    }
+
+    /// Returns the change that took effect. There is none if it concerns a child that the host has yet to create.
+    fn make_change(&mut self, name: &str, change: Change) -> Option<Change> {
+        let parent = &self.model.parents[name];
+        let index = self.rng.usize(..parent.keys.len());
+        let (key, incarnation) = (parent.keys[index].clone(), parent.incarnation.clone());
+        match change {
+            Change::EditLookedUpObject => self.edit_looked_up_object(),
+            Change::DeleteParentInBackground => self.delete_parent(name, Propagation::Background),
+            Change::DeleteParentInForeground => self.delete_parent(name, Propagation::Foreground),
+            Change::EditChild => {
+                let patch = "metadata: {annotations: {stamp: edited}}";
+                return self.try_patch(CONFIG_MAP.named(&key), patch).then_some(change);
+            }
+            Change::RemoveChildsLabel => {
+                let patch = "metadata: {labels: {wasmcontroller.dev/managed-by: null}}";
+                return self.try_patch(ROLE.named(&incarnation), patch).then_some(change);
+            }
+            Change::DeleteChild => {
+                let kind = [CONFIG_MAP, SECRET, SERVICE_ACCOUNT][self.rng.usize(..3)];
+                return self.try_delete_child(kind.named(&key)).then_some(change);
+            }
+            Change::AddKey | Change::RemoveKey | Change::ReplaceKey | Change::EditValue => {
+                return Some(self.edit_parent(name, change, index));
+            }
+        }
+        Some(change)
+    }
+
+    /// Edits the value instead if the parent would get too many keys, or none. Returns the change that it made.
+    fn edit_parent(&mut self, name: &str, mut change: Change, key_index: usize) -> Change {
+        let new_key = self.model.new_name("key");
+        let parent = self.model.parents.get_mut(name).unwrap();
+        match change {
+            Change::AddKey if parent.keys.len() < MOST_KEYS => parent.keys.push(new_key),
+            Change::RemoveKey if parent.keys.len() > 1 => drop(parent.keys.remove(key_index)),
+            Change::ReplaceKey => parent.keys[key_index] = new_key,
+            _ => {
+                parent.value += 1;
+                change = Change::EditValue;
+            }
+        }
+        self.write_parent(name);
+        change
     }
 
     fn create_parent(&mut self, name: &str, key: String) {
-        let parent = Parent { life: self.model.new_name("life"), keys: vec![key], ..Parent::default() };
+        let parent = Parent { incarnation: self.model.new_name("incarnation"), keys: vec![key], ..Parent::default() };
         self.model.parents.insert(name.to_owned(), parent);
         self.write_parent(name);
-        self.count("parents created", 1);
     }
 
     fn write_parent(&mut self, name: &str) {
         let parent = self.model.parents.get_mut(name).unwrap();
-        let spec = json!({"life": parent.life, "keys": parent.keys, "value": parent.value});
+        let spec = json!({"incarnation": parent.incarnation, "keys": parent.keys, "value": parent.value});
         parent.uid = self.test.apply(WIDGET.object(name, json!({"spec": spec})))["metadata"]["uid"].clone();
     }
 
     fn delete_parent(&mut self, name: &str, propagation: Propagation) {
         self.model.parents.remove(name);
         self.test.delete_with(WIDGET.named(name), propagation);
-        self.count("parents deleted", 1);
     }
 
     pub(super) fn delete_every_parent(&mut self) {
         let names: Vec<String> = self.model.parents.keys().cloned().collect();
-        names.iter().for_each(|name| self.delete_parent(name, Propagation::Background));
+        for name in names {
+            self.delete_parent(&name, Propagation::Background);
+        }
     }
 
-    fn change_setting(&mut self) {
+    fn edit_looked_up_object(&mut self) {
         self.model.setting += 1;
         let data = json!({"data": {"setting": self.model.setting.to_string()}});
-        self.add_stranger(self.test.apply(CONFIG_MAP.object("settings", data)));
-        self.count("changes to the looked-up object", 1);
+        self.add_foreign_object(self.test.apply(CONFIG_MAP.object("settings", data)));
     }
 
-    /// The host may not have made the child yet.
-    fn edit_child(&mut self, child: Ref, patch: &str) {
-        let reply = self.test.write("PATCH", &self.test.path(child), "application/merge-patch+json", patch);
-        self.count("children edited by others", usize::from(reply.code == 200));
+    /// Returns whether the child existed.
+    fn try_patch(&self, child: Ref, patch: &str) -> bool {
+        self.test.write("PATCH", &self.test.path(child), "application/merge-patch+json", patch).code == 200
     }
 
-    fn delete_child(&mut self, child: Ref) {
-        let reply = self.test.request("DELETE", &self.test.path(&child), &[], "");
-        if reply.code == 200 {
+    /// Returns whether the child existed.
+    fn try_delete_child(&mut self, child: Ref) -> bool {
+        let existed = self.test.request("DELETE", &self.test.path(&child), &[], "").code == 200;
+        if existed {
             self.model.uids.remove(&(child.kind.kind, child.name));
-            self.count("children deleted by others", 1);
         }
+        existed
     }
 }

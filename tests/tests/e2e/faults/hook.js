@@ -8,7 +8,7 @@ export function sync({parent: {metadata: {name}, spec}}, {cluster}) {
   const role = (name, stamp) => child("rbac.authorization.k8s.io/v1", "Role", name, stamp);
   const children = spec.keys.flatMap((key) =>
     ["ConfigMap", "Secret", "ServiceAccount"].map((kind) => child("v1", kind, key, stamp)));
-  return {children: [...children, role(spec.life, "fixed"), role(name, stamp)], status: {stamp}};
+  return {children: [...children, role(spec.incarnation, "fixed"), role(name, stamp)], status: {stamp}};
 }
 
 export function finalize({children}) {

@@ -1,4 +1,4 @@
-//! What the cluster should hold, worked out without the host.
+//! What the cluster should contain, worked out without the host.
 
 use std::collections::BTreeMap;
 
@@ -16,28 +16,29 @@ module: hook.js";
 
 pub const CHILD_KINDS: [Kind; 4] = [CONFIG_MAP, SECRET, SERVICE_ACCOUNT, ROLE];
 
-/// A kind's name and an object's.
-pub type Place = (&'static str, String);
+/// An object's kind and name.
+pub type ObjectId = (&'static str, String);
 
 #[derive(Default)]
 pub struct Model {
     pub parents: BTreeMap<String, Parent>,
-    /// In the ConfigMap that the hook looks up.
+    /// The value in the ConfigMap that the hook looks up.
     pub setting: usize,
+    /// The version of the hook.
     pub module: usize,
-    /// Objects that are not the host's, as they were made.
-    pub strangers: BTreeMap<Place, Value>,
+    /// Objects that the rule does not own, as they were created.
+    pub foreign: BTreeMap<ObjectId, Value>,
     /// The first uid seen of each child that must never be replaced.
-    pub uids: BTreeMap<Place, Value>,
+    pub uids: BTreeMap<ObjectId, Value>,
     names_used: usize,
 }
 
 #[derive(Default)]
 pub struct Parent {
     pub uid: Value,
-    /// Differs between parents that have had one name.
-    pub life: String,
-    /// Each names three children. None is used again, so a child that is wanted now has been since it was made.
+    /// Tells apart two parents that had the same name, one after the other.
+    pub incarnation: String,
+    /// Each key names three children. No key is reused, so a child that is wanted now was wanted since its creation.
     pub keys: Vec<String>,
     pub value: usize,
 }
@@ -46,7 +47,7 @@ pub struct Desired {
     pub parent_uid: Value,
     pub stamp: String,
     /// False for the child that is recreated whenever its stamp changes.
-    pub lasting: bool,
+    pub keeps_uid: bool,
 }
 
 impl Model {
@@ -60,24 +61,26 @@ impl Model {
         [("rule.yaml", RULE), ("hook.js", &hook)].into()
     }
 
+    /// What the hook puts in the annotation `stamp`. It changes whenever one of the hook's inputs does.
     pub fn stamp(&self, parent: &Parent) -> String {
         format!("{} {} {}", parent.value, self.setting, self.module)
     }
 
-    /// Every child that should exist. A name that a stranger holds has none.
-    pub fn desired(&self) -> BTreeMap<Place, Desired> {
+    /// Every child that should exist. There is none where a foreign object already has the name.
+    pub fn desired(&self) -> BTreeMap<ObjectId, Desired> {
         let mut children = BTreeMap::new();
         for (name, parent) in &self.parents {
-            let mut want = |kind: Kind, name: &String, stamp: String, lasting| {
-                children.insert((kind.kind, name.clone()), Desired { parent_uid: parent.uid.clone(), stamp, lasting });
+            let mut want = |kind: Kind, name: &String, stamp: String, keeps_uid| {
+                children
+                    .insert((kind.kind, name.clone()), Desired { parent_uid: parent.uid.clone(), stamp, keeps_uid });
             };
             for kind in [CONFIG_MAP, SECRET, SERVICE_ACCOUNT] {
                 parent.keys.iter().for_each(|key| want(kind, key, self.stamp(parent), true));
             }
-            want(ROLE, &parent.life, "fixed".into(), true);
+            want(ROLE, &parent.incarnation, "fixed".into(), true);
             want(ROLE, name, self.stamp(parent), false);
         }
-        children.retain(|place, _| !self.strangers.contains_key(place));
+        children.retain(|id, _| !self.foreign.contains_key(id));
         children
     }
 }

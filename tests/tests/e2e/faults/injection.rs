@@ -1,25 +1,24 @@
-//! The faults. A blow falls once, and a nuisance lasts through an episode.
+//! Injecting faults. An episode has one that happens once, and two that last until it ends.
 
 use std::sync::Mutex;
 
-use fastrand::Rng;
 use wasmcontroller_tests::*;
 
-use super::Run;
+use super::{Occurrence, Run};
 
-/// The share of requests that a nuisance meets.
+/// The share of requests that a lasting fault affects.
 const SHARE: f64 = 0.15;
 
-#[derive(Clone, Copy, Debug)]
-pub enum Blow {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum OneOffFault {
     KillLeader,
     PauseLeader,
     RestartApiServer,
     StallWatches,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub enum Nuisance {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum LastingFault {
     TooManyRequests,
     ServerErrors,
     LostReplies,
@@ -28,11 +27,11 @@ pub enum Nuisance {
     SwappedModule,
 }
 
-impl Blow {
+impl OneOffFault {
     pub const ALL: [Self; 4] = [Self::KillLeader, Self::PauseLeader, Self::RestartApiServer, Self::StallWatches];
 }
 
-impl Nuisance {
+impl LastingFault {
     pub const ALL: [Self; 6] = [
         Self::TooManyRequests,
         Self::ServerErrors,
@@ -43,45 +42,19 @@ impl Nuisance {
     ];
 }
 
-/// Deals every card in a random order before it deals any again.
-pub struct Deck<T> {
-    cards: Vec<T>,
-    dealt: usize,
-    rng: Rng,
-}
-
-impl<T: Copy> Deck<T> {
-    pub fn new(cards: &[T], rng: Rng) -> Self {
-        Self { cards: cards.to_vec(), dealt: 0, rng }
-    }
-
-    pub fn deal(&mut self) -> T {
-        let next = self.dealt % self.cards.len();
-        if next == 0 {
-            self.rng.shuffle(&mut self.cards);
-        }
-        self.dealt += 1;
-        self.cards[next]
-    }
-
-    pub fn has_dealt_all(&self) -> bool {
-        self.dealt >= self.cards.len()
-    }
-}
-
 fn leads(host: &Host) -> bool {
     let log = host.log();
     log.rfind("leading") > log.rfind("lost the lease")
 }
 
 impl Run<'_> {
-    pub(super) fn strike(&mut self, blow: Blow) {
-        match blow {
-            Blow::KillLeader => {
+    pub(super) fn inject_once(&mut self, fault: OneOffFault) {
+        match fault {
+            OneOffFault::KillLeader => {
                 let leader = self.leader();
                 self.hosts[leader].restart();
             }
-            Blow::PauseLeader => {
+            OneOffFault::PauseLeader => {
                 let leader = self.leader();
                 self.hosts[leader].signal(Signal::STOP);
                 self.churn_until("the standby to lead", |run| leads(&run.hosts[1 - leader]));
@@ -89,34 +62,35 @@ impl Run<'_> {
                 self.hosts[leader].signal(Signal::CONT);
                 self.churn_until("the old leader to stand by", |run| !leads(&run.hosts[leader]));
             }
-            Blow::RestartApiServer => self.test.restart_api_server(),
-            // They stay stalled: the host has to notice. With all of them stalled, it would do nothing to get wrong.
-            Blow::StallWatches => {
+            OneOffFault::RestartApiServer => self.test.restart_api_server(),
+            // The watch stays stalled until the host notices. Only one is stalled, so that the others keep it busy.
+            OneOffFault::StallWatches => {
                 let resources = ["widgets", "configmaps", "secrets", "serviceaccounts", "roles"];
                 self.proxy.stall_watches(watches_of(resources[self.rng.usize(..resources.len())]));
             }
         }
-        self.count(format!("{blow:?}"), 1);
+        self.count(Occurrence::OneOff(fault), 1);
     }
 
-    pub(super) fn begin(&mut self, nuisance: Nuisance) -> Option<Fault> {
-        self.count(format!("{nuisance:?}"), 1);
-        match nuisance {
-            Nuisance::TooManyRequests => Some(self.sometimes(Action::Answer(429), SHARE, |_| true)),
-            Nuisance::ServerErrors => Some(self.sometimes(Action::Answer(500), SHARE, |_| true)),
-            Nuisance::LostReplies => Some(self.sometimes(Action::LoseReply, SHARE, Request::is_write)),
-            Nuisance::CutWatches => {
+    /// Returns the proxy's handle, for a fault that works by altering requests.
+    pub(super) fn begin(&mut self, fault: LastingFault) -> Option<Fault> {
+        self.count(Occurrence::Lasting(fault), 1);
+        match fault {
+            LastingFault::TooManyRequests => Some(self.sometimes(Action::Answer(429), SHARE, |_| true)),
+            LastingFault::ServerErrors => Some(self.sometimes(Action::Answer(500), SHARE, |_| true)),
+            LastingFault::LostReplies => Some(self.sometimes(Action::LoseReply, SHARE, Request::is_write)),
+            LastingFault::CutWatches => {
                 self.churn(5);
                 self.proxy.cut_watches(|_| true);
                 None
             }
-            Nuisance::ExpiredWatches => {
+            LastingFault::ExpiredWatches => {
                 let fault = self.sometimes(Action::Expire, 0.7, |_| true);
                 self.churn(5);
                 self.proxy.cut_watches(|_| true);
                 Some(fault)
             }
-            Nuisance::SwappedModule => {
+            LastingFault::SwappedModule => {
                 self.model.module += 1;
                 self.test.rule().put(self.model.files());
                 None
@@ -124,11 +98,11 @@ impl Run<'_> {
         }
     }
 
-    pub(super) fn end(&mut self, nuisance: Nuisance, fault: Option<Fault>) {
-        let Some(fault) = fault else { return };
-        self.churn_until("a request to meet the fault", |_| !fault.hits().is_empty());
-        fault.release();
-        self.count(format!("requests that met {nuisance:?}"), fault.hits().len());
+    pub(super) fn end(&mut self, fault: LastingFault, handle: Option<Fault>) {
+        let Some(handle) = handle else { return };
+        self.churn_until("a request to meet the fault", |_| !handle.hits().is_empty());
+        handle.release();
+        self.count(Occurrence::RequestMet(fault), handle.hits().len());
     }
 
     fn sometimes(&mut self, action: Action, share: f64, applies: fn(&Request) -> bool) -> Fault {
