@@ -22,8 +22,10 @@ pub fn repository() -> PathBuf {
     Path::new(&tests).parent().unwrap().to_owned()
 }
 
+/// The binary under test: this build's, or the one that `WASMCONTROLLER_TEST_BINARY` names.
 pub fn binary() -> PathBuf {
-    let binary = profile_dir().join("wasmcontroller");
+    let chosen = env::var_os("WASMCONTROLLER_TEST_BINARY");
+    let binary = chosen.map_or_else(|| profile_dir().join("wasmcontroller"), PathBuf::from);
     assert!(binary.is_file(), "there is no {}: run `cargo xtask test`, which builds it", binary.display());
     binary
 }

@@ -33,6 +33,7 @@
 //! | Serve kinds through an APIService | [`Test::aggregated_api`] |
 //! | Push to and pull from an OCI registry | [`Registry`] |
 //! | Run the binary with no cluster | [`Offline`] |
+//! | Read what an earlier release stored and offered | [`Release`] |
 //!
 //! # Sharing the control plane
 //!
@@ -57,6 +58,7 @@ mod kinds;
 mod manifest;
 mod proxy;
 mod registry;
+mod release;
 mod rule;
 mod transport;
 mod wait;
@@ -72,6 +74,7 @@ pub use kinds::*;
 pub use manifest::{Manifest, contains, yaml};
 pub use proxy::{Action, Fault, Proxy, Request, watches_of, writes_to};
 pub use registry::{Registry, versioned_module};
+pub use release::Release;
 pub use rule::{Rule, RuleStatus};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};

@@ -5,6 +5,8 @@ mod process;
 use std::{
     ffi::{OsStr, OsString},
     fs,
+    io::{Read, Write},
+    net::TcpStream,
     path::{Path, PathBuf},
     process::ExitStatus,
     sync::Arc,
@@ -106,6 +108,19 @@ impl Host {
         let text = api.expand(text);
         let line = || self.log().lines().find(|line| line.contains(&text)).map(str::to_owned);
         api.eventually(&format!("{text:?} in the host's log"), line, Option::is_some).unwrap()
+    }
+
+    /// The status code and body of a GET. The host must have been started with `--listen 127.0.0.1:0`.
+    #[track_caller]
+    pub fn http_get(&self, path: &str) -> (u16, String) {
+        let line = self.wait_for_log("listening on");
+        let address = line.rsplit(' ').next().unwrap().trim();
+        let mut stream = TcpStream::connect(address).unwrap();
+        write!(stream, "GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n").unwrap();
+        let mut reply = String::new();
+        stream.read_to_string(&mut reply).unwrap();
+        let (head, body) = reply.split_once("\r\n\r\n").unwrap();
+        (head.split(' ').nth(1).unwrap().parse().unwrap(), body.to_owned())
     }
 
     /// Sends SIGTERM, and waits for the exit.

@@ -2,6 +2,7 @@
 
 mod api_server;
 mod built_module;
+mod compatibility;
 mod delivery;
 mod examples;
 mod faults;

@@ -1,6 +1,7 @@
 //! Tests of the binary and the guests that need no cluster.
 
 mod build;
+mod compatibility;
 mod conformance;
 mod delivery;
 mod harness;

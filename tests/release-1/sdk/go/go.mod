@@ -1,0 +1,3 @@
+module wasmcontroller
+
+go 1.25

@@ -1,0 +1,28 @@
+//! Every released value of the Helm chart is still accepted, and still has an effect.
+
+use std::process::Command;
+
+use wasmcontroller_control_plane::{cache_dir, tools};
+use wasmcontroller_tests::*;
+
+#[track_caller]
+fn helm_template(flags: &[&str]) -> String {
+    let home = tempfile::tempdir().unwrap();
+    let mut helm = Command::new(tools::HELM.program(&cache_dir().unwrap(), "helm").unwrap());
+    helm.env_clear().env("HOME", home.path()).current_dir(repository());
+    let output = helm.args(["template", "wasmcontroller", "deploy/chart"]).args(flags).output().unwrap();
+    assert!(output.status.success(), "{flags:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[test]
+fn each_released_chart_value_changes_the_manifests() {
+    let with_defaults = helm_template(&[]);
+    assert_eq!(helm_template(&[]), with_defaults, "the manifests differ from run to run, whatever the values");
+    for release in Release::all() {
+        for setting in release.list("chart-values") {
+            let with_setting = helm_template(&["--set-json", &setting]);
+            assert!(with_setting != with_defaults, "{setting}, from {}, has no effect", release.name);
+        }
+    }
+}
