@@ -115,16 +115,25 @@ async fn the_revision_is_the_hash_of_one_json_document_with_sorted_keys() {
 #[tokio::test]
 async fn the_revision_is_the_same_in_every_version() {
     let rule = "\
-parent: {kind: ConfigMap, apiVersion: v1, labelSelector: {matchLabels: {z: '1', a: '2'}}}
+parent: {kind: A, apiVersion: x.io/v1, labelSelector: {matchLabels: {z: '1', a: '2'}}}
 module: hook.js
 deleteGuard: {percent: 50, count: 3}
 config: {z: [{'y': 1.5, b: null}], a: é}
 ";
-    let crd = "{kind: CustomResourceDefinition, apiVersion: apiextensions.k8s.io/v1, metadata: {name: as.x.io}}";
+    let crd = "\
+kind: CustomResourceDefinition
+apiVersion: apiextensions.k8s.io/v1
+metadata: {name: as.x.io}
+spec:
+  scope: Namespaced
+  group: x.io
+  names: {plural: as, kind: A}
+  versions: [{name: v1, storage: true, served: true, schema: {openAPIV3Schema: {type: object}}}]
+";
     let files = json!({"rule.yaml": rule, "crd.yaml": crd, "hook.js": "export const sync = () => ({});\n"});
     let definition = config_map(files).define().unwrap();
     let bundle = Loader::new(Options::default()).load(&definition, Credentials::Docker).await.unwrap();
-    assert_eq!(bundle.revision, "sha256:fa5ebea1605f81472946d884418b8b90d9360f51a6b877eace7ec98aa1306d1a");
+    assert_eq!(bundle.revision, "sha256:24e79a9a37b4f9245773fff303c48a6dd43449c5f8e0ac830c564a7b11860c02");
 }
 
 #[test]
