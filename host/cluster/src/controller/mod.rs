@@ -1,9 +1,10 @@
 //! Runs one revision of a rule: watches its kinds, queues the parents that a change affects, and syncs them.
 //!
-//! A change goes from a cache to `handlers`, which put its parent in the `queue`. The `worker` takes it from there, and
+//! A change goes from a cache to `handlers`, which put its parent in the `queue`. The `dispatcher` takes it from there, and
 //! `sync` runs the core crate's driver on it, with `lookups` for its reads and `cached_writer` for its writes.
 
 mod cached_writer;
+mod dispatcher;
 mod event_history;
 mod handlers;
 mod lookups;
@@ -16,7 +17,6 @@ mod subscriptions;
 mod sync;
 mod sync_state;
 mod watch_health;
-mod worker;
 
 use std::sync::Arc;
 
@@ -31,13 +31,13 @@ use wasmcontroller_core::{
     rule::resolved::{Mode, ResolvedRule},
 };
 
-use self::{handlers::Handler, predecessor::PredecessorChildren, watch_health::WatchHealth, worker::Worker};
+use self::{dispatcher::Dispatcher, handlers::Handler, predecessor::PredecessorChildren, watch_health::WatchHealth};
 use crate::{
     cache::{Listening, Store, View, Watches},
     client::Api,
 };
 
-/// One revision of a rule, with its hook and its watches. It syncs nothing until it is given to a [`Worker`].
+/// One revision of a rule, with its hook and its watches. It syncs nothing until it is given to a [`Dispatcher`].
 pub struct Controller {
     pub rule: Arc<ResolvedRule>,
     hook: Arc<dyn Hook>,

@@ -9,13 +9,13 @@ use wasmcontroller_core::{
     rule::resolved::ResolvedRule,
 };
 
-use super::{Controller, WatchHealth, Worker};
+use super::{Controller, Dispatcher, WatchHealth};
 use crate::{cache::Health, rules::Revision, shared::Shared};
 
 /// Dropping it closes the rule's watches and starts no further sync. Syncs that are running finish.
 pub struct Runner {
     shared: Arc<Shared>,
-    worker: Worker,
+    dispatcher: Dispatcher,
     current: Option<Current>,
 }
 
@@ -27,7 +27,7 @@ struct Current {
 impl Runner {
     /// It has no controller yet, and its workers are paused.
     pub fn new(shared: &Arc<Shared>, rule: &str) -> Self {
-        Self { shared: shared.clone(), worker: Worker::start(shared, rule), current: None }
+        Self { shared: shared.clone(), dispatcher: Dispatcher::start(shared, rule), current: None }
     }
 
     /// Makes sure that the controller is one for `revision`, with its kinds as in `rule`.
@@ -38,9 +38,9 @@ impl Runner {
         if self.current.as_ref().is_some_and(|current| current.controller.runs(rule, &revision.hook)) {
             return;
         }
-        self.worker.run(None);
+        self.dispatcher.run(None);
         let (watches, hook) = (&self.shared.watches, revision.hook.clone());
-        let controller = Controller::start(&revision.api, watches, &self.worker.state, rule.clone(), hook, resumed);
+        let controller = Controller::start(&revision.api, watches, &self.dispatcher.state, rule.clone(), hook, resumed);
         // The old controller is dropped only now, so the watches that both use stay open and are not listed again.
         self.current = Some(Current { health: controller.watch_health(), controller: Arc::new(controller) });
     }
@@ -51,7 +51,7 @@ impl Runner {
 
     /// Pauses the workers and drops the controller. Syncs that are running finish.
     pub fn stop(&mut self) {
-        self.worker.run(None);
+        self.dispatcher.run(None);
         self.current = None;
     }
 
@@ -59,15 +59,15 @@ impl Runner {
     pub fn command_workers(&self, command: WorkerCommand) {
         let Some(current) = &self.current else { return };
         match command {
-            WorkerCommand::Run => self.worker.run(Some(&current.controller)),
-            WorkerCommand::Pause => self.worker.run(None),
+            WorkerCommand::Run => self.dispatcher.run(Some(&current.controller)),
+            WorkerCommand::Pause => self.dispatcher.run(None),
             WorkerCommand::Leave => {}
         }
     }
 
     /// Whether any sync is running, of this revision or an earlier one.
     pub fn is_syncing(&self) -> bool {
-        self.worker.is_syncing()
+        self.dispatcher.is_syncing()
     }
 
     /// Whether there is a controller, and all of its watches are synced.
@@ -101,6 +101,6 @@ impl Runner {
 
     /// Sets the metric `wasmcontroller_rule_state`.
     pub fn set_state_metric(&self, state: State) {
-        *self.worker.state.metrics.state.lock() = Some(state);
+        *self.dispatcher.state.metrics.state.lock() = Some(state);
     }
 }

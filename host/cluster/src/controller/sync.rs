@@ -113,17 +113,18 @@ impl Controller {
         let after = Fingerprint::of(&self.rule, &report.observed);
         let is_routine = priority == Priority::Routine;
         let wrote = !report.writes.is_empty();
-        if is_routine && wrote && !report.conflicted && !after.parent_changed_since(&before) {
+        let only_own_writes_changed = wrote && !report.conflicted && !after.parent_changed_since(&before);
+        if is_routine && only_own_writes_changed {
             self.demote_follow_up_sync(state, &report.observed);
         }
 
-        let resumed = self.resumed && is_routine && !wrote;
+        let events_already_published = self.resumed && is_routine && !wrote;
         let (new_events, retry_delay) = state.with_parent(&address, |known| {
             let now = Instant::now();
             known.kept_in_cache = looked_up.into_iter().chain([report.observed.parent.clone()]).collect();
             let loop_warning = known.loop_detector.record_sync(&before, after, &report.writes, now);
             report.events.extend(loop_warning);
-            let new_events = known.events.record_sync(&report, resumed, now);
+            let new_events = known.events.record_sync(&report, events_already_published, now);
             (new_events, known.backoff.after_sync(&report.problems, rand::random()))
         });
 

@@ -52,9 +52,12 @@ impl DryRunner {
         // After a takeover or a repair, the real apply would meet an object that the server does not have. So the
         // model does the apply, and the server only defaults and checks the result.
         let needs_model = tracked.is_taken_over || reply.has_manager(&self.repair_manager);
-        if let (Verb::Update { body, .. }, Some(live), true) = (&action.verb, &tracked.live, needs_model) {
+        if needs_model
+            && let Verb::Update { body, .. } = &action.verb
+            && let Some(live) = &tracked.live
+        {
             written.copy_managers(&current, Part::Main);
-            written = model::apply(&written, &self.manager, body).map_err(|error| refused(error, true))?;
+            written = model::apply(&written, &self.manager, body).map_err(refused_as_invalid)?;
             written.value = self.default_and_check(live, &written.value).await?;
         }
 
@@ -78,11 +81,11 @@ impl DryRunner {
         match reply.and_then(|text| client::parse(&live.address.kind, &text)) {
             Ok(object) => Ok(object.value()),
             Err(error) if error.code() == Some(409) => Err(Reply::Conflict),
-            Err(error) => Err(refused(&error, error.is_invalid())),
+            Err(error) => Err(Reply::Refused(Refusal { message: error.to_string(), invalid: error.is_invalid() })),
         }
     }
 }
 
-pub fn refused(cause: impl ToString, invalid: bool) -> Reply {
-    Reply::Refused(Refusal { message: cause.to_string(), invalid })
+pub fn refused_as_invalid(cause: impl ToString) -> Reply {
+    Reply::Refused(Refusal { message: cause.to_string(), invalid: true })
 }

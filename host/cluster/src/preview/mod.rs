@@ -56,14 +56,14 @@ pub enum PreviewError {
 
 /// A candidate, and the cluster's parents and children as they were listed.
 pub struct Preview {
-    shared: Arc<Shared>,
+    context: Arc<PreviewContext>,
     parents: Vec<Observed>,
     children: usize,
     unselected: usize,
 }
 
 /// What the previews of all parents share.
-struct Shared {
+struct PreviewContext {
     api: Api,
     candidate: Candidate,
     writes: Writes,
@@ -76,13 +76,14 @@ impl Preview {
         let (api, rule) = (api.for_dry_runs(), candidate.rule.clone());
         let all = observe_all(&rule, &ServedKinds { api: &api, candidate: &candidate }).await?;
 
-        let shared = Arc::new(Shared { lookups: Lookups::new(api.clone()), api, candidate, writes });
-        let mut preview = Self { shared, parents: Vec::new(), children: 0, unselected: 0 };
+        let context = Arc::new(PreviewContext { lookups: Lookups::new(api.clone()), api, candidate, writes });
+        let mut preview = Self { context, parents: Vec::new(), children: 0, unselected: 0 };
         for observed in all.into_values() {
             let children = observed.children(&rule).filter(|child| !child.is_terminating()).count();
             preview.children += children;
             match rule.mode(&observed.parent) {
-                Mode::Ignore => preview.unselected += usize::from(children > 0 && !rule.selects(&observed.parent)),
+                Mode::Ignore if children > 0 && !rule.selects(&observed.parent) => preview.unselected += 1,
+                Mode::Ignore => {}
                 _ => preview.parents.push(observed),
             }
         }
@@ -99,15 +100,15 @@ impl Preview {
         self.children
     }
 
-    /// How many parents have children of the rule that the candidate would no longer select.
+    /// How many parents have children of the rule, but would no longer be selected.
     pub fn unselected(&self) -> usize {
         self.unselected
     }
 
     /// One for each parent, in the order of their addresses. Dropping the stream stops the work.
     pub fn outcomes(self) -> impl Stream<Item = ParentPreview> + Send + Unpin {
-        let Self { shared, parents, .. } = self;
-        let start = move |observed| AbortOnDropHandle::new(tokio::spawn(parent::preview(shared.clone(), observed)));
+        let Self { context, parents, .. } = self;
+        let start = move |observed| AbortOnDropHandle::new(tokio::spawn(parent::preview(context.clone(), observed)));
         let finished = stream::iter(parents).map(start).buffered(CONCURRENT_PARENTS);
         finished.map(|outcome| outcome.expect("a preview does not panic"))
     }

@@ -16,7 +16,7 @@ use wasmcontroller_core::{
 struct LiveCluster;
 
 impl Admission for LiveCluster {
-    /// The planner puts a status in a main write only where the server would store it.
+    /// No status needs dropping here, because the planner never puts one in a write that would drop it.
     fn has_status(&self, _: &Kind) -> bool {
         false
     }

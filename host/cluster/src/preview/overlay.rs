@@ -20,8 +20,8 @@ use wasmcontroller_core::{
 };
 
 use super::{
-    Shared, Writes,
-    dry_run::{DryRunner, refused},
+    PreviewContext, Writes,
+    dry_run::{DryRunner, refused_as_invalid},
     model,
     tracked::TrackedObject,
 };
@@ -30,7 +30,7 @@ use crate::client::writer::has_been_removed;
 const CONCURRENT_ACTIONS: usize = 4;
 
 pub struct Overlay {
-    shared: Arc<Shared>,
+    context: Arc<PreviewContext>,
     server: DryRunner,
     manager: String,
     pub state: Mutex<State>,
@@ -67,14 +67,14 @@ impl Writer for Overlay {
 }
 
 impl Overlay {
-    pub fn new(shared: Arc<Shared>, observed: &Observed) -> Self {
+    pub fn new(context: Arc<PreviewContext>, observed: &Observed) -> Self {
         let mut state = State::default();
         for object in observed.objects.values().chain([&observed.parent]) {
             state.objects.insert(object.address.clone(), TrackedObject::new(Some(object.clone())));
         }
-        let rule = &shared.candidate.rule;
-        let (server, manager) = (DryRunner::new(shared.api.clone(), &rule.name), rule.field_manager());
-        Self { shared, server, manager, state: Mutex::new(state) }
+        let rule = &context.candidate.rule;
+        let (server, manager) = (DryRunner::new(context.api.clone(), &rule.name), rule.field_manager());
+        Self { context, server, manager, state: Mutex::new(state) }
     }
 
     /// From now on, children that are being deleted are gone, and the others' controllers have caught up.
@@ -117,7 +117,7 @@ impl Overlay {
         if self.state.lock().assumes_ready {
             catch_up_observed_generation(&mut stored);
         }
-        let object = stored.to_object().map_err(|error| refused(error, true))?;
+        let object = stored.to_object().map_err(refused_as_invalid)?;
         Ok(Some(object).filter(|object| !has_been_removed(object)))
     }
 
@@ -139,13 +139,17 @@ impl Overlay {
     /// Asks the server where a dry run can tell, and the model otherwise.
     async fn write(&self, action: &Action, tracked: &mut TrackedObject) -> Written {
         let current = tracked.current.as_ref().map(|object| StoredObject::from_object(object, &self.manager));
-        let modelled = model::perform(action, current.as_ref(), &self.manager).map_err(|error| refused(error, true));
+        let modelled = model::perform(action, current.as_ref(), &self.manager).map_err(refused_as_invalid);
         // The model is exact for a merge patch, and unlike the server it has the earlier writes too.
         let is_merge_patch = matches!(action.verb, Verb::PatchMetadata { .. } | Verb::Claim { takeover: None, .. });
 
+        // A dry run returns the object even if the write would remove it.
+        let removes_object = matches!(modelled, Ok(None));
+        let prefers_server = !is_merge_patch && !removes_object;
+
         if self.can_dry_run(action, tracked) {
             match self.server.write(action, tracked).await {
-                Ok(Some(stored)) if !is_merge_patch && !matches!(modelled, Ok(None)) => return Ok(Some(stored)),
+                Ok(Some(stored)) if prefers_server => return Ok(Some(stored)),
                 Ok(_) => return modelled,
                 Err(Reply::Refused(refusal)) => match self.why_unchecked(&action.address, &refusal) {
                     Some(why) => tracked.unchecked = Some(why),
@@ -159,7 +163,7 @@ impl Overlay {
     }
 
     fn can_dry_run(&self, action: &Action, tracked: &TrackedObject) -> bool {
-        if self.shared.writes == Writes::Assumed {
+        if self.context.writes == Writes::Assumed {
             return false;
         }
         match action.verb {
@@ -172,7 +176,7 @@ impl Overlay {
 
     /// Explains a refusal that may only be because the writes before this one were not stored.
     fn why_unchecked(&self, address: &Address, refusal: &Refusal) -> Option<String> {
-        let candidate = &self.shared.candidate;
+        let candidate = &self.context.candidate;
         if candidate.introduces(&address.kind) {
             return Some("its CRD does not exist yet".into());
         }
@@ -213,15 +217,15 @@ impl ObjectReader for Overlay {
         let known = self.state.lock().objects.get(address).map(|tracked| tracked.current.clone());
         let found = match known {
             Some(found) => found,
-            None => self.shared.lookups.get(address).await?,
+            None => self.context.lookups.get(address).await?,
         };
         self.note_secrets(&found);
         Ok(found)
     }
 
     async fn list(&self, query: &Query) -> Result<Vec<Arc<Object>>, ReadError> {
-        let is_served = !self.shared.candidate.introduces(&query.kind);
-        let mut found = if is_served { self.shared.lookups.list(query).await? } else { Vec::new() };
+        let is_served = !self.context.candidate.introduces(&query.kind);
+        let mut found = if is_served { self.context.lookups.list(query).await? } else { Vec::new() };
         self.note_secrets(&found);
         let tracked = &self.state.lock().objects;
         found.retain(|object| !tracked.contains_key(&object.address));

@@ -20,7 +20,7 @@ use wasmcontroller_core::{
     },
 };
 
-use super::{Shared, fallback::FallbackHook, overlay::Overlay};
+use super::{PreviewContext, fallback::FallbackHook, overlay::Overlay};
 
 /// Each write brings another sync. A hook that still wants more after this many is taken never to settle.
 const MAX_SYNCS: usize = 12;
@@ -58,7 +58,7 @@ enum Phase {
 }
 
 struct Previewer {
-    shared: Arc<Shared>,
+    context: Arc<PreviewContext>,
     overlay: Arc<Overlay>,
     now: u64,
     seed: Seed,
@@ -66,9 +66,9 @@ struct Previewer {
     result: ParentPreview,
 }
 
-pub(super) async fn preview(shared: Arc<Shared>, observed: Observed) -> ParentPreview {
-    let rule = shared.candidate.rule.clone();
-    let mut previewer = Previewer::new(shared, observed);
+pub(super) async fn preview(context: Arc<PreviewContext>, observed: Observed) -> ParentPreview {
+    let rule = context.candidate.rule.clone();
+    let mut previewer = Previewer::new(context, observed);
     let settled = previewer.settle(&rule, Phase::Now).await;
     if settled.is_some_and(|report| has_work_left(&rule, &report)) {
         previewer.overlay.assume_ready(&previewer.result.parent.address);
@@ -78,10 +78,10 @@ pub(super) async fn preview(shared: Arc<Shared>, observed: Observed) -> ParentPr
 }
 
 impl Previewer {
-    fn new(shared: Arc<Shared>, observed: Observed) -> Self {
+    fn new(context: Arc<PreviewContext>, observed: Observed) -> Self {
         Self {
-            overlay: Arc::new(Overlay::new(shared.clone(), &observed)),
-            shared,
+            overlay: Arc::new(Overlay::new(context.clone(), &observed)),
+            context,
             now: jiff::Timestamp::now().as_millisecond().unsigned_abs(),
             seed: rand::random(),
             last_response: None,
@@ -150,7 +150,7 @@ impl Previewer {
         observed: Observed,
         fallback: Option<String>,
     ) -> (Report, Option<String>) {
-        let hook = FallbackHook::new(&*self.shared.candidate.hook, fallback);
+        let hook = FallbackHook::new(&*self.context.candidate.hook, fallback);
         let Self { overlay, now, seed, .. } = self;
         let driver = Driver { rule, hook: &hook, objects: overlay.clone(), writer: &**overlay, now: *now, seed: *seed };
         let report = driver.sync(observed).await;
@@ -174,7 +174,7 @@ impl Previewer {
 
     /// Adds what this phase did to each object, in the order of the writes and with the parent last.
     fn collect_changes(&mut self, phase: Phase) {
-        let (manager, parent) = (self.shared.candidate.rule.field_manager(), &self.result.parent.address);
+        let (manager, parent) = (self.context.candidate.rule.field_manager(), &self.result.parent.address);
         let mut state = self.overlay.state.lock();
         let mut objects: Vec<_> = state.objects.iter_mut().collect();
         objects.sort_by_key(|(address, tracked)| (*address == parent, tracked.first_write));
@@ -182,7 +182,7 @@ impl Previewer {
             let change = tracked.take_change(address, address == parent, &manager, phase == Phase::Later);
             self.result.changes.extend(match phase {
                 Phase::Now => change,
-                Phase::Later => change.and_then(without_the_unpredictable),
+                Phase::Later => change.and_then(without_status_and_controller_revisions),
             });
         }
     }
@@ -199,10 +199,11 @@ impl Previewer {
 }
 
 /// A later change, less the parent's status and the ControllerRevisions, which depend on how the rollout really goes.
-fn without_the_unpredictable(mut change: ObjectChange) -> Option<ObjectChange> {
+fn without_status_and_controller_revisions(mut change: ObjectChange) -> Option<ObjectChange> {
     match change.effect {
         Effect::ControllerRevision => None,
         Effect::Parent => {
+            // Both sides are set, so that a missing status is null on each.
             let status = change.before["status"].clone();
             change.before["status"] = status.clone();
             change.after["status"] = status;

@@ -62,7 +62,7 @@ impl TrackedObject {
         self.first_write.get_or_insert(position);
     }
 
-    /// Changes the object as another controller would. This shows in no change of the preview's.
+    /// Changes the object as another controller would. The preview does not report this as one of the rule's changes.
     pub fn change_from_outside(&mut self, object: Option<Arc<Object>>) {
         self.before = object.clone();
         self.current = object;
@@ -95,12 +95,17 @@ impl TrackedObject {
 }
 
 fn effect(old: Option<&Object>, new: Option<&Object>, is_parent: bool, manager: &str) -> Option<Effect> {
-    let is_controller_revision = |object: &Object| object.annotation(marks::MEMBERS_ANNOTATION).is_some();
+    if old.is_none() && new.is_none() {
+        return None;
+    }
+    if is_parent {
+        // A parent goes only because its last finalizer was removed.
+        return Some(if new.is_some() { Effect::Parent } else { Effect::Release });
+    }
+    if old.into_iter().chain(new).any(|object| object.annotation(marks::MEMBERS_ANNOTATION).is_some()) {
+        return Some(Effect::ControllerRevision);
+    }
     Some(match (old, new) {
-        (None, None) => return None,
-        (_, Some(_)) if is_parent => Effect::Parent,
-        (_, None) if is_parent => Effect::Release,
-        _ if old.into_iter().chain(new).any(is_controller_revision) => Effect::ControllerRevision,
         (None, _) => Effect::Create,
         (_, None) => Effect::Delete,
         (Some(old), Some(new)) if old.meta.uid != new.meta.uid => Effect::Replace,

@@ -168,7 +168,7 @@ impl Driver<'_> {
         if may_recreate_collected_child {
             let request = request::as_if_not_deleted(self.rule, observed);
             match self.call_hook_for_other_version(observed, &request).await {
-                Ok(Some(response)) => responses.collected = plan::collectable_children(parent, response),
+                Ok(Some(response)) => responses.garbage_collected = plan::collectable_children(parent, response),
                 Ok(None) => {}
                 Err(problem) => return Responses::new(parent, Err(problem)),
             }
@@ -332,7 +332,7 @@ fn allow_accepted_updates_again(observed: &mut Observed) {
 }
 
 /// An apply cannot remove an owner reference that a claim's patch has added, because the server counts the patch as
-/// another manager. So a child that an update has just marked to be kept needs a second claim to remove it.
+/// another manager. So when an update sets `deletion: Never`, a second claim must remove the owner reference.
 fn allow_another_claim(child: &Address, observed: &mut Observed) {
     if observed.succeeded(child, Step::Claim) {
         observed.attempts.remove(&(child.clone(), Step::Claim));

@@ -27,7 +27,7 @@ pub enum Ownership {
     Ours,
     /// Its annotation names this parent, but it lacks our field manager. It may be restored from a backup, or be
     /// someone's copy of a child. It is claimed if the hook returns it, and otherwise left alone.
-    Unproven,
+    NamesParentOnly,
     /// It has no other controller, and the rule may adopt it. It is claimed if the hook returns it.
     Adoptable,
     /// It belongs to an earlier parent of this name, and the garbage collector will remove it.
@@ -91,7 +91,7 @@ impl Observed {
             if link.uid != parent.meta.uid && parent.is_terminating() {
                 return Ownership::Foreign("an earlier parent of this name left it".into());
             }
-            return if has_our_field_manager { Ownership::Ours } else { Ownership::Unproven };
+            return if has_our_field_manager { Ownership::Ours } else { Ownership::NamesParentOnly };
         }
 
         // A child that has lost its annotation, or that the predecessor made, is known by its owner reference.

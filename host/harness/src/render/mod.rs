@@ -111,7 +111,7 @@ pub async fn render(controller: &Controller, documents: &[Document], options: &O
 /// Whether the hook returns other children for the same parent when it is given another seed.
 async fn depends_on_seed(simulation: &Simulation, observed: &Observed, report: &Report) -> bool {
     let Some(response) = &report.response else { return false };
-    let again = ownership::ask(simulation, observed, seed_from("another")).await;
+    let again = ownership::call_hook(simulation, observed, seed_from("another")).await;
     again.is_some_and(|again| again.children != response.children)
 }
 

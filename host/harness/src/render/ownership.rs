@@ -27,6 +27,9 @@ use wasmcontroller_core::{
 use super::inputs::Inputs;
 use crate::{memory::Memory, simulation::Simulation};
 
+/// Any hash but the right one says that the host once wrote a child, and that the hook's output has changed since.
+const OUTDATED_HASH: &str = "0";
+
 /// Handwritten objects that more than one parent could own, or that the hook may only look up.
 type Undecided = BTreeMap<Address, Arc<Object>>;
 
@@ -43,7 +46,7 @@ pub async fn mark_children(simulation: &Simulation, memory: &Memory, inputs: &In
             if observed.objects.is_empty() && undecided.is_empty() {
                 continue;
             }
-            let response = ask(simulation, &observed, simulation.next_seed(&observed.parent.address)).await;
+            let response = call_hook(simulation, &observed, simulation.next_seed(&observed.parent.address)).await;
             for child in response.and_then(|response| response.children).unwrap_or_default() {
                 if let Some(object) = undecided.remove(&child.address) {
                     mark(rule, memory, inputs, &observed.parent, &object)?;
@@ -98,7 +101,7 @@ fn mark_evident_children(rule: &ResolvedRule, memory: &Memory, inputs: &Inputs) 
 }
 
 /// Calls the hook for a parent, and writes nothing. A failure gives `None`: the sync that follows reports it.
-pub async fn ask(simulation: &Simulation, observed: &Observed, seed: Seed) -> Option<Response> {
+pub async fn call_hook(simulation: &Simulation, observed: &Observed, seed: Seed) -> Option<Response> {
     let rule = &simulation.rule;
     let request = request::requests(rule, observed).into_iter().next()?;
     let call = Call { hook: request.hook, request: request.document, now: simulation.now(), seed };
@@ -175,7 +178,7 @@ fn own_matching_fields(
     let comparison = Comparison { normalised: child.address.kind.is_built_in(), allow_extra: true };
 
     // The `setOnce` fields are missing from this, so that they are owned whatever their value.
-    let compared = Value::Object(child.steady_content().into_owned());
+    let compared = Value::Object(child.content_without_set_once().into_owned());
     let mut owned = child.content.clone();
     retain_matching(&mut owned, &compared, &stored.value, comparison);
     let mut owned = Value::Object(owned);
@@ -185,9 +188,8 @@ fn own_matching_fields(
     stored.set_applied(&rule.field_manager(), Part::Main, &owned);
 
     if is_handwritten {
-        // Any other hash says that the host once wrote the child, and that the hook's output has changed since.
         let is_up_to_date = comparison.difference(&compared, &stored.value).is_none();
-        let hash = if is_up_to_date { child.hash.as_str() } else { "0" };
+        let hash = if is_up_to_date { child.hash.as_str() } else { OUTDATED_HASH };
         stored.value["metadata"]["annotations"][marks::HASH_ANNOTATION] = hash.into();
     }
     store.put(stored)?;

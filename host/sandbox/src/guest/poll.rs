@@ -41,7 +41,8 @@ impl Subscription {
         } else if !is_absolute {
             now.saturating_add(timeout)
         } else if clock_id == REALTIME_CLOCK {
-            let wall_clock_nanos = state.now.saturating_mul(1_000_000);
+            let unix_millis = state.now;
+            let wall_clock_nanos = unix_millis.saturating_mul(1_000_000);
             now.saturating_add(timeout.saturating_sub(wall_clock_nanos))
         } else {
             timeout

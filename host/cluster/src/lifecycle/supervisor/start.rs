@@ -31,7 +31,7 @@ impl Supervisor {
     /// A rule that is being removed also starts, to finalize and release its parents. It gets no CRDs or finalizer.
     pub(super) async fn start_revision(&mut self, sources: &RuleSources, findings: &mut Findings) -> bool {
         let retiring = sources.is_removed();
-        // However this pass ends, only a later change in the watches' health needs to start another one.
+        // Marks the watches' health as seen, so that an early return does not start another pass at once.
         self.runner.observe_health();
 
         if !retiring && let Err(error) = self.update_config_map_finalizers(sources, findings).await {
@@ -117,13 +117,18 @@ impl Supervisor {
         }
     }
 
+    /// The notes are kept from the time that crd.yaml was applied for the loaded revision.
+    fn crds_are_applied(&self) -> bool {
+        self.crd_notes.is_some()
+    }
+
     /// Applies crd.yaml, unless that has already succeeded for the loaded revision.
     async fn apply_crds_once(&mut self, findings: &mut Findings) {
-        if self.crd_notes.is_some() {
+        if self.crds_are_applied() {
             return;
         }
         self.apply_crds(findings).await;
-        if self.crd_notes.is_some() && self.has_crds() {
+        if self.crds_are_applied() && self.has_crds() {
             self.expect_discovery_lag();
         }
     }

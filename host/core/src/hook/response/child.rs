@@ -51,14 +51,14 @@ pub struct Child {
     pub content: JsonMap,
     /// The paths in `content` that are not updated after the child is created.
     pub set_once: Vec<String>,
-    /// The hash of [`Self::steady_content`]. It is stored on the child, to tell when the hook's output has changed.
+    /// The hash of [`Self::content_without_set_once`]. It is stored on the child, to tell when the hook's output has changed.
     pub hash: String,
     pub settings: ChildSettings,
 }
 
 impl Child {
     /// The content without the `set_once` fields. This is the part that the host keeps up to date.
-    pub fn steady_content(&self) -> Cow<'_, JsonMap> {
+    pub fn content_without_set_once(&self) -> Cow<'_, JsonMap> {
         let mut content = Cow::Borrowed(&self.content);
         for field in &self.set_once {
             path::remove(field, content.to_mut());
@@ -86,7 +86,7 @@ pub fn check(rule: &ResolvedRule, observed: &Observed, mut object: JsonMap) -> R
 
     let mut child =
         Child { address, keep, content, set_once: set_once_paths(kind, spec), hash: String::new(), settings };
-    child.hash = digest::hash_annotation(child.steady_content().into_owned().into());
+    child.hash = digest::hash_annotation(child.content_without_set_once().into_owned().into());
     Ok(Some(child))
 }
 

@@ -107,7 +107,7 @@ fn state_without_object(context: &Context<'_>, child: &Child) -> ChildState {
     } else if child.keep {
         // The hook asked to keep an object that has since gone, and has not said what to create in its place.
         ChildState::AwaitingRemoval
-    } else if context.responses.collected.contains(&child.address) {
+    } else if context.responses.garbage_collected.contains(&child.address) {
         ChildState::GarbageCollected
     } else {
         ChildState::Missing
@@ -125,9 +125,11 @@ fn state_with_object(context: &Context<'_>, child: &Child, object: &Object, owne
         Ownership::Leftover => ChildState::AwaitingRemoval,
         Ownership::Ours if object.is_terminating() => ChildState::AwaitingRemoval,
         Ownership::Ours => state_of_own_child(context, child, object),
-        Ownership::Adoptable | Ownership::Unproven if object.is_terminating() => name_taken("it is being deleted"),
+        Ownership::Adoptable | Ownership::NamesParentOnly if object.is_terminating() => {
+            name_taken("it is being deleted")
+        }
         Ownership::Adoptable => ChildState::Unclaimed(Takeover::Everything),
-        Ownership::Unproven => ChildState::Unclaimed(Takeover::Only(FieldSet::of(&child.content))),
+        Ownership::NamesParentOnly => ChildState::Unclaimed(Takeover::Only(FieldSet::of(&child.content))),
     }
 }
 

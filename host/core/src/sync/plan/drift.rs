@@ -24,7 +24,7 @@ pub(super) struct Drift {
 
 /// Looks for drift in `stored`, which was last written from the same hook output as `child`.
 pub(super) fn detect(context: &Context<'_>, child: &Child, stored: &Object) -> Option<Drift> {
-    let applied = child.steady_content();
+    let applied = child.content_without_set_once();
     let stored_value = stored.value();
     let owned_fields = stored.applied_fields(&context.rule.field_manager(), Part::Main);
     let field = owned_fields

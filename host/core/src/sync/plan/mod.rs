@@ -61,14 +61,19 @@ pub struct Responses {
     /// A version for which the hook fails is left out.
     pub earlier: BTreeMap<String, Response>,
     /// The children that the garbage collector removes with a deleted parent. One that is missing is not created again.
-    pub collected: BTreeSet<Address>,
+    pub garbage_collected: BTreeSet<Address>,
     /// The generation of the parent that the hook saw.
     pub generation: Option<i64>,
 }
 
 impl Responses {
     pub fn new(parent: &Object, latest: Result<Response, Problem>) -> Self {
-        Self { latest, earlier: BTreeMap::new(), collected: BTreeSet::new(), generation: parent.meta.generation }
+        Self {
+            latest,
+            earlier: BTreeMap::new(),
+            garbage_collected: BTreeSet::new(),
+            generation: parent.meta.generation,
+        }
     }
 }
 
@@ -136,8 +141,8 @@ fn next_stage(context: &Context<'_>, plan: &mut Plan) -> Vec<Action> {
     return_if_any!(parent::patch(context));
     return_if_any!(status::write(context, &health, plan));
 
-    // The parent may be the only record that a child, such as a Job, has done its work. So nothing is deleted until the
-    // parent's patch and status are stored.
+    // The parent may be the only record that a child, such as a Job, has done its work. So no unwanted child is deleted
+    // until the parent's patch and status are stored.
     let parent_write_refused =
         [Step::Patch, Step::AnnotateConditions, Step::Status].into_iter().any(|step| context.parent_refused(step));
     if !may_write_children || parent_write_refused || !response_is_current {

@@ -41,7 +41,7 @@ pub(super) fn child_takeover(
 
 /// Whether the predecessor has already written what the hook returns for this child.
 fn is_up_to_date(predecessor: &dyn Predecessor, child: &Child, stored: &Object) -> bool {
-    let content = Value::Object(child.steady_content().into_owned());
+    let content = Value::Object(child.content_without_set_once().into_owned());
     let content_is_stored = || contains(&stored.value(), &content);
 
     let Some(last_applied) = predecessor.last_applied(stored) else {

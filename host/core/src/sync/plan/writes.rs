@@ -60,7 +60,7 @@ fn describe_change(desired: &DesiredChild<'_>, stored: &Value) -> Change {
     if let ChildState::Drifted(drift) = &desired.state {
         return Change::at(drift.field.clone(), true);
     }
-    let content = Value::Object(desired.child.steady_content().into_owned());
+    let content = Value::Object(desired.child.content_without_set_once().into_owned());
     let field = Comparison { normalised: true, allow_extra: true }.difference(&content, stored);
     Change::at(field, false)
 }

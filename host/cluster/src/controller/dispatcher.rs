@@ -9,21 +9,21 @@ use super::{Controller, SyncState, queue::Priority};
 use crate::shared::Shared;
 
 /// Each rule has one. It lasts from one revision to the next, so two revisions never sync the same parent at once.
-pub struct Worker {
+pub struct Dispatcher {
     pub state: Arc<SyncState>,
     /// `None` while the rule is paused.
     current: watch::Sender<Option<Arc<Controller>>>,
-    _dispatcher: AbortOnDropHandle<()>,
+    _task: AbortOnDropHandle<()>,
 }
 
-impl Worker {
-    /// The worker is paused until [`Self::run`] gives it a controller.
+impl Dispatcher {
+    /// It is paused until [`Self::run`] gives it a controller.
     pub fn start(shared: &Arc<Shared>, rule: &str) -> Self {
         let state = Arc::new(SyncState::new(shared.workers.clone()));
         shared.monitor.follow_rule(rule, &state);
         let (current, receiver) = watch::channel(None);
         let dispatcher = tokio::spawn(dispatch(shared.clone(), state.clone(), receiver));
-        Self { state, current, _dispatcher: AbortOnDropHandle::new(dispatcher) }
+        Self { state, current, _task: AbortOnDropHandle::new(dispatcher) }
     }
 
     /// Switches to this controller, whose caches must be synced, and queues every parent. `None` pauses the rule.
@@ -51,7 +51,7 @@ impl Worker {
     }
 }
 
-/// Spawns a sync for each item of the queue, until the host stops or the [`Worker`] is dropped.
+/// Spawns a sync for each item of the queue, until the host stops or the [`Dispatcher`] is dropped.
 async fn dispatch(shared: Arc<Shared>, state: Arc<SyncState>, mut current: watch::Receiver<Option<Arc<Controller>>>) {
     loop {
         let is_paused = current.borrow_and_update().is_none();
