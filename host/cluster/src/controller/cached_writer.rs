@@ -72,6 +72,7 @@ impl Writer for CachedWriter<'_> {
             self.state.metrics.count_write(action.verb.step());
         }
         let mut replies = self.inner.send(actions).await;
+        let mut refusal_messages = Vec::new();
         for ((action, request), reply) in actions.iter().zip(requests).zip(&mut replies) {
             match reply {
                 Reply::Present(object) => {
@@ -80,14 +81,17 @@ impl Writer for CachedWriter<'_> {
                 }
                 Reply::Gone => request.record_reply(None),
                 Reply::Refused(refusal) => {
-                    refusal.message = secrets::hide(&refusal.message, self.known_secrets(actions));
                     // Unless the request was invalid, the write may have succeeded and only its reply been lost.
                     if !refusal.invalid {
                         self.state.reread_in_next_sync(&self.parent, action.address.clone());
                     }
+                    refusal_messages.push(&mut refusal.message);
                 }
                 Reply::Conflict => {}
             }
+        }
+        if !refusal_messages.is_empty() {
+            secrets::hide(refusal_messages, &self.known_secrets(actions));
         }
         replies
     }

@@ -3,10 +3,12 @@
 use serde_json::Value;
 use wasmcontroller_core::redact::{Encoding, Placeholders, Redactor};
 
-/// Returns `message` with `(hidden)` in place of each value of these Secrets.
-pub fn hide(message: &str, secrets: impl IntoIterator<Item = Value>) -> String {
-    let secrets: Vec<Value> = secrets.into_iter().collect();
-    Redactor::new(&secrets).redact_text(message, &mut Hidden)
+/// Puts `(hidden)` in place of each value of these Secrets, in each of the messages.
+pub fn hide(messages: Vec<&mut String>, secrets: &[Value]) {
+    let redactor = Redactor::new(secrets);
+    for message in messages {
+        *message = redactor.redact_text(message, &mut Hidden);
+    }
 }
 
 struct Hidden;
@@ -26,8 +28,8 @@ mod tests {
     #[test]
     fn a_value_is_hidden_however_the_server_spells_it() {
         let encoded = "YSJiJmMK";
-        let message = format!(r#"a"b&c, a\"b&c, a\"b\u0026c, {encoded}, on"#);
-        let hidden = hide(&message, [json!({"data": {"key": encoded, "short": "b24="}})]);
-        assert_eq!(hidden, "(hidden), (hidden), (hidden), (hidden), on");
+        let mut message = format!(r#"a"b&c, a\"b&c, a\"b\u0026c, {encoded}, on"#);
+        hide(vec![&mut message], &[json!({"data": {"key": encoded, "short": "b24="}})]);
+        assert_eq!(message, "(hidden), (hidden), (hidden), (hidden), on");
     }
 }

@@ -1,6 +1,10 @@
-//! Finds every spelling of some values in a text, in time proportional to the text.
+//! Finds every spelling of some values in a text: short values in one pass, and long ones in one pass each.
 
-use std::{cmp::Reverse, collections::HashSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeSet, HashSet},
+    sync::OnceLock,
+};
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
@@ -28,8 +32,14 @@ pub struct Searcher {
     automaton: AhoCorasick,
     /// For each pattern of the automaton, the index of its value and its encoding.
     patterns: Vec<(usize, Encoding)>,
-    /// The indexes of the values that are not in the automaton. Each is searched for separately.
-    unindexed: Vec<usize>,
+    unindexed: Vec<Unindexed>,
+}
+
+/// A value that is not in the automaton, and is searched for separately.
+struct Unindexed {
+    value: usize,
+    /// Worked out when a text is first long enough to contain the value.
+    spellings: OnceLock<BTreeSet<(String, Encoding)>>,
 }
 
 impl Searcher {
@@ -41,7 +51,7 @@ impl Searcher {
         let mut indexed_bytes = 0;
         for (index, value) in values.iter().enumerate() {
             if value.len() > LONGEST_INDEXED_VALUE || indexed_bytes >= INDEX_BYTES {
-                unindexed.push(index);
+                unindexed.push(Unindexed { value: index, spellings: OnceLock::new() });
                 continue;
             }
             for (text, encoding) in spellings(value) {
@@ -67,12 +77,13 @@ impl Searcher {
             let (value, encoding) = self.patterns[found.pattern().as_usize()];
             longest.insert(Match { start: found.start(), end: found.end(), value, encoding });
         }
-        for &value in &self.unindexed {
+        for unindexed in &self.unindexed {
+            let value = unindexed.value;
             if self.values[value].trim_ascii().len() > text.len() {
                 continue;
             }
-            for (spelling, encoding) in spellings(&self.values[value]) {
-                for (start, _) in text.match_indices(&spelling) {
+            for &(ref spelling, encoding) in unindexed.spellings.get_or_init(|| spellings(&self.values[value])) {
+                for (start, _) in text.match_indices(spelling.as_str()) {
                     longest.insert(Match { start, end: start + spelling.len(), value, encoding });
                 }
             }

@@ -60,8 +60,10 @@ impl Inputs {
                 inputs.made_up_uids.insert(memory.store().new_uid(&address));
             }
             if address.kind != rule.parent {
-                // Adopting an object takes its fields from their managers, so it needs one.
-                object.set_applied(USER_MANAGER, Part::Main, &input.value);
+                // Adopting an object takes its fields from their managers, so it needs one. Its status is not taken.
+                let mut applied = json::into_map(input.value.clone());
+                applied.remove("status");
+                object.set_applied(USER_MANAGER, Part::Main, &applied.into());
                 memory.store().put(object).map_err(invalid)?;
                 continue;
             }

@@ -118,3 +118,19 @@ fn an_unmarked_object_from_a_cluster_is_a_strangers() {
     let inputs = [WIDGET.object("a", "spec: {}"), CONFIG_MAP.object("a", "metadata: {uid: real}")];
     render(&app(COPY), &inputs, &[]).fails(1, "ConfigMap default/a exists and is left alone");
 }
+
+#[test]
+fn an_adopted_child_keeps_its_status_so_that_the_next_wave_goes_ahead() {
+    let offline = app("export const sync = () => ({children: [
+        {apiVersion: 'v1', kind: 'Pod', metadata: {name: 'db'}, spec: {hostname: 'new'}},
+        map('next', {}, {annotations: {'wasmcontroller.dev/wave': '1'}})]})");
+    let children = "children: [{apiVersion: v1, kind: Pod, adopt: true}, ";
+    offline.write("app/rule.yaml", RULE.replace("children: [", children));
+    let parent = yaml("{apiVersion: test.example.com/v1, kind: Widget, metadata: {name: a}}");
+    let pod = yaml(
+        "{apiVersion: v1, kind: Pod, metadata: {name: db, uid: from-a-cluster}, spec: {hostname: old},
+          status: {phase: Running, conditions: [{type: Ready, status: 'True'}]}}",
+    );
+    let plan = plan(&offline, &[parent, pod], &[]);
+    assert!(plan.contains(&"claim Pod db".into()) && plan.contains(&"create ConfigMap next".into()), "{plan:#?}");
+}
