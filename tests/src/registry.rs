@@ -58,7 +58,7 @@ impl Registry {
         adjust(&mut config, &write);
 
         let log = File::create(dir.join("log")).unwrap();
-        let program = debian::docker_registry(&cache_dir().unwrap()).unwrap_or_else(|error| panic!("{error}"));
+        let program = debian::DOCKER_REGISTRY.path(&cache_dir().unwrap()).unwrap_or_else(|error| panic!("{error}"));
         let mut command = Command::new(program);
         command
             .arg("serve")

@@ -64,8 +64,8 @@ pub fn install_for_tests() -> Result<()> {
     let cache = cache_dir()?;
     tools::HELM.program(&cache, "helm")?;
     tools::ORAS.program(&cache, "oras")?;
-    tools::PROMETHEUS.program(&cache, "promtool")?;
-    debian::docker_registry(&cache)?;
+    debian::PROMTOOL.path(&cache)?;
+    debian::DOCKER_REGISTRY.path(&cache)?;
     packages::PYTHON.program(&cache, "componentize-py")?;
     packages::JCO.program(&cache, "jco")?;
     Ok(())

@@ -13,8 +13,6 @@ pub const KUBERNETES: Tool =
     Tool::new("kubernetes-1.34.3", &["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd=3.4.16"]);
 pub const HELM: Tool = Tool::new("helm-4.2.0", &["kubernetes-helm=4.2.0"]);
 pub const ORAS: Tool = Tool::new("oras-1.2.3", &["oras=1.2.3"]);
-/// For promtool.
-pub const PROMETHEUS: Tool = Tool::new("prometheus-2.34.0", &["prometheus=2.34.0"]);
 pub const GO: Tool = Tool::new("go-1.26.3", &["go-nocgo=1.26.3"]);
 pub const NODE: Tool = Tool::new("nodejs-22.22.3", &["nodejs=22.22.3"]);
 pub const PYTHON: Tool = Tool::new("python-3.11.17", &["python=3.11.17"]);

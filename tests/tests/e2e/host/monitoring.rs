@@ -7,7 +7,7 @@ use std::{
     process::Command,
 };
 
-use wasmcontroller_control_plane::{cache_dir, tools::PROMETHEUS};
+use wasmcontroller_control_plane::{cache_dir, debian::PROMTOOL};
 
 use super::*;
 
@@ -61,7 +61,7 @@ fn probes_and_metrics_follow_the_host_and_its_rules() {
     let file = test.dir().join("metrics");
     fs::write(&file, &metrics).unwrap();
 
-    let promtool = PROMETHEUS.program(&cache_dir().unwrap(), "promtool").unwrap_or_else(|error| panic!("{error}"));
+    let promtool = PROMTOOL.path(&cache_dir().unwrap()).unwrap_or_else(|error| panic!("{error}"));
     let checked = Command::new(promtool).args(["check", "metrics"]).stdin(File::open(file).unwrap()).output().unwrap();
     assert!(checked.status.success(), "{}", String::from_utf8_lossy(&checked.stderr));
 
