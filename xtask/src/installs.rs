@@ -70,7 +70,7 @@ fn install(archive: &Path, profile: Profile) -> Result<()> {
 
 /// Compiles this project's crates from a clone, and reuses the other crates that the checkout has compiled.
 fn from_git(profile: Profile, scratch: &Path) -> Result<PathBuf> {
-    let url = format!("file://{}", snapshot(scratch)?.display());
+    let url = format!("file://{}", snapshot()?.display());
     let prefix = scratch.join("cargo");
     let mut install = cargo();
     install.args(["install", "--locked", "--git", &url, PACKAGE, "--root"]).arg(&prefix);
@@ -105,14 +105,18 @@ fn folder_with_only_rust(scratch: &Path) -> Result<PathBuf> {
 }
 
 /// A repository with what `git add --all` would commit now, so that uncommitted work is tested too.
-fn snapshot(scratch: &Path) -> Result<PathBuf> {
-    let repository = scratch.join("snapshot.git");
+fn snapshot() -> Result<PathBuf> {
+    // Cargo keeps a clone of every URL that it has installed from, so this path is the same each time.
+    let repository = root().join("target/snapshot.git");
     let git = || {
         let mut git = command("git");
         git.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_INDEX_FILE", repository.join("index"));
         git.env("GIT_DIR", &repository).args(["-c", "user.name=xtask", "-c", "user.email=xtask@localhost"]);
         git
     };
+    if repository.exists() {
+        fs::remove_dir_all(&repository)?;
+    }
     fs::create_dir_all(&repository)?;
     git().args(["init", "--quiet", "--bare", "--initial-branch=main"]).run()?;
     // A test that is building an example has a temporary file in its folder, which may vanish while Git reads it.
