@@ -1,4 +1,4 @@
-//! The traits between a sync and a module: [`Hook`] calls the module, and [`Lookup`] answers its reads of the cluster.
+//! The traits between a sync and a module: [`Hook`] calls the module, and [`Lookup`] answers its reads.
 
 use std::{fmt, sync::Arc};
 
@@ -112,7 +112,7 @@ pub trait Hook: Send + Sync {
 /// Takes a response document, and returns what is wrong with it, if anything is.
 pub type Check<'a> = &'a mut (dyn FnMut(&str) -> Option<String> + Send);
 
-/// The `cluster` interface of the WIT package. The arguments come straight from the module, and are not yet checked.
+/// The `cluster` and `http` interfaces of the WIT package. The arguments come straight from the module, unchecked.
 #[async_trait]
 pub trait Lookup: Send + Sync {
     /// One object as JSON, or `None` if it does not exist.
@@ -126,18 +126,23 @@ pub trait Lookup: Send + Sync {
 
     /// A JSON list of objects. `options` is a JSON object, which may have `labelSelector` and `namespace`.
     async fn list(&self, api_version: &str, kind: &str, options: &str) -> Result<String, LookupError>;
+
+    /// An endpoint's answer, as a JSON object with `status`, `headers` and `body`. `options` is a JSON object.
+    async fn read_endpoint(&self, _endpoint: &str, _path: &str, _options: &str) -> Result<String, LookupError> {
+        Err(LookupError::Undeclared("the rule has no `endpoints`".into()))
+    }
 }
 
 /// Why a lookup has no answer.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum LookupError {
-    /// The rule's `reads` do not grant this kind or this namespace.
+    /// The rule does not grant this kind, namespace, endpoint or method.
     #[error("{0}")]
     Undeclared(String),
     /// An argument is malformed.
     #[error("{0}")]
     Invalid(String),
-    /// The API server failed. The module never sees this: the call ends as [`HookError::Aborted`].
+    /// The API server or the endpoint failed. The module never sees this: the call ends as [`HookError::Aborted`].
     #[error("{0}")]
     Unavailable(String),
 }
