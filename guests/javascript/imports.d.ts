@@ -12,6 +12,10 @@ declare module "wasmcontroller:controller/cluster@1.0.0" {
   export function list(apiVersion: string, kind: string, options: string): string;
 }
 
+declare module "wasmcontroller:controller/http@1.0.0" {
+  export function read(endpoint: string, path: string, options: string): string;
+}
+
 declare module "wasmcontroller:engine/native" {
   export function sha256(text: string): string;
   export function encodeUtf8(text: string): Uint8Array;

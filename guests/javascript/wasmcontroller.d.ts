@@ -27,6 +27,8 @@ export interface Request {
   finalizing: boolean;
   /** Only while finalizing. */
   reason?: "Deleted" | "Unselected";
+  /** What came of the `requests` that the host has just sent, by name. One that was not sent is absent. */
+  replies: Record<string, Reply | undefined>;
 }
 
 export interface Event {
@@ -43,6 +45,8 @@ export interface Response {
   /** A partial parent, within the rule's `parent.patch`. */
   patch?: Record<string, unknown>;
   events?: Event[];
+  /** Writes to the rule's `endpoints`, which the host sends in order. Each must be safe to repeat. */
+  requests?: HttpRequest[];
   resyncAfterSeconds?: number;
   /** From `finalize`: delete what is left, then release the parent. */
   finalized?: boolean;
@@ -69,9 +73,9 @@ export interface ListOptions {
   namespace?: string;
 }
 
-/** What a refused lookup throws. */
+/** What a refused lookup, or a refused read of an endpoint, throws. */
 export interface LookupError extends Error {
-  /** The rule's `reads` does not grant the lookup, or its arguments are malformed. */
+  /** The rule does not grant it, or its arguments are malformed. */
   code: "undeclared" | "invalid";
 }
 
@@ -81,6 +85,59 @@ export interface Cluster {
   get(apiVersion: string, kind: string, name: string, namespace?: string | null): KubernetesObject | null;
   /** Sorted by namespace and name. */
   list(apiVersion: string, kind: string, options?: ListOptions): KubernetesObject[];
+}
+
+export interface HttpOptions {
+  /** "GET" by default. For a read, it must be among the endpoint's `readMethods`. */
+  method?: string;
+  /** The host encodes these. */
+  query?: Record<string, string | string[]>;
+  headers?: Record<string, string>;
+  body?: string;
+  /** In place of `body`: a value that is sent as application/json. */
+  json?: unknown;
+  /** A DNS label for each of the hook's placeholders in the endpoint's `url`. */
+  labels?: Record<string, string>;
+}
+
+/** A write to an endpoint. */
+export interface HttpRequest extends HttpOptions {
+  /** The key of its reply. */
+  name: string;
+  endpoint: string;
+  method: string;
+  /** Relative to the endpoint's `url`. */
+  path: string;
+  /** Statuses that count as success besides 2xx. */
+  accept?: number[];
+}
+
+/** What an endpoint said, whatever the status. */
+export interface Answer {
+  status: number;
+  /** The names are in lower case. */
+  headers: Record<string, string>;
+  body: string;
+  /** Parses the body. */
+  json(): any;
+}
+
+/** A request that got no answer. It may or may not have taken effect. */
+export interface NoAnswer {
+  error: string;
+  status?: undefined;
+  headers?: undefined;
+  body?: undefined;
+  /** Throws, as there is no body. */
+  json(): never;
+}
+
+export type Reply = (Answer & { error?: undefined }) | NoAnswer;
+
+/** Reads of the services under the rule's `endpoints`. A read is not a subscription. */
+export interface Http {
+  /** `path` is relative to the endpoint's `url`. Any status is an answer. With no answer, the host ends the call. */
+  get(endpoint: string, path: string, options?: HttpOptions): Answer;
 }
 
 /** Adds a line to the host's log. Calling it is the same as `info`. */
@@ -94,6 +151,7 @@ export interface Log {
 
 export interface Context {
   cluster: Cluster;
+  http: Http;
   log: Log;
   /** Throws, to fail the call with no retry until the parent, a child or a lookup changes. */
   reject(message: string): never;

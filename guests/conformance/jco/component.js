@@ -2,6 +2,7 @@
 
 import { get, list } from "wasmcontroller:controller/cluster@1.0.0";
 import { log } from "wasmcontroller:controller/host@1.0.0";
+import { read } from "wasmcontroller:controller/http@1.0.0";
 
 import * as hooks from "./hook.js";
 
@@ -15,10 +16,17 @@ function lookUp(ask) {
   }
 }
 
+function withJson(answer) {
+  return { ...answer, json: () => JSON.parse(answer.body) };
+}
+
 const context = {
   cluster: {
     get: (apiVersion, kind, name, namespace) => lookUp(() => get(apiVersion, kind, name, namespace)),
     list: (apiVersion, kind, options = {}) => lookUp(() => list(apiVersion, kind, JSON.stringify(options))),
+  },
+  http: {
+    get: (endpoint, path, options = {}) => withJson(lookUp(() => read(endpoint, path, JSON.stringify(options)))),
   },
   log: Object.fromEntries(["debug", "info", "warn", "error"].map((level) => [level, (text) => log(level, text)])),
   reject(message) {
@@ -26,9 +34,11 @@ const context = {
   },
 };
 
-function call(hook, request) {
+function call(hook, document) {
   try {
-    return JSON.stringify(hook(JSON.parse(request), context));
+    const request = JSON.parse(document);
+    const replies = Object.entries(request.replies ?? {}).map(([name, reply]) => [name, withJson(reply)]);
+    return JSON.stringify(hooks[hook]({ ...request, replies: Object.fromEntries(replies) }, context));
   } catch (error) {
     throw { tag: error instanceof Rejection ? "reject" : "retry", val: String(error.message ?? error) };
   }
@@ -36,6 +46,8 @@ function call(hook, request) {
 
 export const reconcile = {
   implemented: () => ["sync", "finalize"],
-  sync: (request) => call(hooks.sync, request),
-  finalize: (request) => call(hooks.finalize, request),
+  sync: (request) => call("sync", request),
+  finalize: (request) => call("finalize", request),
 };
+
+export const dispatch = { call };

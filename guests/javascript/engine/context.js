@@ -2,8 +2,10 @@
 
 import cluster from "wasmcontroller:controller/cluster@1.0.0";
 import host from "wasmcontroller:controller/host@1.0.0";
+import http from "wasmcontroller:controller/http@1.0.0";
 import native from "wasmcontroller:engine/native";
 
+import { withJson } from "./answers.js";
 import { format } from "./format.js";
 
 export class Rejection extends Error {}
@@ -23,10 +25,20 @@ class LookupError extends Error {
 /**
  * @param {string} what
  * @param {unknown} value
+ * @param {"lookup" | "read"} owner
  */
-function argument(what, value) {
+function argument(what, value, owner = "lookup") {
   if (typeof value === "string") return value.toWellFormed();
-  throw new LookupError("invalid", `a lookup's ${what} must be a string, not ${format([value])}`);
+  throw new LookupError("invalid", `a ${owner}'s ${what} must be a string, not ${format([value])}`);
+}
+
+/** @param {unknown} options */
+function readOptions(options) {
+  try {
+    return JSON.stringify(options ?? {}) ?? "null";
+  } catch (error) {
+    throw new LookupError("invalid", `a read's options are not JSON: ${format([error])}`);
+  }
 }
 
 /** @param {() => string | null | undefined} ask */
@@ -58,6 +70,14 @@ export const context = {
     list(apiVersion, kind, options) {
       const text = JSON.stringify(options ?? {}) ?? "null";
       return lookUp(() => cluster.list(argument("apiVersion", apiVersion), argument("kind", kind), text));
+    },
+  },
+
+  http: {
+    get(endpoint, path, options) {
+      const read = () =>
+        http.read(argument("endpoint", endpoint, "read"), argument("path", path, "read"), readOptions(options));
+      return withJson(lookUp(read));
     },
   },
 

@@ -1,5 +1,6 @@
 // The engine's exports. host/sandbox/wit/engine.wit describes them.
 
+import { withReplies } from "./answers.js";
 import { Rejection, context } from "./context.js";
 import { format } from "./format.js";
 import { installGlobals } from "./globals.js";
@@ -41,7 +42,7 @@ export async function run(options, request) {
     const hooks = await load();
     if (hook === null) return ["ok", stringify([...hooks.keys()]), ""];
 
-    const response = await hooks.get(hook)?.(parse(request), context);
+    const response = await hooks.get(hook)?.(withReplies(parse(request)), context);
     if (response === null || typeof response !== "object") {
       const message = `${hook} returned ${format([response], true)}: return an object, such as {children: []}`;
       return ["retry", message.toWellFormed(), ""];

@@ -168,7 +168,7 @@ fn enforce_size_limits(reply: Reply) -> Reply {
     }
 }
 
-/// Refuses every lookup. It is used while a module loads, when there is no parent to look anything up for.
+/// Refuses every lookup and read. It is used while a module loads, when there is no parent to look anything up for.
 struct NoLookups;
 
 impl NoLookups {
@@ -185,5 +185,9 @@ impl Lookup for NoLookups {
 
     async fn list(&self, _: &str, _: &str, _: &str) -> Result<String, LookupError> {
         Err(Self::refusal())
+    }
+
+    async fn read_endpoint(&self, _: &str, _: &str, _: &str) -> Result<String, LookupError> {
+        Err(LookupError::Invalid("reads of endpoints work only inside a hook".into()))
     }
 }

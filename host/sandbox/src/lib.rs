@@ -1,7 +1,7 @@
 //! Runs untrusted modules and scripts on wasmtime.
 //!
 //! Each call gets a fresh instance with no files, sockets or environment, so its result depends only on the request,
-//! the answers to its lookups, the time and the seed.
+//! the answers to its lookups and its reads of endpoints, the time and the seed.
 //!
 //! As in WebAssembly generally, the *guest* is the code inside the sandbox and the *host* is this program.
 //!
@@ -64,6 +64,8 @@ pub struct Module {
     pub hooks: Option<Vec<HookName>>,
     /// If the module is a Metacontroller hook, the controller that it was written for.
     pub metacontroller: Option<Original>,
+    /// Whether the rule has `endpoints`. A Python script then needs an engine that can read them.
+    pub reads_endpoints: bool,
     pub limits: Limits,
 }
 

@@ -16,6 +16,8 @@ pub const RANDOM_BYTES: usize = 1 << 20;
 pub const LOOKUPS: usize = 10_000;
 /// The size of one lookup's arguments.
 pub const LOOKUP_ARGUMENT_BYTES: usize = 16 << 10;
+/// The size of the arguments of one read of an endpoint, which may include a body.
+pub const READ_ARGUMENT_BYTES: usize = (1 << 20) + LOOKUP_ARGUMENT_BYTES;
 /// The size of the Wasm call stack.
 pub const STACK_BYTES: usize = 1 << 20;
 /// Memories in one module.

@@ -210,6 +210,7 @@ async fn compile(
         bytes: bundle.module.bytes.clone(),
         hooks: rule.hooks.clone(),
         metacontroller: rule.metacontroller.clone(),
+        reads_endpoints: false,
         limits,
     };
     Ok(settings.sandbox.load_within(module, memory.clone()).await?)

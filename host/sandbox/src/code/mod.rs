@@ -39,6 +39,14 @@ pub struct Code {
     _entry: Arc<OnceCell<Entry>>,
 }
 
+impl Code {
+    /// Whether this is a component that imports the interface with this full name.
+    pub fn imports(&self, interface: &str) -> bool {
+        let Linked::Component(linked) = &self.linked else { return false };
+        linked.component().component_type().get_import(linked.engine(), interface).is_some()
+    }
+}
+
 #[derive(Clone)]
 struct Entry {
     linked: Linked,

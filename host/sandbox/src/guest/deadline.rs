@@ -1,7 +1,8 @@
 //! Enforces a call's timeout, and keeps one rule's long calls from starving other rules.
 //!
 //! The timeout counts the CPU time that the guest used and the time that it asked to sleep. Time spent waiting for a
-//! thread, the instance pool or a lookup does not count, so a call never times out just because the host is busy.
+//! thread, the instance pool, a lookup or an endpoint does not count, so a call never times out just because the host
+//! is busy.
 //!
 //! Guests share the sandbox's threads in time slices. Once a call has used [`LONG_CALL`] of CPU time, it needs one of
 //! its module's permits for each further slice. A module has one permit for each thread, so however many of its calls

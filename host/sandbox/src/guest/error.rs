@@ -33,7 +33,7 @@ pub enum GuestError {
     TooManyRandomBytes(u32),
     #[error("the module made more lookups than the limit of {} a call", LOOKUPS)]
     TooManyLookups,
-    /// The host could not answer a lookup. This and the next are not the module's fault.
+    /// The host could not answer a lookup or a read of an endpoint. This and the next are not the module's fault.
     #[error("{0}")]
     LookupUnavailable(String),
     #[error(transparent)]

@@ -14,16 +14,30 @@ use wasmtime_wasi::{
     p2::{DynPollable, bindings::clocks::monotonic_clock, subscribe},
 };
 
-use self::bindings::wasmcontroller::controller::{cluster, host};
+use self::bindings::wasmcontroller::controller::{cluster, host, http};
 pub use self::bindings::{ControllerPre, exports::wasmcontroller::controller::reconcile::Failure};
 use super::{CommandState, ComponentState, GuestError, lookups::Query, poll::poll_oneoff};
 use crate::limits;
 
+/// The host offers every import of the world `operator`, and requires only the exports of `controller`. So it runs
+/// components of both.
 mod bindings {
     wasmtime::component::bindgen!({
         path: "../../wit",
-        world: "controller",
-        imports: { "wasmcontroller:controller/cluster": async | trappable, default: trappable },
+        inline: "
+            package wasmcontroller:sandbox;
+
+            world controller {
+                include wasmcontroller:controller/controller@1.0.0;
+                import wasmcontroller:controller/http@1.0.0;
+            }
+        ",
+        world: "wasmcontroller:sandbox/controller",
+        imports: {
+            "wasmcontroller:controller/cluster": async | trappable,
+            "wasmcontroller:controller/http": async | trappable,
+            default: trappable,
+        },
         exports: { default: async },
     });
 }
@@ -93,9 +107,9 @@ impl host::Host for ComponentState {
 type LookupResult<T> = Result<Result<T, cluster::LookupError>>;
 
 impl ComponentState {
-    async fn look_up(&mut self, api_version: String, kind: String, query: Query) -> LookupResult<Option<String>> {
+    async fn look_up(&mut self, query: Query) -> LookupResult<Option<String>> {
         self.deadline.release_permit();
-        match self.lookups.send(api_version, kind, query).await? {
+        match self.lookups.send(query).await? {
             Ok(json) => Ok(Ok(json)),
             Err(LookupError::Undeclared(message)) => Ok(Err(cluster::LookupError::Undeclared(message))),
             Err(LookupError::Invalid(message)) => Ok(Err(cluster::LookupError::Invalid(message))),
@@ -112,12 +126,19 @@ impl cluster::Host for ComponentState {
         name: String,
         namespace: Option<String>,
     ) -> LookupResult<Option<String>> {
-        self.look_up(api_version, kind, Query::Get { name, namespace }).await
+        self.look_up(Query::Get { api_version, kind, name, namespace }).await
     }
 
     async fn list(&mut self, api_version: String, kind: String, options: String) -> LookupResult<String> {
-        let answer = self.look_up(api_version, kind, Query::List { options }).await?;
+        let answer = self.look_up(Query::List { api_version, kind, options }).await?;
         // Only a get can answer `None`.
+        Ok(answer.map(Option::unwrap_or_default))
+    }
+}
+
+impl http::Host for ComponentState {
+    async fn read(&mut self, endpoint: String, path: String, options: String) -> LookupResult<String> {
+        let answer = self.look_up(Query::ReadEndpoint { endpoint, path, options }).await?;
         Ok(answer.map(Option::unwrap_or_default))
     }
 }

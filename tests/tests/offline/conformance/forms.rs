@@ -34,21 +34,32 @@ pub enum Form {
     GoCommand,
 }
 
+type File = (&'static str, Vec<u8>);
+
 const FORMS: usize = Form::GoCommand as usize + 1;
 
 impl Form {
+    /// Whether every number is a double, which rounds an integer beyond 2^53.
+    pub fn has_only_doubles(self) -> bool {
+        matches!(self, Self::JavaScript | Self::TypeScript | Self::CommonJs | Self::Jco)
+    }
+
     /// With a deadline that a loaded machine cannot miss.
     pub fn hook(self) -> &'static Arc<dyn Hook> {
         static HOOKS: [OnceLock<Arc<dyn Hook>>; FORMS] = [const { OnceLock::new() }; FORMS];
         HOOKS[self as usize].get_or_init(|| self.load("2m"))
     }
 
-    pub fn load(self, timeout: &str) -> Arc<dyn Hook> {
-        type File = (&'static str, Vec<u8>);
+    /// The name and the content of the module's file.
+    pub fn file(self) -> &'static File {
         static FILES: [OnceLock<Option<File>>; FORMS] = [const { OnceLock::new() }; FORMS];
         // A slow build that fails must not be tried again by every case.
         let built = FILES[self as usize].get_or_init(|| panic::catch_unwind(|| self.build()).ok());
-        let (file_name, bytes) = built.as_ref().expect("the build failed: see this form's first failure");
+        built.as_ref().expect("the build failed: see this form's first failure")
+    }
+
+    pub fn load(self, timeout: &str) -> Arc<dyn Hook> {
+        let (file_name, bytes) = self.file();
         // StarlingMonkey lets garbage pile up past the default limit.
         let memory = if self == Self::Jco { "256Mi".parse().unwrap() } else { Limits::default().memory };
         let module = Module {
@@ -56,12 +67,13 @@ impl Form {
             bytes: bytes.clone().into(),
             hooks: (self == Self::GoCommand).then(|| vec![HookName::Sync, HookName::Finalize]),
             metacontroller: None,
+            reads_endpoints: true,
             limits: Limits { memory, timeout: timeout.parse().unwrap() },
         };
         RUNTIME.block_on(SANDBOX.load(module)).unwrap_or_else(|error| panic!("{self:?}: {error}"))
     }
 
-    fn build(self) -> (&'static str, Vec<u8>) {
+    fn build(self) -> File {
         let script = source("js/hook.js");
         // Neither rewrite moves a line.
         match self {
@@ -132,6 +144,8 @@ fn jco() -> Vec<u8> {
             "--disable",
             "http",
             "fetch-event",
+            "--world-name",
+            "operator",
             "--wit",
         ])
         .arg(repository().join("wit"))

@@ -2,6 +2,7 @@
 
 mod cache;
 mod child_processes;
+mod endpoints;
 mod javascript;
 mod python;
 mod scheduling;
@@ -37,6 +38,7 @@ fn module(file_name: &str, bytes: impl AsRef<[u8]>) -> Module {
         bytes: bytes.as_ref().to_vec().into(),
         hooks: None,
         metacontroller: None,
+        reads_endpoints: false,
         limits: Limits::default(),
     }
 }
@@ -95,7 +97,7 @@ fn assert_contains(text: &str, expected: &str) {
     assert!(text.contains(expected), "{expected:?} is not in {text:?}");
 }
 
-/// Answers a lookup with its own arguments. A few kinds, such as `Absent`, get the answer that they are named for.
+/// Answers a lookup or a read with its arguments. A few kinds, such as `Absent`, get the answer that they are named for.
 struct EchoLookup;
 
 #[async_trait]
@@ -118,5 +120,9 @@ impl Lookup for EchoLookup {
 
     async fn list(&self, _: &str, _: &str, options: &str) -> Result<String, LookupError> {
         Ok(format!("[{options}]"))
+    }
+
+    async fn read_endpoint(&self, _: &str, _: &str, options: &str) -> Result<String, LookupError> {
+        Ok(json!({"status": 200, "headers": {}, "body": options}).to_string())
     }
 }

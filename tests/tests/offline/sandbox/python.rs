@@ -121,6 +121,13 @@ def finalize(request, context):
 }
 
 #[tokio::test]
+async fn the_top_level_of_a_script_cannot_read_an_endpoint() {
+    // A script has no context at its top level, so only the bindings can try.
+    let source = "from wit_world.imports import http\nhttp.read('dns', 'a', '{}')";
+    assert_contains(&load_error(script(source).await).await, "reads of endpoints work only inside a hook");
+}
+
+#[tokio::test]
 async fn the_listed_standard_modules_work() {
     let modules = fs::read_to_string(repository().join("guests/python-engine/modules.txt")).unwrap();
     let imports: String = modules.lines().map(|name| format!("import {name}\n")).collect();

@@ -1,6 +1,6 @@
 //! Many calls at once. Each test fills the instance pool, so each has a sandbox of its own.
 
-use std::time::Duration;
+use std::{thread, time::Duration};
 
 use futures::future::join_all;
 use tokio::{sync::watch, task::JoinSet, time::timeout};
@@ -10,7 +10,7 @@ use super::*;
 /// How many JavaScript calls fit in the instance pool.
 const POOL: usize = 256;
 
-/// Counts lookups, and answers them only while `open` is true.
+/// Counts lookups and reads of endpoints, and answers them only while `open` is true.
 struct Gate {
     arrived: watch::Sender<usize>,
     open: watch::Sender<bool>,
@@ -19,6 +19,11 @@ struct Gate {
 impl Gate {
     fn new(open: bool) -> Arc<Self> {
         Arc::new(Self { arrived: watch::Sender::new(0), open: watch::Sender::new(open) })
+    }
+
+    async fn pass(&self) {
+        self.arrived.send_modify(|arrived| *arrived += 1);
+        self.open.subscribe().wait_for(|&open| open).await.unwrap();
     }
 
     async fn wait_for(&self, lookups: usize) {
@@ -35,9 +40,13 @@ impl Lookup for Gate {
     }
 
     async fn list(&self, _: &str, _: &str, _: &str) -> Result<String, LookupError> {
-        self.arrived.send_modify(|arrived| *arrived += 1);
-        self.open.subscribe().wait_for(|&open| open).await.unwrap();
+        self.pass().await;
         Ok("[]".into())
+    }
+
+    async fn read_endpoint(&self, _: &str, _: &str, _: &str) -> Result<String, LookupError> {
+        self.pass().await;
+        Ok(json!({"status": 204, "headers": {}, "body": ""}).to_string())
     }
 }
 
@@ -63,6 +72,27 @@ async fn waiting_for_the_pool_or_a_lookup_does_not_count_towards_the_deadline() 
 
     for outcome in outcomes {
         assert_eq!(outcome.result, Ok("{}".into()));
+    }
+}
+
+#[tokio::test]
+async fn waiting_for_an_endpoint_takes_no_thread_no_permit_and_none_of_the_deadline() {
+    // The loop makes each call a long one, and there are more calls than threads or permits.
+    let source = "export function sync(_, {http}) { for (let n = 0; n < 1e6; n++); return http.get('dns', 'a') }";
+    let calls = 2 * thread::available_parallelism().unwrap().get().min(POOL / 4) + 1;
+    let hook = new_sandbox(&shared_cache()).load(with_limits(module("hook.js", source), "64Mi", "2s")).await.unwrap();
+    let (gate, request) = (Gate::new(false), sync_call());
+    let outlast_the_deadline = async {
+        gate.wait_for(calls).await;
+        tokio::time::sleep(Duration::from_millis(2500)).await;
+        gate.open.send_replace(true);
+    };
+
+    let (outcomes, ()) =
+        tokio::join!(join_all((0..calls).map(|_| hook.call(&request, gate.clone()))), outlast_the_deadline);
+
+    for outcome in outcomes {
+        assert_contains(&outcome.result.unwrap(), r#""status":204"#);
     }
 }
 

@@ -13,6 +13,8 @@ use crate::{InstallError, LoadError, Module, Sandbox, guest::ComponentState, pro
 
 const ENGINE_NAME: &str = "the Python engine";
 const INSTALL_ADVICE: &str = "run `wasmcontroller engine install python`";
+/// An engine that was installed before hooks could read endpoints does not import this.
+const HTTP_INTERFACE: &str = "wasmcontroller:controller/http@1.0.0";
 
 impl Sandbox {
     /// Builds this binary's Python engine unless it is installed and loads. Also compiles it, and returns its path.
@@ -64,6 +66,10 @@ pub async fn load(sandbox: &Sandbox, module: &Module) -> Result<Program, LoadErr
         };
         LoadError::unavailable(&module.file_name, cause)
     })?;
+    if module.reads_endpoints && !engine.imports(HTTP_INTERFACE) {
+        let cause = format!("the installed Python engine is too old for a rule with `endpoints`: {INSTALL_ADVICE}");
+        return Err(LoadError::unavailable(&module.file_name, cause));
+    }
     Script::new_program(engine, Language::Python, module, text)
 }
 
