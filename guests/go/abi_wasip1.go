@@ -4,7 +4,6 @@ package wasmcontroller
 // They are written out because generated bindings let the collector run where it traps: see memory_wasip1.go.
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -47,6 +46,9 @@ func importGet(apiVersion, kind, name string, hasNamespace bool, namespace strin
 //go:wasmimport wasmcontroller:controller/cluster@1.0.0 list
 func importList(apiVersion, kind, options string, result unsafe.Pointer)
 
+//go:wasmimport wasmcontroller:controller/http@1.0.0 read
+func importRead(endpoint, path, options string, result unsafe.Pointer)
+
 //go:wasmexport wasmcontroller:controller/reconcile@1.0.0#implemented
 func exportImplemented() unsafe.Pointer {
 	var names []abiSpan
@@ -68,9 +70,14 @@ func exportFinalize(address, length uint32) unsafe.Pointer {
 	return export("finalize", abiSpan{address, length})
 }
 
+//go:wasmexport wasmcontroller:controller/dispatch@1.0.0#call
+func exportCall(nameAddress, nameLength, address, length uint32) unsafe.Pointer {
+	return export(string(take(abiSpan{nameAddress, nameLength})), abiSpan{address, length})
+}
+
 func export(name string, request abiSpan) unsafe.Pointer {
 	var response []byte
-	err := errors.New("the module does not register this hook")
+	err := fmt.Errorf("the module has no %s hook", name)
 	if hook := hooks[name]; hook != nil {
 		withCollector(func() { response, err = hook(take(request), &Context{componentHost{}}) })
 	}
@@ -117,6 +124,15 @@ func (componentHost) get(apiVersion, kind, name, namespace string) ([]byte, erro
 func (componentHost) list(apiVersion, kind, options string) ([]byte, error) {
 	var result abiResult
 	withoutCollector(func() { importList(valid(apiVersion), valid(kind), valid(options), unsafe.Pointer(&result)) })
+	if result.failed != 0 {
+		return nil, lookupError(result.asCase())
+	}
+	return take(*result.asSpan()), nil
+}
+
+func (componentHost) read(endpoint, path, options string) ([]byte, error) {
+	var result abiResult
+	withoutCollector(func() { importRead(valid(endpoint), valid(path), valid(options), unsafe.Pointer(&result)) })
 	if result.failed != 0 {
 		return nil, lookupError(result.asCase())
 	}

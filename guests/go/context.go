@@ -15,6 +15,7 @@ type host interface {
 	// get returns nil for an object that does not exist.
 	get(apiVersion, kind, name, namespace string) ([]byte, error)
 	list(apiVersion, kind, options string) ([]byte, error)
+	read(endpoint, path, options string) ([]byte, error)
 }
 
 // A Context is what a hook can reach outside its request. [FakeHost] makes one for unit tests.
@@ -42,11 +43,11 @@ func (ctx *Context) Now() time.Time { return ctx.host.now() }
 // RandomBytes returns secure random bytes, different in each call.
 func (ctx *Context) RandomBytes(length uint32) []byte { return ctx.host.randomBytes(length) }
 
-// A refused lookup's error wraps one of these.
+// The error of a refused lookup, or of a refused read of an endpoint, wraps one of these.
 var (
-	// ErrUndeclared means that the rule's reads do not grant the kind, or not in that namespace.
+	// ErrUndeclared means that the rule does not grant the kind, the namespace, the endpoint or the method.
 	ErrUndeclared = errors.New("undeclared lookup")
-	// ErrInvalid means that the name, namespace or selector is malformed.
+	// ErrInvalid means that an argument, such as a name, a selector or a path, is malformed.
 	ErrInvalid = errors.New("invalid lookup")
 )
 

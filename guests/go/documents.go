@@ -13,6 +13,8 @@ type Request[P any] struct {
 	Finalizing bool   `json:"finalizing"`
 	// Reason is "Deleted" or "Unselected" while finalizing.
 	Reason string `json:"reason,omitzero"`
+	// Replies has what came of the Requests that the host has just sent, by name. One that was not sent is absent.
+	Replies map[string]Reply `json:"replies,omitzero"`
 }
 
 // A Response is what should exist. A field that is nil leaves things as they are.
@@ -30,6 +32,8 @@ type Response struct {
 	Finalized bool `json:"finalized,omitzero"`
 	// DeleteParent deletes the parent, after the other writes. The rule must have `parent.delete: true`.
 	DeleteParent bool `json:"deleteParent,omitzero"`
+	// Requests are writes to the rule's endpoints, which the host sends in order.
+	Requests []HTTPRequest `json:"requests,omitzero"`
 }
 
 // An Event is recorded on the parent.

@@ -23,6 +23,8 @@ type FakeHost struct {
 	Seed uint64
 	// Logs gains what the hook logs.
 	Logs []LogLine
+	// Answers is what reads of endpoints get, by "METHOD ENDPOINT/PATH". A read that has none panics.
+	Answers map[string]Answer
 }
 
 // A LogLine is one call of [Context.Logf].
@@ -92,6 +94,19 @@ func (f fakeCall) list(apiVersion, kind, encoded string) ([]byte, error) {
 		}
 	}
 	return json.Marshal(found)
+}
+
+func (f fakeCall) read(endpoint, path, encoded string) ([]byte, error) {
+	var options HTTPOptions
+	if err := decode([]byte(encoded), &options); err != nil {
+		return nil, err
+	}
+	name := fmt.Sprintf("%s %s/%s", cmp.Or(options.Method, "GET"), endpoint, path)
+	answer, given := f.Answers[name]
+	if !given {
+		panic(fmt.Sprintf("FakeHost has no answer for %q", name))
+	}
+	return json.Marshal(answer)
 }
 
 func (f fakeCall) visible(apiVersion, kind, namespace string) []fakeObject {

@@ -122,3 +122,31 @@ func TestTheFakeHostHasAClockASeedAndALog(t *testing.T) {
 		t.Error("the bytes do not follow the seed")
 	}
 }
+
+func TestTheFakeHostAnswersReadsByMethodEndpointAndPath(t *testing.T) {
+	host := &FakeHost{Answers: map[string]Answer{"GET dns/a": {Status: 404}, "POST dns/a": {Status: 200, Body: "{}"}}}
+	http := host.Context().HTTP()
+	for method, want := range map[string]Answer{"": {Status: 404}, "POST": {Status: 200, Body: "{}"}} {
+		if got, err := http.Get("dns", "a", HTTPOptions{Method: method}); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("got %v (%v), want %v", got, err, want)
+		}
+	}
+	if _, err := http.Get("dns", "a", HTTPOptions{JSON: make(chan int)}); !errors.Is(err, ErrInvalid) {
+		t.Errorf("got %v for options that are not JSON", err)
+	}
+	defer func() { assertJSON(t, recover(), `"FakeHost has no answer for \"GET dns/b\""`) }()
+	http.Get("dns", "b", HTTPOptions{})
+}
+
+func TestOnlyAWholeBodyIsJSON(t *testing.T) {
+	var value any
+	if err := (Reply{Status: 201, Body: "9007199254740993\n"}).JSON(&value); err != nil {
+		t.Error(err)
+	}
+	assertJSON(t, value, `9007199254740993`)
+	for _, reply := range []Reply{{Status: 404, Body: "404 page not found"}, {Status: 204}, {Error: "timed out"}} {
+		if reply.JSON(&value) == nil {
+			t.Errorf("%v was parsed", reply)
+		}
+	}
+}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"maps"
 	"os"
 	"strings"
 
@@ -30,6 +31,15 @@ func sync(request wc.Request[wc.Object], ctx *wc.Context) (wc.Response, error) {
 		return wc.Response{Status: lookups(ctx)}, nil
 	case "outage":
 		refusal(wc.Get[wc.Object](ctx, "v1", "Unavailable", "a", ""))
+	case "reads":
+		return wc.Response{Status: reads(ctx.HTTP(), probes.Text(request.Parent))}, nil
+	case "unanswered":
+		defer func() { _ = recover() }()
+		refusal(ctx.HTTP().Get("unavailable", "a", wc.HTTPOptions{}))
+	case "replies":
+		return wc.Response{Status: replies(request.Replies)}, nil
+	case "requests":
+		return wc.Response{Requests: requests(probes.Text(request.Parent))}, nil
 	case "large":
 		bytes := 0
 		for range 40 {
@@ -68,7 +78,7 @@ func helpers(request wc.Request[wc.Object]) wc.Object {
 	return wc.Object{
 		"found":      found,
 		"conditions": []wc.Object{wc.Condition(found[0], "Available"), wc.Condition(found[2], "Available")},
-		"sha256":     wc.SHA256(request.Parent["spec"].(wc.Object)["text"].(string)),
+		"sha256":     wc.SHA256(probes.Text(request.Parent)),
 	}
 }
 
@@ -86,6 +96,56 @@ func lookups(ctx *wc.Context) wc.Object {
 		"selected":  must(list(ctx, "v1", "Secret", wc.ListOptions{LabelSelector: "app=dns", Namespace: "*"})),
 		"refusals":  refusals,
 	}
+}
+
+func reads(http wc.HTTP, text string) wc.Object {
+	var plain wc.HTTPOptions
+	full := wc.HTTPOptions{
+		Method:  "POST",
+		Query:   map[string][]string{"name": {text, "b"}},
+		Headers: map[string]string{"X-Trace": "7"},
+		Body:    text,
+		Labels:  map[string]string{"pod": "web-0"},
+	}
+	return wc.Object{
+		"plain":    parsed(must(http.Get("mirror", "clé/a%2Fb", plain))),
+		"full":     parsed(must(http.Get("mirror", "", full))),
+		"json":     parsed(must(http.Get("mirror", "", wc.HTTPOptions{JSON: wc.Object{text: []any{false, nil}}}))),
+		"missing":  must(http.Get("missing", "a", plain)),
+		"number":   parsed(must(http.Get("number", "", plain))),
+		"refusals": []string{refusal(http.Get("undeclared", "a", plain)), refusal(http.Get("invalid", "a", plain))},
+	}
+}
+
+func replies(given map[string]wc.Reply) wc.Object {
+	var created any
+	if reply, sent := given["create"]; sent {
+		created = parsed(reply)
+	}
+	// A nil map reads as an empty one, but would be written as null.
+	return wc.Object{"replies": maps.Collect(maps.All(given)), "created": created}
+}
+
+func requests(text string) []wc.HTTPRequest {
+	return []wc.HTTPRequest{
+		{Name: "remove", Endpoint: "dns", Method: "DELETE", Path: "a", Accept: []int{404, 410}},
+		{Name: "create", Endpoint: "dns", Method: "PUT", Path: "clé", JSON: wc.Object{text: []any{false, nil}}},
+		{
+			Name:     "tag",
+			Endpoint: "member",
+			Method:   "POST",
+			Query:    map[string][]string{"name": {text, "b"}},
+			Headers:  map[string]string{"X-Trace": "7"},
+			Body:     text,
+			Labels:   map[string]string{"pod": "web-0"},
+		},
+	}
+}
+
+func parsed(answer interface{ JSON(into any) error }) any {
+	var value any
+	err := answer.JSON(&value)
+	return must(value, err)
 }
 
 func refusal[T any](_ T, err error) string {

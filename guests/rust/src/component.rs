@@ -3,12 +3,15 @@
 use std::{panic, rc::Rc};
 
 use self::{
-    exports::wasmcontroller::controller::reconcile::{Failure, Guest},
-    wasmcontroller::controller::{cluster, host},
+    exports::wasmcontroller::controller::{
+        dispatch,
+        reconcile::{self, Failure},
+    },
+    wasmcontroller::controller::{cluster, host, http},
 };
 use crate::{Context, Error, Level, LookupError, context::Host};
 
-wit_bindgen::generate!({ world: "controller", pub_export_macro: true, export_macro_name: "export_world" });
+wit_bindgen::generate!({ world: "operator", pub_export_macro: true, export_macro_name: "export_world" });
 
 pub type Hook = fn(&str, &Context) -> crate::Result<String>;
 
@@ -19,22 +22,29 @@ pub trait Hooks {
 
 const NAMES: [&str; 2] = ["sync", "finalize"];
 
-impl<T: Hooks> Guest for T {
+impl<T: Hooks> reconcile::Guest for T {
     fn implemented() -> Vec<String> {
         NAMES.into_iter().take(T::HOOKS.len()).map(String::from).collect()
     }
 
     fn sync(request: String) -> Result<String, Failure> {
-        call(T::HOOKS.first(), &request)
+        call(T::HOOKS, "sync", &request)
     }
 
     fn finalize(request: String) -> Result<String, Failure> {
-        call(T::HOOKS.get(1), &request)
+        call(T::HOOKS, "finalize", &request)
     }
 }
 
-fn call(hook: Option<&Hook>, request: &str) -> Result<String, Failure> {
-    let hook = hook.ok_or_else(|| Failure::Retry("the module does not export this hook".into()))?;
+impl<T: Hooks> dispatch::Guest for T {
+    fn call(hook: String, request: String) -> Result<String, Failure> {
+        call(T::HOOKS, &hook, &request)
+    }
+}
+
+fn call(hooks: &[Hook], name: &str, request: &str) -> Result<String, Failure> {
+    let hook = NAMES.iter().position(|known| *known == name).and_then(|index| hooks.get(index));
+    let hook = hook.ok_or_else(|| Failure::Retry(format!("the module has no {name} hook")))?;
     // This target has no stderr and cannot unwind, so the log is a panic's only way out.
     panic::set_hook(Box::new(|panic| {
         let place = panic.location().map(|at| format!(" at {}:{}", at.file(), at.line())).unwrap_or_default();
@@ -73,6 +83,10 @@ impl Host for ComponentHost {
 
     fn list(&self, version: &str, kind: &str, options: &str) -> Result<String, LookupError> {
         cluster::list(version, kind, options).map_err(lookup_error)
+    }
+
+    fn read(&self, endpoint: &str, path: &str, options: &str) -> Result<String, LookupError> {
+        http::read(endpoint, path, options).map_err(lookup_error)
     }
 }
 

@@ -9,7 +9,7 @@ use std::{
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use crate::dispatch::parse;
+use crate::{Http, dispatch::parse};
 
 /// The contract's imports, which a unit test replaces.
 pub(crate) trait Host {
@@ -18,18 +18,21 @@ pub(crate) trait Host {
     fn random_bytes(&self, length: u32) -> Vec<u8>;
     fn get(&self, version: &str, kind: &str, name: &str, ns: Option<&str>) -> Result<Option<String>, LookupError>;
     fn list(&self, version: &str, kind: &str, options: &str) -> Result<String, LookupError>;
+    fn read(&self, endpoint: &str, path: &str, options: &str) -> Result<String, LookupError>;
 }
 
 /// What a hook can reach outside its request. [`crate::testing::FakeHost`] makes one for unit tests.
 pub struct Context {
     /// Reads of other objects.
     pub cluster: Cluster,
+    /// Reads of the rule's endpoints.
+    pub http: Http,
     host: Rc<dyn Host>,
 }
 
 impl Context {
     pub(crate) fn new(host: Rc<dyn Host>) -> Self {
-        Self { cluster: Cluster { host: host.clone() }, host }
+        Self { cluster: Cluster { host: host.clone() }, http: Http { host: host.clone() }, host }
     }
 
     /// Adds a line to the host's log.
@@ -111,13 +114,13 @@ impl ListOptions {
     }
 }
 
-/// Why a lookup has no answer. An object's absence is not an error.
+/// Why a lookup or a read of an endpoint has no answer. An object's absence is not an error, nor is any HTTP status.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum LookupError {
-    /// The rule's `reads` does not grant this kind, or not in this namespace.
+    /// The rule does not grant this kind, namespace, endpoint or method.
     Undeclared(String),
-    /// The name, namespace or selector is malformed.
+    /// An argument, such as a name, a selector or a path, is malformed.
     Invalid(String),
     /// What was found does not fit the type asked for.
     Type(String),

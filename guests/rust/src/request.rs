@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::{Error, Result};
+use crate::{Error, Reply, Result};
 
 /// A parent and what exists. `P` is the parent's type and `C` that of the rule's `config`.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -21,12 +21,15 @@ pub struct Request<P = Value, C = Value> {
     pub finalizing: bool,
     /// While finalizing: "Deleted" or "Unselected".
     pub reason: Option<String>,
+    /// What came of the requests that the host has just sent, by name. One that was not sent is absent.
+    #[serde(default)]
+    pub replies: BTreeMap<String, Reply>,
 }
 
 impl<P, C> Request<P, C> {
     /// For unit tests: the first request for a parent, with no children yet.
     pub fn new(parent: P, config: C) -> Self {
-        Self { parent, children: BTreeMap::new(), config, finalizing: false, reason: None }
+        Self { parent, children: BTreeMap::new(), config, finalizing: false, reason: None, replies: BTreeMap::new() }
     }
 
     /// The observed child, if it exists. `kind` is `Deployment` or `Deployment.apps/v1`.

@@ -5,6 +5,8 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::HttpRequest;
+
 /// What should exist. A part that is not set leaves things as they are.
 ///
 /// The methods panic on a value that JSON cannot hold, such as a map whose keys are lists.
@@ -22,6 +24,8 @@ pub struct Response {
     pub patch: Option<Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub events: Vec<Event>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub requests: Vec<HttpRequest>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resync_after_seconds: Option<f64>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -62,6 +66,12 @@ impl Response {
     /// Adds an event on the parent.
     pub fn event(mut self, event: Event) -> Self {
         self.events.push(event);
+        self
+    }
+
+    /// Adds a write to one of the rule's endpoints. The host sends them in this order.
+    pub fn request(mut self, request: HttpRequest) -> Self {
+        self.requests.push(request);
         self
     }
 

@@ -2,6 +2,7 @@
 
 use std::{
     cell::{Cell, RefCell},
+    collections::BTreeMap,
     rc::Rc,
     time::SystemTime,
 };
@@ -10,15 +11,16 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::{Context, Level, LookupError, context::Host};
+use crate::{Answer, Context, Level, LookupError, context::Host};
 
-/// Answers lookups from the objects that it is given, and keeps what is logged.
+/// Answers lookups and reads of endpoints from what it is given, and keeps what is logged.
 ///
 /// It grants every kind, and selects by equal labels only. `wasmcontroller test` runs the real thing.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct FakeHost {
     objects: Vec<Value>,
+    answers: BTreeMap<String, Answer>,
     namespace: Option<String>,
     now: u64,
     seed: u64,
@@ -36,6 +38,12 @@ impl FakeHost {
     pub fn object(mut self, object: impl Serialize) -> Self {
         self.objects.push(json!(object));
         self.objects.sort_by_key(|object| ["namespace", "name"].map(|key| text(&object["metadata"][key]).to_owned()));
+        self
+    }
+
+    /// Sets the answer to the read named `METHOD ENDPOINT/PATH`. A read that has none panics.
+    pub fn answer(mut self, read: impl Into<String>, answer: Answer) -> Self {
+        self.answers.insert(read.into(), answer);
         self
     }
 
@@ -105,6 +113,13 @@ impl Host for FakeHost {
         let found: Vec<_> =
             self.visible(version, kind, options["namespace"].as_str()).into_iter().filter(selected).collect();
         Ok(json!(found).to_string())
+    }
+
+    fn read(&self, endpoint: &str, path: &str, options: &str) -> Result<String, LookupError> {
+        let options: Value = serde_json::from_str(options).expect("the SDK wrote the options");
+        let name = format!("{} {endpoint}/{path}", options["method"].as_str().unwrap_or("GET"));
+        let answer = self.answers.get(&name).unwrap_or_else(|| panic!("FakeHost has no answer for {name:?}"));
+        Ok(json!(answer).to_string())
     }
 }
 

@@ -2,8 +2,8 @@ use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
 use wasmcontroller_sdk::{
-    Context, Error, Event, Level, ListOptions, LookupError, Request, Response, Result, Value, condition, dispatch,
-    json, sha256, testing::FakeHost,
+    Answer, Context, Error, Event, HttpOptions, Level, ListOptions, LookupError, Request, Response, Result, Value,
+    condition, dispatch, json, sha256, testing::FakeHost,
 };
 
 #[derive(Debug, Deserialize)]
@@ -118,4 +118,25 @@ fn the_fake_host_has_a_clock_a_seed_and_a_log() {
     assert_eq!(first, host.context().random_bytes(16));
     assert_ne!(first, context.random_bytes(16));
     assert_ne!(first, host.seed(2).context().random_bytes(16));
+}
+
+#[test]
+fn the_fake_host_answers_reads_by_method_endpoint_and_path() {
+    let (absent, found) = (Answer::new(404, ""), Answer::new(200, "{}"));
+    let http = FakeHost::new().answer("GET dns/a", absent.clone()).answer("POST dns/a", found.clone()).context().http;
+    assert_eq!(http.get("dns", "a", HttpOptions::default()), Ok(absent));
+    assert_eq!(http.get("dns", "a", HttpOptions::default().method("POST")), Ok(found));
+}
+
+#[test]
+#[should_panic(expected = r#"no answer for "GET dns/b""#)]
+fn the_fake_host_refuses_a_read_that_it_has_no_answer_for() {
+    let _ = FakeHost::new().context().http.get("dns", "b", HttpOptions::default());
+}
+
+#[test]
+fn a_body_must_be_json_as_a_whole_and_fit_its_type() {
+    let error = |body| Answer::new(200, body).json::<Counter>().unwrap_err().to_string();
+    assert!(error("404 page not found").starts_with("the body is not JSON: trailing characters"));
+    assert!(error(r#"{"count": -1}"#).starts_with("the body does not fit the hook's type: count: invalid value"));
 }

@@ -10,9 +10,12 @@ import (
 	"conformance/probes"
 )
 
+type object = map[string]any
+
 type response struct {
 	Children     []any `json:"children,omitzero"`
 	Status       any   `json:"status,omitzero"`
+	Requests     []any `json:"requests,omitzero"`
 	Finalized    bool  `json:"finalized,omitzero"`
 	DeleteParent bool  `json:"deleteParent,omitzero"`
 }
@@ -20,10 +23,12 @@ type response struct {
 func main() {
 	log.SetFlags(0)
 	var request struct {
-		Parent, Config map[string]any
+		Parent, Config object
 		Finalizing     bool
 		Reason         string
+		Replies        map[string]object
 	}
+	request.Replies = map[string]object{}
 	decoder := json.NewDecoder(os.Stdin)
 	decoder.UseNumber()
 	check(decoder.Decode(&request))
@@ -38,10 +43,41 @@ func main() {
 	children, status, err := probes.Run(probe, request.Parent)
 	check(err)
 	reply := response{Children: children, Status: status}
+	if probe == "replies" {
+		reply.Status = replies(request.Replies)
+	}
+	if probe == "requests" {
+		reply.Requests = requests(probes.Text(request.Parent))
+	}
 	if os.Args[1] == "finalize" {
-		reply = response{Status: map[string]any{"reason": request.Reason}, Finalized: request.Finalizing, DeleteParent: true}
+		reply = response{Status: object{"reason": request.Reason}, Finalized: request.Finalizing, DeleteParent: true}
 	}
 	check(json.NewEncoder(os.Stdout).Encode(reply))
+}
+
+func replies(given map[string]object) object {
+	var created any
+	if body, answered := given["create"]["body"].(string); answered {
+		created = json.RawMessage(body)
+	}
+	return object{"replies": given, "created": created}
+}
+
+func requests(text string) []any {
+	return []any{
+		object{"name": "remove", "endpoint": "dns", "method": "DELETE", "path": "a", "accept": []int{404, 410}},
+		object{"name": "create", "endpoint": "dns", "method": "PUT", "path": "clé", "json": object{text: []any{false, nil}}},
+		object{
+			"name":     "tag",
+			"endpoint": "member",
+			"method":   "POST",
+			"path":     "",
+			"query":    object{"name": []string{text, "b"}},
+			"headers":  object{"X-Trace": "7"},
+			"body":     text,
+			"labels":   object{"pod": "web-0"},
+		},
+	}
 }
 
 func check(err error) {

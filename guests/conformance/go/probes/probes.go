@@ -38,6 +38,9 @@ func Run(probe any, parent object) (children []any, status any, err error) {
 	return children, status, err
 }
 
+// Text returns the parent's spec.text.
+func Text(parent object) string { return parent["spec"].(object)["text"].(string) }
+
 func website(parent object) []any {
 	metadata := object{"name": parent["metadata"].(object)["name"]}
 	labels := object{"app": metadata["name"]}

@@ -1,14 +1,15 @@
 use std::{hint::black_box, time::UNIX_EPOCH};
 
 use wasmcontroller_sdk::{
-    Cluster, Context, Level, ListOptions, LookupError, Request, Response, Result, Value, condition, json, reject,
-    sha256,
+    Cluster, Context, Http, HttpOptions, HttpRequest, Level, ListOptions, LookupError, Reply, Request, Response,
+    Result, Value, condition, json, reject, sha256,
 };
 
 wasmcontroller_sdk::export!(sync, finalize);
 
 fn sync(request: Request, context: &Context) -> Result<Response> {
     let (response, cluster) = (Response::new(), &context.cluster);
+    let text = request.parent["spec"]["text"].as_str().unwrap_or_default();
     Ok(match request.config["probe"].as_str().unwrap_or_default() {
         "website" => response.children(website(&request.parent)),
         "echo" => response.status(&request.parent["spec"]),
@@ -19,6 +20,16 @@ fn sync(request: Request, context: &Context) -> Result<Response> {
         "crash" => response.status(request.parent.get("absent").expect("absent")), // crashes here
         "lookups" => response.status(lookups(cluster)?),
         "outage" => response.status(refusal(cluster.get::<Value>("v1", "Unavailable", "a", None))),
+        "reads" => response.status(reads(&context.http, text)?),
+        "unanswered" => response.status(refusal(context.http.get("unavailable", "a", HttpOptions::default()))),
+        "replies" => {
+            let created = match request.replies.get("create") {
+                Some(Reply::Answered(answer)) => answer.json()?,
+                _ => Value::Null,
+            };
+            response.status(json!({"replies": request.replies, "created": created}))
+        }
+        "requests" => requests(text),
         "large" => {
             let mut bytes = 0;
             for _ in 0..40 {
@@ -90,6 +101,28 @@ fn lookups(cluster: &Cluster) -> Result<Value> {
         "selected": list("Secret", ListOptions::default().label_selector("app=dns").namespace("*"))?,
         "refusals": refusals.concat(),
     }))
+}
+
+fn reads(http: &Http, text: &str) -> Result<Value> {
+    let get = |endpoint, path| http.get(endpoint, path, HttpOptions::default());
+    let mirror = |options| http.get("mirror", "", options)?.json::<Value>();
+    let post = HttpOptions::default().method("POST").query("name", text).query("name", "b");
+    Ok(json!({
+        "plain": get("mirror", "clé/a%2Fb")?.json::<Value>()?,
+        "full": mirror(post.header("X-Trace", "7").body(text).label("pod", "web-0"))?,
+        "json": mirror(HttpOptions::default().json(json!({text: [false, null]})))?,
+        "missing": get("missing", "a")?,
+        "number": get("number", "")?.json::<Value>()?,
+        "refusals": [refusal(get("undeclared", "a")), refusal(get("invalid", "a"))],
+    }))
+}
+
+fn requests(text: &str) -> Response {
+    let tag = HttpRequest::new("tag", "member", "POST", "").query("name", text).query("name", "b");
+    Response::new()
+        .request(HttpRequest::new("remove", "dns", "DELETE", "a").accept([404, 410]))
+        .request(HttpRequest::new("create", "dns", "PUT", "clé").json(json!({text: [false, null]})))
+        .request(tag.header("X-Trace", "7").body(text).label("pod", "web-0"))
 }
 
 fn refusal<T>(answer: Result<T, LookupError>) -> Option<&'static str> {

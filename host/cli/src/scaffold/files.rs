@@ -42,6 +42,7 @@ pub const GO_SDK: Files = guest_files!("go":
     "go.mod",
     "helpers.go",
     "hook.go",
+    "http.go",
     "memory_wasip1.go",
 );
 
@@ -52,6 +53,7 @@ pub const RUST_SDK: Files = guest_files!("rust":
     "src/dispatch.rs",
     "src/error.rs",
     "src/helpers.rs",
+    "src/http.rs",
     "src/lib.rs",
     "src/request.rs",
     "src/response.rs",

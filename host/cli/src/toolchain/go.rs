@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use wasi_preview1_component_adapter_provider::{
     WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
 };
+use wasmparser::{Parser, Payload};
 use wit_component::{ComponentEncoder, StringEncoding, embed_component_metadata};
 use wit_parser::Resolve;
 
@@ -15,6 +16,7 @@ use crate::scaffold::files::WIT;
 const GO: Program =
     Program { name: "go", path_variable: "GO", how_to_install: "get Go 1.25 or later from https://go.dev/dl" };
 const SDK_PACKAGE: &str = "wasmcontroller";
+const DISPATCH_EXPORT: &str = "wasmcontroller:controller/dispatch@1.0.0#call";
 
 /// Looks for Go files and not for go.mod, which may be in a parent folder that several controllers share.
 pub fn has_sources(dir: &Path) -> bool {
@@ -48,11 +50,24 @@ pub fn compile(dir: &Path) -> Result<Vec<u8>> {
 fn into_component(mut module: Vec<u8>) -> Result<Vec<u8>> {
     let mut resolve = Resolve::default();
     let package = resolve.push_str("controller.wit", WIT)?;
-    let world = resolve.select_world(&[package], Some("controller"))?;
+    let world = resolve.select_world(&[package], Some(world_of(&module)?))?;
     embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8)?;
     ComponentEncoder::default()
         .validate(true)
         .module(&module)?
         .adapter(WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER)?
         .encode()
+}
+
+/// A project keeps its own copy of the SDK, and the first release's has only the exports of the world `controller`.
+fn world_of(module: &[u8]) -> Result<&'static str> {
+    for payload in Parser::new(0).parse_all(module) {
+        let Payload::ExportSection(exports) = payload? else { continue };
+        for export in exports {
+            if export?.name == DISPATCH_EXPORT {
+                return Ok("operator");
+            }
+        }
+    }
+    Ok("controller")
 }
