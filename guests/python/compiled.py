@@ -79,3 +79,8 @@ class Reconcile:
 
     def finalize(self, request: str) -> str:
         return call("finalize", request)
+
+
+class Dispatch:
+    def call(self, hook: str, request: str) -> str:
+        return call(hook, request)

@@ -58,7 +58,7 @@ pub fn mypy() -> Result<()> {
     if bindings.exists() {
         fs::remove_dir_all(&bindings)?;
     }
-    let world = ["--quiet", "--wit-path", "wit", "--world", "controller", "bindings"];
+    let world = ["--quiet", "--wit-path", "wit", "--world", "operator", "bindings"];
     python_tool("componentize-py")?.args(world).arg(&bindings).run()?;
 
     let is_source = |name: &str| name.ends_with(".py") && !is_python_test(name);

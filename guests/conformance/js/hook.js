@@ -52,6 +52,35 @@ const probes = {
     },
   }),
   outage: (_, { cluster }) => ({ status: { swallowed: refusal(() => cluster.get("v1", "Unavailable", "a")) } }),
+  reads({ parent }, { http }) {
+    const { text } = parent.spec;
+    const query = { name: [text, "b"] };
+    const options = { method: "POST", query, headers: { "X-Trace": "7" }, body: text, labels: { pod: "web-0" } };
+    const { status, headers, body } = http.get("missing", "a");
+    return {
+      status: {
+        plain: http.get("mirror", "clé/a%2Fb").json(),
+        full: http.get("mirror", "", options).json(),
+        json: http.get("mirror", "", { json: { [text]: [false, null] } }).json(),
+        missing: { status, headers, body },
+        number: http.get("number", "").json(),
+        refusals: ["undeclared", "invalid"].map((endpoint) => refusal(() => http.get(endpoint, "a"))),
+      },
+    };
+  },
+  unanswered: (_, { http }) => ({ status: { swallowed: refusal(() => http.get("unavailable", "a")) } }),
+  replies: ({ replies }) => ({ status: { replies, created: replies.create?.json() ?? null } }),
+  requests({ parent }) {
+    const { text } = parent.spec;
+    const parts = { query: { name: [text, "b"] }, headers: { "X-Trace": "7" }, body: text, labels: { pod: "web-0" } };
+    return {
+      requests: [
+        { name: "remove", endpoint: "dns", method: "DELETE", path: "a", accept: [404, 410] },
+        { name: "create", endpoint: "dns", method: "PUT", path: "clé", json: { [text]: [false, null] } },
+        { name: "tag", endpoint: "member", method: "POST", path: "", ...parts },
+      ],
+    };
+  },
   large(_, { cluster }) {
     let bytes = 0;
     for (let round = 0; round < 40; round++) {

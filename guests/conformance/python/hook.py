@@ -1,10 +1,12 @@
 import contextlib
+import dataclasses
+import json
 import random
 import secrets
 import time
 from collections.abc import Callable
 
-from wasmcontroller import Context, InvalidLookupError, Request, Response, UndeclaredLookupError
+from wasmcontroller import Context, HttpRequest, InvalidLookupError, Request, Response, UndeclaredLookupError
 
 
 def sync(request: Request, context: Context) -> Response:
@@ -28,6 +30,17 @@ def sync(request: Request, context: Context) -> Response:
         case "outage":
             with contextlib.suppress(BaseException):
                 context.cluster.get("v1", "Unavailable", "a")
+        case "reads":
+            return reads(request["parent"]["spec"]["text"], context)
+        case "unanswered":
+            with contextlib.suppress(BaseException):
+                context.http.get("unavailable", "a")
+        case "replies":
+            replies = request["replies"]
+            created = json.loads(replies["create"]["body"]) if "create" in replies else None
+            return {"status": {"replies": replies, "created": created}}
+        case "requests":
+            return {"requests": requests(request["parent"]["spec"]["text"])}
         case "large":
             sizes = (len(item["data"]) for _ in range(40) for item in context.cluster.list("v1", "Large"))
             return {"status": {"bytes": sum(sizes)}}
@@ -97,9 +110,42 @@ def lookups(context: Context) -> Response:
     }
 
 
-def refusal(look_up: Callable[[str], object], kind: str) -> str | None:
+def reads(text: str, context: Context) -> Response:
+    get = context.http.get
+    query = {"name": [text, "b"]}
+    full = get("mirror", "", method="POST", query=query, headers={"X-Trace": "7"}, body=text, labels={"pod": "web-0"})
+    return {
+        "status": {
+            "plain": get("mirror", "clé/a%2Fb").json(),
+            "full": full.json(),
+            "json": get("mirror", "", json={text: [False, None]}).json(),
+            "missing": dataclasses.asdict(get("missing", "a")),
+            "number": get("number", "").json(),
+            "refusals": [refusal(lambda name: get(name, "a"), endpoint) for endpoint in ("undeclared", "invalid")],
+        }
+    }
+
+
+def requests(text: str) -> list[HttpRequest]:
+    return [
+        {"name": "remove", "endpoint": "dns", "method": "DELETE", "path": "a", "accept": [404, 410]},
+        {"name": "create", "endpoint": "dns", "method": "PUT", "path": "clé", "json": {text: [False, None]}},
+        {
+            "name": "tag",
+            "endpoint": "member",
+            "method": "POST",
+            "path": "",
+            "query": {"name": [text, "b"]},
+            "headers": {"X-Trace": "7"},
+            "body": text,
+            "labels": {"pod": "web-0"},
+        },
+    ]
+
+
+def refusal(look_up: Callable[[str], object], argument: str) -> str | None:
     try:
-        look_up(kind)
+        look_up(argument)
     except UndeclaredLookupError:
         return "undeclared"
     except InvalidLookupError:

@@ -2,7 +2,7 @@ import json
 import types
 import unittest
 
-from wasmcontroller import InvalidLookupError, condition, find_child, sha256
+from wasmcontroller import Answer, InvalidLookupError, condition, find_child, sha256
 from wasmcontroller._dispatch import Failure, describe, dispatch, implemented
 from wasmcontroller.testing import FakeContext
 
@@ -49,6 +49,10 @@ class Dispatch(unittest.TestCase):
             load("\n\ndef sync(:\n")
         self.assertRegex(describe(caught.exception, "hook.py"), "^hook.py:3: SyntaxError: ")
 
+    def test_a_function_that_is_no_hook_cannot_be_called_by_name(self):
+        with self.assertRaisesRegex(Failure, r"hook.py defines no other\(request, context\)"):
+            dispatch(load("def other(r, c): return {}"), "other", "{}", None)
+
     def test_only_functions_count_as_hooks(self):
         self.assertEqual(implemented(load("def sync(r, c): pass\nfinalize = 1")), ["sync"])
 
@@ -92,6 +96,18 @@ class Fake(unittest.TestCase):
     def test_a_name_that_is_not_text_is_an_invalid_lookup(self):
         with self.assertRaisesRegex(InvalidLookupError, "name must be text, not None"):
             FakeContext().cluster.get("v1", "Secret", None)
+
+    def test_reads_are_answered_by_method_endpoint_and_path(self):
+        http = FakeContext(answers={"GET dns/a": Answer(404), "POST dns/a": Answer(200, body='{"id": 7}')}).http
+        self.assertEqual(http.get("dns", "a"), Answer(404, {}, ""))
+        self.assertEqual(http.get("dns", "a", method="POST").json(), {"id": 7})
+        with self.assertRaisesRegex(AssertionError, "no answer for 'GET dns/b'"):
+            http.get("dns", "b")
+
+    def test_a_read_that_cannot_be_sent_is_invalid(self):
+        for path, value, message in [(7, None, "path must be text"), ("a", {1}, "not JSON"), ("a", 1e999, "not JSON")]:
+            with self.subTest(value), self.assertRaisesRegex(InvalidLookupError, message):
+                FakeContext().http.get("dns", path, json=value)
 
     def test_logs_are_kept(self):
         context = FakeContext()

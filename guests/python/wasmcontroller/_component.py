@@ -5,7 +5,7 @@ import random
 import sys
 
 from componentize_py_types import Err
-from wit_world.imports import cluster, host
+from wit_world.imports import cluster, host, http
 
 from ._context import ClusterError, InvalidLookupError, Level, UndeclaredLookupError
 
@@ -53,6 +53,13 @@ class ComponentHost:
         except Err as error:
             raise _cluster_error(error.value) from None
         return found
+
+    def read(self, endpoint: str, path: str, options: str) -> str:
+        try:
+            answer: str = http.read(endpoint, path, options)
+        except Err as error:
+            raise _cluster_error(error.value) from None
+        return answer
 
 
 def _cluster_error(error: cluster.LookupError) -> ClusterError:

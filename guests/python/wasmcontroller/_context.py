@@ -1,6 +1,7 @@
 """A hook's second argument."""
 
 import json
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeAlias
 
 from . import _helpers
@@ -10,15 +11,15 @@ Level: TypeAlias = Literal["debug", "info", "warn", "error"]
 
 
 class ClusterError(Exception):
-    """The host refused a lookup."""
+    """The host refused a lookup, or a read of an endpoint."""
 
 
 class UndeclaredLookupError(ClusterError):
-    """The rule's `reads` does not grant this kind, or not in this namespace."""
+    """The rule does not grant this kind, namespace, endpoint or method."""
 
 
 class InvalidLookupError(ClusterError):
-    """The name, namespace or selector is malformed."""
+    """An argument, such as a name, a selector or a path, is malformed."""
 
 
 class Host(Protocol):
@@ -29,6 +30,8 @@ class Host(Protocol):
     def get(self, api_version: str, kind: str, name: str, namespace: str | None) -> str | None: ...
 
     def list(self, api_version: str, kind: str, options: str) -> str: ...
+
+    def read(self, endpoint: str, path: str, options: str) -> str: ...
 
 
 class Cluster:
@@ -56,6 +59,47 @@ class Cluster:
         options = json.dumps({key: value for key, value in given.items() if value is not None})
         found: list[Object] = json.loads(self._host.list(api_version, kind, options))
         return found
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What an endpoint said, whatever the status."""
+
+    status: int
+    headers: dict[str, str] = field(default_factory=dict)
+    """The names are in lower case."""
+    body: str = ""
+
+    def json(self) -> Any:
+        """Parses the body."""
+        return json.loads(self.body)
+
+
+class Http:
+    """Reads of the services under the rule's `endpoints`. A read is not a subscription."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+
+    def get(
+        self,
+        endpoint: str,
+        path: str,
+        *,
+        method: str | None = None,
+        query: dict[str, Any] | None = None,
+        headers: dict[str, str] | None = None,
+        body: str | None = None,
+        json: Any = None,
+        labels: dict[str, str] | None = None,
+    ) -> Answer:
+        """`path` is relative to the endpoint's `url`. Any status is an answer. With none, the host ends the call.
+
+        Each value of `query` is text, or a list of text.
+        """
+        _require_text(endpoint=endpoint, path=path)
+        options = _encode_options(method=method, query=query, headers=headers, body=body, json=json, labels=labels)
+        return _decode_answer(self._host.read(endpoint, path, options))
 
 
 class Log:
@@ -87,6 +131,7 @@ class Context:
 
     def __init__(self, host: Host) -> None:
         self.cluster = Cluster(host)
+        self.http = Http(host)
         self.log = Log(host)
 
     reject = staticmethod(_helpers.reject)
@@ -105,3 +150,17 @@ def _require_text(**arguments: object) -> None:
     for name, value in arguments.items():
         if not isinstance(value, str) or encodable(value) != value:
             raise InvalidLookupError(f"{name} must be text, not {value!r}")
+
+
+def _encode_options(**options: object) -> str:
+    given = {key: value for key, value in options.items() if value is not None}
+    try:
+        # Escaping every character that is not ASCII would make a body count for up to three times its size.
+        return encodable(json.dumps(given, allow_nan=False, ensure_ascii=False, separators=(",", ":")))
+    except (TypeError, ValueError) as error:
+        raise InvalidLookupError(f"a read's options are not JSON: {error}") from None
+
+
+def _decode_answer(document: str) -> Answer:
+    answer = json.loads(document)
+    return Answer(answer["status"], answer["headers"], answer["body"])

@@ -32,7 +32,9 @@ def dispatch(module: ModuleType, hook: str, request: str, host: Host) -> str:
     if hook not in implemented(module):
         raise Failure(f"{name} defines no {hook}(request, context)")
     try:
-        response = getattr(module, hook)(json.loads(request), Context(host))
+        document = json.loads(request)
+        document.setdefault("replies", {})  # The host sends them only to a rule that has endpoints.
+        response = getattr(module, hook)(document, Context(host))
     except Reject as rejection:
         raise Failure(str(rejection), rejected=True) from None
     except BaseException as error:  # sys.exit() is a failure like any other.

@@ -6,6 +6,17 @@ Object: TypeAlias = dict[str, Any]
 """A Kubernetes object, as its JSON."""
 
 
+class Reply(TypedDict, total=False):
+    """What came of an `HttpRequest`: `status`, `headers` and `body`, or else `error`."""
+
+    status: int
+    headers: dict[str, str]
+    """The names are in lower case."""
+    body: str
+    error: str
+    """Why there was no answer. The request may or may not have taken effect."""
+
+
 class Request(TypedDict):
     """A parent and what exists. Later hosts may add keys."""
 
@@ -16,6 +27,8 @@ class Request(TypedDict):
     finalizing: bool
     reason: NotRequired[str]
     """While finalizing: "Deleted" or "Unselected"."""
+    replies: NotRequired[dict[str, Reply]]
+    """What came of the `requests` that the host has just sent, by name. Only a unit test can leave this key out."""
 
 
 class Event(TypedDict):
@@ -26,6 +39,26 @@ class Event(TypedDict):
     message: str
 
 
+class HttpRequest(TypedDict):
+    """A write to an endpoint, which the host sends after the call. It must be safe to repeat."""
+
+    name: str
+    """The key of its reply."""
+    endpoint: str
+    method: str
+    path: str
+    """Relative to the endpoint's `url`."""
+    query: NotRequired[dict[str, str | list[str]]]
+    headers: NotRequired[dict[str, str]]
+    body: NotRequired[str]
+    json: NotRequired[Any]
+    """In place of `body`: a value that is sent as application/json."""
+    labels: NotRequired[dict[str, str]]
+    """A DNS label for each of the hook's placeholders in the endpoint's `url`."""
+    accept: NotRequired[list[int]]
+    """Statuses that count as success besides 2xx."""
+
+
 class Response(TypedDict, total=False):
     """What should exist. A key that is absent leaves things as they are."""
 
@@ -34,6 +67,8 @@ class Response(TypedDict, total=False):
     status: dict[str, Any]
     patch: Object
     events: list[Event]
+    requests: list[HttpRequest]
+    """Writes to the rule's `endpoints`, which the host sends in order."""
     resyncAfterSeconds: float
     finalized: bool
     deleteParent: bool

@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
 from typing import Any
 
-from ._context import Context, Level
+from ._context import Answer, Context, Level
 from ._documents import Object
 
 __all__ = ["FakeContext"]
@@ -14,19 +15,24 @@ __all__ = ["FakeContext"]
 class FakeContext(Context):
     """Answers lookups from `objects`, as for a parent in `namespace`, and keeps what is logged in `logs`.
 
+    A read of an endpoint gets the entry "METHOD ENDPOINT/PATH" of `answers`, and fails the test if there is none.
+
     It grants every kind, and selects by equal labels only. `wasmcontroller test` runs the real thing.
     """
 
-    def __init__(self, objects: Iterable[Object] = (), namespace: str = "default") -> None:
-        host = _FakeHost(list(objects), namespace)
+    def __init__(
+        self, objects: Iterable[Object] = (), namespace: str = "default", answers: Mapping[str, Answer] | None = None
+    ) -> None:
+        host = _FakeHost(list(objects), namespace, answers or {})
         super().__init__(host)
         self.logs = host.logs
 
 
 class _FakeHost:
-    def __init__(self, objects: list[Object], namespace: str) -> None:
+    def __init__(self, objects: list[Object], namespace: str, answers: Mapping[str, Answer]) -> None:
         self._objects = sorted(objects, key=lambda obj: (obj["metadata"].get("namespace", ""), obj["metadata"]["name"]))
         self._namespace = namespace
+        self._answers = answers
         self.logs: list[tuple[Level, str]] = []
 
     def _visible(self, api_version: str, kind: str, namespace: str | None) -> list[Object]:
@@ -50,6 +56,13 @@ class _FakeHost:
         labels = _equal_labels(given.get("labelSelector", ""))
         visible = self._visible(api_version, kind, given.get("namespace"))
         return json.dumps([obj for obj in visible if labels <= obj["metadata"].get("labels", {}).items()])
+
+    def read(self, endpoint: str, path: str, options: str) -> str:
+        method = json.loads(options).get("method", "GET")
+        name = f"{method} {endpoint}/{path}"
+        if name not in self._answers:
+            raise AssertionError(f"FakeContext has no answer for {name!r}")
+        return json.dumps(asdict(self._answers[name]))
 
 
 def _equal_labels(selector: str | dict[str, Any]) -> set[tuple[str, str]]:

@@ -36,7 +36,7 @@ pub fn compile(dir: &Path, hook_file: &str) -> Result<Vec<u8>> {
     // This binary's SDK comes before the folder's copy on the search path, so that the compiled module behaves the same
     // as the script would on this host.
     let mut command = COMPONENTIZE_PY.command(scratch.path());
-    command.args(["--wit-path", "controller.wit", "--world", "controller", "componentize", "compiled"]);
+    command.args(["--wit-path", "controller.wit", "--world", "operator", "componentize", "compiled"]);
     command.args(["--output", "hook.wasm", "--python-path", ".", "--python-path"]).arg(dir.canonicalize()?);
     let output = COMPONENTIZE_PY.output(command.stderr(Stdio::piped()))?;
     if output.status.success() {

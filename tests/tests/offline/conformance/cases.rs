@@ -5,6 +5,7 @@ use wasmcontroller_core::{
     hook::call::{HookError, HookName, Level, Outcome},
 };
 use wasmcontroller_tests::{Value, json};
+use wit_parser::decoding::{DecodedWasm, decode};
 
 use super::{
     forms::{Form, source},
@@ -53,7 +54,7 @@ pub fn keeps_large_integers(form: Form) {
     let echo = |number: i64| parsed(sync(form, "echo", json!({"n": number})))["status"]["n"].as_i64();
     let exact_everywhere = 1 << 53;
     assert_eq!([echo(exact_everywhere), echo(-exact_everywhere)], [Some(exact_everywhere), Some(-exact_everywhere)]);
-    if matches!(form, Form::JavaScript | Form::TypeScript | Form::CommonJs | Form::Jco) {
+    if form.has_only_doubles() {
         assert_eq!(echo(exact_everywhere + 1), Some(exact_everywhere));
     } else {
         assert_eq!([echo(i64::MAX), echo(i64::MIN + 1)], [Some(i64::MAX), Some(i64::MIN + 1)]);
@@ -143,6 +144,75 @@ pub fn never_takes_an_outage_for_absence(form: Form) {
 /// More than the memory limit in all, so a guest must free each answer, and Go must collect between them.
 pub fn survives_large_lookups(form: Form) {
     assert_eq!(response(form, "large")["status"]["bytes"], 40 * host::LARGE_ITEMS * host::LARGE_ITEM_BYTES);
+}
+
+/// What the guest makes of [`host::LARGE_INTEGER`].
+fn large_integer(form: Form) -> u64 {
+    if form.has_only_doubles() { host::LARGE_INTEGER - 1 } else { host::LARGE_INTEGER }
+}
+
+pub fn reads_endpoints(form: Form) {
+    let options = json!({
+        "method": "POST",
+        "query": {"name": [TEXT, "b"]},
+        "headers": {"X-Trace": "7"},
+        "body": TEXT,
+        "labels": {"pod": "web-0"},
+    });
+    let expected = json!({
+        "plain": {"path": "clé/a%2Fb", "options": {}},
+        "full": {"path": "", "options": options},
+        "json": {"path": "", "options": {"json": {TEXT: [false, null]}}},
+        "missing": host::not_found(),
+        "number": large_integer(form),
+        "refusals": ["undeclared", "invalid"],
+    });
+    assert_eq!(response(form, "reads")["status"], expected);
+}
+
+pub fn cannot_catch_a_read_with_no_answer(form: Form) {
+    assert_eq!(sync(form, "unanswered", json!({})).result, Err(HookError::Aborted("no answer within 10s".into())));
+}
+
+pub fn sees_replies(form: Form) {
+    assert_eq!(response(form, "replies")["status"], json!({"replies": {}, "created": null}));
+
+    let body = json!({"id": host::LARGE_INTEGER, "name": TEXT}).to_string();
+    let replies = json!({
+        "create": {"status": 201, "headers": {"location": "/a"}, "body": body},
+        "remove": host::not_found(),
+        "tag": {"error": "endpoint dns: no answer within 10s"},
+    });
+    let mut request = request("replies", json!({}));
+    request["replies"] = replies.clone();
+    let response = parsed(host::call(form.hook(), HookName::Sync, &request, 0));
+    assert_eq!(response["status"], json!({"replies": replies, "created": {"id": large_integer(form), "name": TEXT}}));
+}
+
+pub fn returns_requests(form: Form) {
+    let requests = json!([
+        {"name": "remove", "endpoint": "dns", "method": "DELETE", "path": "a", "accept": [404, 410]},
+        {"name": "create", "endpoint": "dns", "method": "PUT", "path": "clé", "json": {TEXT: [false, null]}},
+        {
+            "name": "tag",
+            "endpoint": "member",
+            "method": "POST",
+            "path": "",
+            "query": {"name": [TEXT, "b"]},
+            "headers": {"X-Trace": "7"},
+            "body": TEXT,
+            "labels": {"pod": "web-0"},
+        },
+    ]);
+    assert_eq!(response(form, "requests"), json!({"requests": requests}));
+}
+
+/// The host calls `sync` and `finalize` through `reconcile`, so no other case would miss this export.
+pub fn exports_dispatch(form: Form) {
+    let (_, component) = form.file();
+    let DecodedWasm::Component(resolve, world) = decode(component).unwrap() else { panic!("not a component") };
+    let exports: Vec<String> = resolve.worlds[world].exports.keys().map(|key| resolve.name_world_key(key)).collect();
+    assert!(exports.iter().any(|name| name == "wasmcontroller:controller/dispatch@1.0.0"), "{exports:?}");
 }
 
 pub fn has_the_shared_helpers(form: Form) {

@@ -17,13 +17,19 @@ macro_rules! suite {
                 retries_after_an_error,
                 names_a_crash,
                 logs,
+                sees_replies,
+                returns_requests,
                 takes_time_and_randomness_from_the_call,
                 is_stopped_at_each_limit
             );
             $(suite!(@$group);)*
         }
     )*};
-    (@world) => { suite!(@cases rejects, looks_up, never_takes_an_outage_for_absence, survives_large_lookups); };
+    (@world) => {
+        suite!(@cases rejects, looks_up, never_takes_an_outage_for_absence, survives_large_lookups);
+        suite!(@cases reads_endpoints, cannot_catch_a_read_with_no_answer);
+    };
+    (@component) => { suite!(@cases exports_dispatch); };
     (@helpers) => { suite!(@cases has_the_shared_helpers); };
     (@python) => { suite!(@cases imports_inside_a_function); };
     (@cases $($case:ident),*) => {$(
@@ -39,10 +45,10 @@ suite! {
     javascript: JavaScript + world + helpers;
     typescript: TypeScript + world + helpers;
     common_js: CommonJs + world + helpers;
-    jco: Jco + world;
+    jco: Jco + world + component;
     python_script: PythonScript + world + helpers + python;
-    python_compiled: PythonCompiled + world + helpers + python;
-    rust: Rust + world + helpers;
-    go: Go + world + helpers;
+    python_compiled: PythonCompiled + world + component + helpers + python;
+    rust: Rust + world + component + helpers;
+    go: Go + world + component + helpers;
     go_command: GoCommand;
 }
