@@ -12,6 +12,8 @@ image:
 replicas: 1
 # Refuses a rule that has no `serviceAccount`.
 requireServiceAccount: false
+# The hosts that rules' endpoints may reach, such as dns.example.com or "*.svc:2379".
+allowHttp: []
 # Read-only and cluster-wide. Without it the host needs only a Role, and polls for its rules' kinds.
 watchCRDs: true
 # text or json.

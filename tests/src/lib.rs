@@ -32,6 +32,7 @@
 //! | Delay, break or lose the host's requests | [`Proxy`] |
 //! | Change or refuse objects at admission | [`Test::webhook`] |
 //! | Serve kinds through an APIService | [`Test::aggregated_api`] |
+//! | Give a rule's endpoint a service to manage | [`Service`] |
 //! | Push to and pull from an OCI registry | [`Registry`] |
 //! | Run the binary with no cluster | [`Offline`] |
 //! | Read what an earlier release stored and offered | [`Release`] |
@@ -62,6 +63,7 @@ mod proxy;
 mod registry;
 mod release;
 mod rule;
+pub mod service;
 mod transport;
 mod wait;
 mod webhook;
@@ -81,6 +83,7 @@ pub use release::Release;
 pub use rule::{Rule, RuleStatus};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
+pub use service::Service;
 pub use transport::{Listener, json_response};
 pub use wait::eventually;
 pub use webhook::{Admit, Webhook};

@@ -37,6 +37,9 @@ spec:
             {{- if .Values.requireServiceAccount }}
             - --require-service-account
             {{- end }}
+            {{- range .Values.allowHttp }}
+            - {{ printf "--allow-http=%s" . | quote }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}

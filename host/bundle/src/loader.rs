@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use wasmcontroller_core::{budget::Reservation, digest, limits};
 
 use crate::{
-    Credentials, Definition, Error, RULE_FILE, definition::ModuleLocation, file, folder, oci, sections, source,
+    Credentials, Definition, Error, RULE_FILE, definition::ModuleLocation, file, folder, oci, rate_limits::RateLimits,
+    sections, source,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -50,7 +51,7 @@ impl fmt::Debug for Module {
 #[derive(Clone, Debug)]
 pub struct Loader {
     options: Arc<Options>,
-    rate_limits: Arc<oci::RateLimits>,
+    rate_limits: Arc<RateLimits>,
 }
 
 impl Loader {

@@ -1,5 +1,6 @@
 //! The entry point of the `wasmcontroller` binary: parses the arguments, runs the command and reports its error.
 
+mod allow_http;
 mod commands;
 mod connection;
 mod controller;

@@ -6,11 +6,13 @@
 mod cache;
 mod client;
 mod controller;
+mod endpoints;
 mod heavy;
 mod host;
 pub mod inspect;
 mod lease;
 mod lifecycle;
+mod memo;
 pub mod preview;
 mod rules;
 mod server;
@@ -24,6 +26,7 @@ pub use client::{
     user::User,
     writer::ClusterWriter,
 };
+pub use endpoints::EndpointClient;
 pub use host::run;
 pub use lifecycle::{
     crds::{CrdError, install_crds},

@@ -7,6 +7,8 @@ use wasmcontroller_bundle::{Bundle, Loader, Snapshot};
 use wasmcontroller_core::{budget::Budget, hook::call::Hook, rule::Limits};
 use wasmcontroller_sandbox::Sandbox;
 
+use crate::EndpointClient;
+
 /// Wraps each loaded hook, to record or print its calls. It is also given the limits that the hook runs with.
 pub type HookWrapper = Box<dyn Fn(&Bundle, Limits, Arc<dyn Hook>) -> Arc<dyn Hook> + Send + Sync>;
 
@@ -18,6 +20,7 @@ pub struct Settings {
     /// Fetches a rule's module.
     pub loader: Loader,
     pub sandbox: Sandbox,
+    pub endpoint_client: Arc<EndpointClient>,
     /// Upper bounds for every rule's `limits`.
     pub caps: Limits,
     /// The memory of all calls together.

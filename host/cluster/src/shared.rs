@@ -9,6 +9,7 @@ use wasmcontroller_core::k8s::kind::Kind;
 use crate::{
     cache::{Store, View, Watches},
     client::Api,
+    controller::DETACHED_PER_HOST,
     server::Monitor,
     settings::Settings,
 };
@@ -28,6 +29,8 @@ pub struct Shared {
     pub crds: Arc<Store>,
     /// One permit for each shared worker.
     pub workers: Arc<Semaphore>,
+    /// One permit for each sync that may wait for an endpoint without a worker.
+    pub detached_syncs: Arc<Semaphore>,
     /// The syncs that are running. Shutdown waits for them.
     pub syncs: TaskTracker,
     /// Once this is cancelled, no new sync starts.
@@ -45,6 +48,7 @@ impl Shared {
             monitor: monitor.clone(),
             watches,
             workers: Arc::new(Semaphore::new(SHARED_WORKERS)),
+            detached_syncs: Arc::new(Semaphore::new(DETACHED_PER_HOST)),
             syncs: TaskTracker::new(),
             stopping: CancellationToken::new(),
         })

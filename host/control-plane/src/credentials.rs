@@ -6,7 +6,10 @@ use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
     KeyPair, KeyUsagePurpose,
 };
-use rustls::{ClientConfig, RootCertStore, ServerConfig, crypto::CryptoProvider, pki_types::PrivateKeyDer};
+use rustls::{
+    ClientConfig, RootCertStore, ServerConfig, crypto::CryptoProvider, pki_types::PrivateKeyDer,
+    server::WebPkiClientVerifier,
+};
 
 use crate::Error;
 
@@ -48,11 +51,24 @@ impl Authority {
 
     /// TLS settings for a client that authenticates as `user` and trusts only this authority.
     pub fn client_tls(&self, user: &Identity) -> Result<Arc<ClientConfig>, Error> {
+        let builder = ClientConfig::builder_with_provider(provider());
+        let builder = builder.with_safe_default_protocol_versions()?.with_root_certificates(self.roots()?);
+        Ok(builder.with_client_auth_cert(vec![user.certificate.der().clone()], user.key_der())?.into())
+    }
+
+    /// TLS settings for a server that presents `server`, and accepts only clients with a certificate from this authority.
+    pub fn mutual_tls(&self, server: &Identity) -> Result<Arc<ServerConfig>, Error> {
+        let clients = WebPkiClientVerifier::builder_with_provider(self.roots()?.into(), provider()).build();
+        let clients = clients.expect("there is a root, and no revocation list");
+        let builder = ServerConfig::builder_with_provider(provider());
+        let builder = builder.with_safe_default_protocol_versions()?.with_client_cert_verifier(clients);
+        Ok(builder.with_single_cert(vec![server.certificate.der().clone()], server.key_der())?.into())
+    }
+
+    fn roots(&self) -> Result<RootCertStore, Error> {
         let mut roots = RootCertStore::empty();
         roots.add(self.0.der().clone())?;
-        let builder = ClientConfig::builder_with_provider(provider());
-        let builder = builder.with_safe_default_protocol_versions()?.with_root_certificates(roots);
-        Ok(builder.with_client_auth_cert(vec![user.certificate.der().clone()], user.key_der())?.into())
+        Ok(roots)
     }
 
     fn issue(&self, mut params: CertificateParams, purpose: ExtendedKeyUsagePurpose) -> Result<Identity, Error> {

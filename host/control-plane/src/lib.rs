@@ -22,7 +22,7 @@ use std::{env, path::PathBuf};
 
 pub use credentials::{Authority, Identity};
 pub use error::Error;
-pub use plane::{ControlPlane, EtcdSnapshot, Options};
+pub use plane::{ControlPlane, EtcdSnapshot, Options, free_address};
 pub use process_group::ProcessGroup;
 
 /// Where tools, compiled code, pulled modules and the Python engine are kept.

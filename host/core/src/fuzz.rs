@@ -33,6 +33,8 @@ children:
     anyNamespace: true
     readyWhen: [{type: Ready, status: \"True\"}]
 reads: [{apiVersion: v1, kind: Namespace}]
+endpoints:
+  dns: {url: 'https://{pod}.{name}.test:53/v2/', headers: {A: b, C: {secret: d, key: e}}, ca: {parentSecret: '{name}-ca'}}
 module: 'hook.js'
 config:
   copy: *first
@@ -44,6 +46,7 @@ limits: {memory: 1.5Gi, timeout: 250ms}
 
 /// A valid response for [`RULE`].
 const RESPONSE: &str = r#"{
+  "requests": [{"name": "a", "endpoint": "dns", "method": "PUT", "path": "a/%2F", "labels": {"pod": "b"}, "json": {}, "accept": [404]}],
   "children": [
     {"apiVersion": "v1", "kind": "ConfigMap", "data": {"a": "é"}, "metadata": {"name": "a", "labels": {"a": "b"},
       "annotations": {"wasmcontroller.dev/wave": "0"}, "ownerReferences": [{"uid": "x"}]}},
@@ -197,7 +200,7 @@ fn a_mutated_rule_is_usable_or_its_error_names_the_file() {
     ]);
     let unmutated = valid_rule();
     let parsed = yaml::read_one("rule.yaml", RULE.as_bytes()).unwrap().value;
-    for_each_seed(1000, |mut rng| {
+    for_each_seed(3000, |mut rng| {
         let bytes = mutate(&mut rng, RULE, &parsed);
         let rule = match Rule::parse("rule.yaml", &bytes) {
             Ok(rule) => rule,

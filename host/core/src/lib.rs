@@ -4,6 +4,7 @@
 
 pub mod budget;
 pub mod digest;
+pub mod endpoint;
 pub mod explain;
 #[cfg(test)]
 mod fuzz;

@@ -1,5 +1,7 @@
 //! Fixed limits on the size of input. Each is far above what real use needs. docs/limits.md lists them for users.
 
+use std::time::Duration;
+
 /// The size of a YAML or JSON file.
 pub const FILE_BYTES: usize = 64 << 20;
 /// The number of keys and values in a YAML or JSON file.
@@ -24,3 +26,17 @@ pub const CHILDREN: usize = 10_000;
 pub const EVENTS: usize = 20;
 /// The size of a module, after decompression.
 pub const MODULE_BYTES: usize = 128 << 20;
+/// The number of endpoints in a rule.
+pub const ENDPOINTS: usize = 32;
+/// The number of reads of endpoints in one call.
+pub const READS: usize = 100;
+/// The time that one call's reads may take together, and so the most that an endpoint's `timeout` can be.
+pub const READ_TIME: Duration = Duration::from_secs(30);
+/// The number of requests in one response.
+pub const REQUESTS: usize = 100;
+/// The size of a read or a request: its URL, the hook's headers and its body.
+pub const HTTP_REQUEST_BYTES: usize = 1 << 20;
+/// The size of the body that answers a read.
+pub const HTTP_ANSWER_BYTES: usize = 4 << 20;
+/// The size of all the replies that are kept for one parent.
+pub const REPLY_BYTES: usize = 1 << 20;

@@ -1,4 +1,4 @@
-//! The one place that hides a Secret's values: in the API server's refusals, in `diff` and in recorded test cases.
+//! The one place that hides a Secret's values: in refusals, endpoints' answers, `diff` and recorded test cases.
 //!
 //! This module decides what is hidden. Each caller chooses only the placeholder that takes its place.
 
@@ -35,6 +35,15 @@ pub trait Placeholders {
     /// Whether the string under `key` in `map` must stay as it is, even if it contains a copy of a value.
     fn is_exempt(&self, _map: &JsonMap, _key: &str) -> bool {
         false
+    }
+}
+
+/// Shows `(hidden)` for every value.
+pub struct Hidden;
+
+impl Placeholders for Hidden {
+    fn placeholder(&mut self, _value: &[u8], _encoding: Encoding) -> String {
+        "(hidden)".to_owned()
     }
 }
 

@@ -1,5 +1,6 @@
 //! Runs a controller without its cluster, with the same planner as the host: for `render`, `test` and `replay`.
 
+mod answers;
 pub mod cases;
 pub mod catalog;
 pub mod input;
@@ -14,6 +15,7 @@ mod world;
 
 use std::{fmt::Display, sync::Arc, time::Duration};
 
+pub use answers::Answers;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use similar::TextDiff;

@@ -5,6 +5,7 @@ mod built_module;
 mod compatibility;
 mod connecting;
 mod delivery;
+mod endpoints;
 mod examples;
 mod faults;
 mod harness;

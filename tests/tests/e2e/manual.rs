@@ -70,3 +70,52 @@ fn the_gitops_example_is_applied_edited_reverted_approved_and_deleted() {
     // In a list joined by `&&`, a failure would not end the script.
     run_script(&test, &offline, &format!("{set_up}\n{}", all_commands("docs/how-to/gitops.md")).replace(" && ", "\n"));
 }
+
+const OUTSIDE: &str = "docs/how-to/outside.md";
+
+/// The controller of that page, with the hook of one of its sections.
+fn write_record_controller(offline: &Offline, hook_section: &str) {
+    offline.write("record/rule.yaml", blocks(OUTSIDE, "Name the service", "yaml"));
+    offline.write("record/crd.yaml", blocks(OUTSIDE, "Define the kind", "yaml"));
+    offline.write("record/hook.js", blocks(OUTSIDE, hook_section, "js"));
+}
+
+#[test]
+fn the_controller_for_something_outside_passes_its_case_renders_and_is_applied() {
+    let (test, offline) = (Test::start_private(), Offline::new());
+    write_record_controller(&offline, "Write the hook");
+    offline.write("record/tests/life-cycle.yaml", blocks(OUTSIDE, "Test it", "yaml"));
+    let set_up = "kubectl create namespace wasmcontroller\nTOKEN=token\nexec >output";
+    let may_read_token = "kubectl auth can-i get secret/dns --namespace wasmcontroller \
+        --as system:serviceaccount:wasmcontroller:wasmcontroller";
+    let wait_for_right = format!("timeout 60 sh -c 'until {may_read_token}; do sleep 0.1; done'");
+    run_script(&test, &offline, &format!("{set_up}\n{}\n{wait_for_right}", all_commands(OUTSIDE)));
+
+    let output = fs::read_to_string(offline.dir().join("output")).unwrap();
+    assert!(output.contains("ok   record/life-cycle") && output.contains("PUT dns/records/www.default"), "{output}");
+}
+
+#[test]
+fn the_hook_for_a_service_with_its_own_ids_deletes_even_a_record_whose_id_it_never_saw() {
+    const CASE: &str = "
+steps:
+  - apply: {apiVersion: dns.example.com/v1, kind: Record, metadata: {name: www}, spec: {ip: 192.0.2.1}}
+    answers: {POST dns/records: {status: 201, json: {id: 7}}}
+    requests: [POST dns/records]
+    expect: {Record/www: {status: {id: '7'}}}
+  - delete: Record/www
+    requests: [DELETE dns/records/7]
+    absent: Record/www
+  - apply: {apiVersion: dns.example.com/v1, kind: Record, metadata: {name: mail}, spec: {ip: 192.0.2.2}}
+    answers: {POST dns/records: {error: the connection was reset}}
+    error: the connection was reset
+  - delete: Record/mail
+    answers: {POST dns/records: {status: 201, json: {id: 8}}}
+    requests: [POST dns/records, DELETE dns/records/8]
+    absent: Record/mail";
+    let offline = Offline::new();
+    write_record_controller(&offline, "If the service makes up its own ids");
+    offline.write("record/tests/ids.yaml", CASE);
+    let report = offline.run(["test", "record"]).succeeds();
+    assert!(report.contains("ok   record/ids"), "{report}");
+}

@@ -101,3 +101,23 @@ fn a_rule_cannot_ask_for_a_wildcard_or_a_subresource() {
         assert_eq!((output.code, output.stdout.as_str()), (Some(2), ""), "{kind}");
     }
 }
+
+#[test]
+fn an_endpoints_credentials_are_granted_by_name_unless_the_name_is_each_parents_own() {
+    let endpoints = "endpoints:
+  dns: {url: 'https://a.test', ca: {configMap: roots}, headers: {A: {secret: token, key: a}}, clientCertificate: {parentSecret: tls}}";
+    let credentials = |rule: &str| {
+        let output = with_rule(&format!("{WIDGETS}module: hook.js\nnamespaces: [team]\n{rule}")).run(["rbac", "site"]);
+        let mut lines = summary(&output.stdout);
+        lines.retain(|line| line.contains("secrets") || line.contains("configmaps"));
+        (lines, output.stderr.contains("may get every Secret"))
+    };
+    let (named, warns) = credentials(endpoints);
+    assert_eq!(
+        named,
+        ["team: secrets tls get", "wasmcontroller: configmaps roots get", "wasmcontroller: secrets token get"]
+    );
+    assert!(!warns);
+    let (any, warns) = credentials(&endpoints.replace("Secret: tls", "Secret: '{name}-tls'"));
+    assert!(any[0] == "team: secrets get" && warns, "{any:?}");
+}

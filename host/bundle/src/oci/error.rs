@@ -1,12 +1,14 @@
 //! Why a request to a registry failed.
 
-use std::{error::Error as StdError, io, iter};
-
 use oci_client::Reference;
-use reqwest::{Response, header::RETRY_AFTER};
+use reqwest::Response;
 
-use super::{layout, rate_limits::RetryAfter, reference};
-use crate::Error;
+use super::{layout, reference};
+use crate::{
+    Error,
+    http_client::{is_not_tls, root_cause},
+    rate_limits::RetryAfter,
+};
 
 pub enum RegistryError {
     /// The registry did not answer, or answered that it is failing or overloaded.
@@ -24,12 +26,7 @@ pub enum RegistryError {
 impl RegistryError {
     /// For an answer of the registry, or of its token service, that is not a success.
     pub fn from_response(response: &Response, login: &str) -> Self {
-        let status = response.status().as_u16();
-        let header = response.headers().get(RETRY_AFTER).and_then(|header| header.to_str().ok());
-        match header.and_then(|header| RetryAfter::parse(status, header)) {
-            Some(retry_after) if matches!(status, 429 | 503) => Self::Busy(retry_after),
-            _ => Self::from_status(status, login),
-        }
+        RetryAfter::of(response).map_or_else(|| Self::from_status(response.status().as_u16(), login), Self::Busy)
     }
 
     pub fn from_status(status: u16, login: &str) -> Self {
@@ -57,29 +54,9 @@ impl RegistryError {
         let url = reference::to_url(reference);
         match self {
             Self::Down(cause) | Self::Refused(cause) => Error::unavailable(url, cause),
-            Self::Busy(retry_after) => Error::unavailable(url, retry_after),
+            Self::Busy(retry_after) => Error::unavailable(url, format!("the registry {retry_after}")),
             Self::Denied(login) => Error::unavailable(url, format!("the registry denied access; {login}")),
             Self::InvalidManifest(cause) => Error::invalid(url, cause),
         }
     }
-}
-
-/// The innermost error's message. The outer ones only repeat the URL, which after a redirect may contain a signature.
-pub fn root_cause(error: &reqwest::Error) -> String {
-    causes(error).last().map_or_else(|| "the request failed".into(), ToString::to_string)
-}
-
-/// Whether the server answered the TLS handshake with something else, as one that speaks plain HTTP does.
-fn is_not_tls(error: &reqwest::Error) -> bool {
-    causes(error).any(|mut cause| {
-        // `source` skips the error that an `io::Error` wraps, so unwrap those here.
-        while let Some(wrapped) = cause.downcast_ref::<io::Error>().and_then(io::Error::get_ref) {
-            cause = wrapped;
-        }
-        matches!(cause.downcast_ref(), Some(rustls::Error::InvalidMessage(_)))
-    })
-}
-
-fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn StdError + 'static)> {
-    iter::successors(error.source(), |cause| (*cause).source())
 }

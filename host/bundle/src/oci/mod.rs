@@ -7,7 +7,6 @@ mod keyring;
 mod layout;
 mod pull;
 mod push;
-mod rate_limits;
 mod reference;
 mod registry;
 
@@ -15,9 +14,7 @@ pub use self::{
     credentials::Credentials,
     pull::pull,
     push::{module_to_push, push},
-    rate_limits::RateLimits,
     reference::{parse, pinned, to_url},
-    registry::install_tls_provider,
 };
 
 fn digest_of(bytes: &[u8]) -> String {

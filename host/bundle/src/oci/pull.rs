@@ -7,10 +7,10 @@ use oci_client::{Reference, RegistryOperation};
 use wasmcontroller_core::budget::Reservation;
 
 use super::{
-    Credentials, RateLimits, cache::Cache, credentials::Login, digest_of, error::RegistryError, layout, reference,
+    Credentials, cache::Cache, credentials::Login, digest_of, error::RegistryError, layout, reference,
     registry::Registry,
 };
-use crate::{Error, Options, loader::blocking};
+use crate::{Error, Options, loader::blocking, rate_limits::RateLimits};
 
 /// A pull waits this long for a busy registry, once. If it asks for longer, the pull fails and is retried later.
 const MAX_PAUSE: Duration = Duration::from_secs(10);

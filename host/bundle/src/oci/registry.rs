@@ -16,15 +16,10 @@ use reqwest::{
 };
 use serde_json::Value;
 
-use super::{
-    credentials::Login,
-    digest_of,
-    error::{RegistryError, root_cause},
-    layout, reference,
-};
+use super::{credentials::Login, digest_of, error::RegistryError, layout, reference};
+use crate::http_client::{self, USER_AGENT, root_cause};
 use crate::loader::blocking;
 
-const USER_AGENT: &str = concat!("wasmcontroller/", env!("CARGO_PKG_VERSION"));
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The limit for logging in, for downloading a manifest, and for any pause in a longer download.
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(20);
@@ -40,13 +35,6 @@ pub struct Registry {
     /// oci-client is used only for uploads. It would read a manifest of any size, follow a redirect to plain HTTP, and
     /// hide a token service's status and `Retry-After`.
     http: reqwest::Client,
-}
-
-/// Chooses the cryptography for TLS. reqwest needs this before its first client is built.
-pub fn install_tls_provider() {
-    // This fails only if a provider is installed already, which is fine.
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but it is the provider that kube uses")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
 impl Registry {
@@ -68,9 +56,7 @@ impl Registry {
 
     /// Blocks while it reads the system's certificates.
     fn new(reference: Reference, login: Login, plain_http: bool) -> Result<Self, RegistryError> {
-        install_tls_provider();
-        let http = reqwest::Client::builder()
-            .user_agent(USER_AGENT)
+        let http = http_client::builder()
             .https_only(!plain_http)
             .connect_timeout(CONNECT_TIMEOUT)
             .read_timeout(RESPONSE_TIMEOUT)

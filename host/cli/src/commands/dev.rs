@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use crate::{controller::ModuleArgs, dev, signals};
+use crate::{allow_http::AllowHttpArgs, controller::ModuleArgs, dev, signals};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -10,10 +10,12 @@ pub struct Args {
     #[arg(default_value = ".")]
     controller: PathBuf,
     #[command(flatten)]
+    http: AllowHttpArgs,
+    #[command(flatten)]
     module: ModuleArgs,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    dev::run(&args.controller, args.module, signals::shutdown_requested()?).await?;
+    dev::run(&args.controller, args.module, args.http, signals::shutdown_requested()?).await?;
     Ok(ExitCode::SUCCESS)
 }

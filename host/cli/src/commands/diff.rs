@@ -12,11 +12,12 @@ use futures::StreamExt;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use wasmcontroller_cluster::{
     forbidden_watches,
-    preview::{Candidate, Preview, Writes},
+    preview::{Candidate, Preview, PreviewOptions, Writes},
 };
 use wasmcontroller_core::text::{first_few, one_line};
 
 use crate::{
+    allow_http::AllowHttpArgs,
     connection::{ConnectionArgs, ParentName, dns_label},
     controller::{self, ModuleArgs},
     difference::DiffReport,
@@ -38,6 +39,8 @@ pub struct Args {
     host_account: String,
     #[command(flatten)]
     connection: ConnectionArgs,
+    #[command(flatten)]
+    http: AllowHttpArgs,
     #[command(flatten)]
     module: ModuleArgs,
 }
@@ -61,7 +64,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let only = args.parent.map(|parent| parent.address(&candidate.rule.parent, &api)).transpose()?;
     let mut report = DiffReport::new(Palette::of(&io::stdout()));
     let memory = crate::call_memory(None, bundle.definition.rule.limits.memory);
-    let mut preview = Preview::load(&api, candidate, Writes::DryRun, memory).await?;
+    let options = PreviewOptions { writes: Writes::DryRun, memory, endpoint_client: args.http.client() };
+    let mut preview = Preview::load(&api, candidate, options).await?;
     if let Some(parent) = only {
         preview.keep_only(&parent);
         ensure!(

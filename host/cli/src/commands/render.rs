@@ -9,11 +9,14 @@ use std::{
 use serde_json::json;
 use wasmcontroller_core::{text, yaml};
 use wasmcontroller_harness::{
-    DEFAULT_NAMESPACE, input, log_line, parse_time,
-    render::{Options, Rendered, render},
+    Answers, DEFAULT_NAMESPACE, input, log_line, parse_time,
+    render::{Options, Reads, Rendered, render},
 };
 
-use crate::controller::{self, ModuleArgs};
+use crate::{
+    allow_http::AllowHttpArgs,
+    controller::{self, ModuleArgs},
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,11 +39,16 @@ pub struct Args {
     /// Any text. The hook's random values follow from it
     #[arg(long, value_name = "TEXT")]
     seed: Option<String>,
+    /// What the endpoints say to the hook's reads, as under `answers` in a test case
+    #[arg(long, value_name = "FILE", conflicts_with = "allow_http")]
+    answers: Option<PathBuf>,
+    #[command(flatten)]
+    http: AllowHttpArgs,
     #[command(flatten)]
     module: ModuleArgs,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Output {
     /// One document for each object
     Yaml,
@@ -63,12 +71,21 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         documents.extend(input::read_objects(path)?);
     }
     let controller = controller::for_harness(&args.controller, &args.module).await?;
-    let options = Options { namespace: args.namespace, finalize: args.finalize, now: args.now, seed: args.seed };
+    let reads = match &args.answers {
+        Some(path) => Reads::Given(Answers::read_file(&controller.rule, path)?),
+        None if args.http.allows_any() => Reads::Real(args.http.client()),
+        None => Reads::Given(Answers::default()),
+    };
+    let options = Options { namespace: args.namespace, finalize: args.finalize, now: args.now, seed: args.seed, reads };
     let rendering = render(&controller, &documents, &options).await?;
 
-    for Rendered { parent, logs, problems, .. } in &rendering.parents {
+    for Rendered { parent, requests, logs, problems, .. } in &rendering.parents {
         for line in logs {
             eprintln!("{}", log_line(parent, line));
+        }
+        // The objects are piped to other programs, and the plan has the requests itself.
+        for request in requests.iter().filter(|_| args.output != Output::Plan) {
+            eprintln!("request: {}", text::one_line(&format!("{parent}: {}", request.http.with_details())));
         }
         for problem in problems {
             eprintln!("error: rule {}: {}", controller.name, text::one_line(&format!("{parent}: {}", problem.message)));

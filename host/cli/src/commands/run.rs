@@ -9,6 +9,7 @@ use wasmcontroller_core::rule::{ByteSize, Limits, Period};
 use wasmcontroller_harness::recording::{Calls, ModuleInfo, Recorder};
 
 use crate::{
+    allow_http::AllowHttpArgs,
     connection::ConnectionArgs,
     controller::{MAX_MEMORY, MAX_TIMEOUT, RegistryArgs, registry_name},
     listen::ListenAddress,
@@ -49,6 +50,8 @@ pub struct Args {
     allow_registry: Vec<String>,
     #[command(flatten)]
     registry: RegistryArgs,
+    #[command(flatten)]
+    http: AllowHttpArgs,
     /// Save failed calls in this folder, for `replay`. They hold whatever the hook saw, Secrets included
     #[arg(long, value_name = "DIR")]
     record: Option<PathBuf>,
@@ -69,6 +72,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         namespace,
         folder: args.controllers.as_ref().map(watch_folder).transpose()?,
         sandbox: crate::new_sandbox()?,
+        endpoint_client: args.http.client(),
         loader: Loader::new(Options {
             cache_dir,
             controllers_dir: args.controllers,

@@ -33,6 +33,7 @@ use wasmcontroller_harness::HOST_NAMESPACE;
 
 use self::reload::Reloader;
 use crate::{
+    allow_http::AllowHttpArgs,
     controller::{MAX_MEMORY, MAX_TIMEOUT, ModuleArgs},
     terminal::{printable, shell_quote},
     test_cluster::is_established,
@@ -41,7 +42,12 @@ use crate::{
 const CRD_POLL_INTERVAL: Duration = Duration::from_millis(500);
 const CRD_DEADLINE: Duration = Duration::from_secs(30);
 
-pub async fn run(controller: &Path, args: ModuleArgs, stop: impl Future<Output = ()>) -> Result<()> {
+pub async fn run(
+    controller: &Path,
+    args: ModuleArgs,
+    http: AllowHttpArgs,
+    stop: impl Future<Output = ()>,
+) -> Result<()> {
     // A wrong path ends the command. An error in a file does not, because the user can correct it while `dev` runs.
     Source::from_path(controller)?;
     let controller = folder_if_rule_file(controller);
@@ -54,7 +60,7 @@ pub async fn run(controller: &Path, args: ModuleArgs, stop: impl Future<Output =
         () = &mut stop => return Ok(()),
     };
     let outcome = tokio::select! {
-        outcome = run_host(&plane, controller, args) => outcome,
+        outcome = run_host(&plane, controller, args, http) => outcome,
         () = stop => Ok(()),
     };
     tracing::info!("removing the control plane");
@@ -87,7 +93,7 @@ async fn start_control_plane() -> Result<ControlPlane> {
     receiver.await?
 }
 
-async fn run_host(plane: &ControlPlane, controller: &Path, args: ModuleArgs) -> Result<()> {
+async fn run_host(plane: &ControlPlane, controller: &Path, args: ModuleArgs, http: AllowHttpArgs) -> Result<()> {
     let api = Api::connect(Some(&plane.kubeconfig()), None).await?;
     let cache_dir = crate::cache_dir()?;
     let controllers_dir = args.controllers_dir(controller);
@@ -103,6 +109,7 @@ async fn run_host(plane: &ControlPlane, controller: &Path, args: ModuleArgs) -> 
         namespace: HOST_NAMESPACE.into(),
         folder: Some(folder),
         sandbox: crate::new_sandbox()?,
+        endpoint_client: http.client(),
         loader: Loader::new(Options {
             cache_dir,
             controllers_dir,

@@ -7,8 +7,10 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use wasmcontroller_cluster::preview::{Candidate, ParentPreview};
 use wasmcontroller_core::{
+    hook::response::requests::Request,
     k8s::kind::Kind,
     model::change::{Effect, ObjectChange},
+    yaml,
 };
 
 use self::secrets::SecretHider;
@@ -37,6 +39,7 @@ pub struct DiffReport {
     parents: usize,
     crds: usize,
     changes: BTreeMap<Effect, ChangeCount>,
+    requests: usize,
     failures: usize,
     /// The kinds of children whose status the rule writes.
     with_status: Vec<Arc<Kind>>,
@@ -56,7 +59,7 @@ impl DiffReport {
 
     /// Whether nothing formatted so far would change or fail.
     pub fn is_clean(&self) -> bool {
-        self.crds == 0 && self.failures == 0 && self.changes.is_empty()
+        self.crds == 0 && self.requests == 0 && self.failures == 0 && self.changes.is_empty()
     }
 
     /// The section on the rule as a whole: changes to its CRDs, notes, and kinds that are not served. It may be empty.
@@ -100,6 +103,10 @@ impl DiffReport {
             count.total += 1;
             count.waiting += usize::from(change.waits);
             text += &self.format_change(change, parent.namespace.as_deref(), &mut hider);
+        }
+        self.requests += preview.requests.len();
+        for request in &preview.requests {
+            text += &self.format_request(request, &mut hider);
         }
         for warning in &preview.warnings {
             text += &self.line(2, Style::Yellow, &format!("warning: {}", hider.hide_in_text(warning)));
@@ -145,6 +152,17 @@ impl DiffReport {
         text
     }
 
+    fn format_request(&self, request: &Request, hider: &mut SecretHider) -> String {
+        let title = hider.hide_in_text(&format!("request {}: {}", request.name, request.http));
+        let mut text = self.line(2, Style::Yellow, &title);
+        let mut details = request.http.details();
+        if details != serde_json::json!({}) {
+            hider.hide_in_strings(&mut details);
+            text.extend(yaml::write(&details).lines().map(|line| self.line(4, Style::Plain, line)));
+        }
+        text
+    }
+
     /// The last lines. `unselected` counts the parents that have children, but that the rule does not select.
     pub fn summary(&self, unselected: usize, paused: usize) -> String {
         let mut text = String::new();
@@ -158,6 +176,9 @@ impl DiffReport {
             text += &self.line(0, Style::Yellow, &note);
         }
         let mut counts: Vec<String> = SUMMARY_ITEMS.iter().filter_map(|item| self.format_count(item)).collect();
+        if self.requests > 0 {
+            counts.push(count_of(self.requests, "request"));
+        }
         if self.crds > 0 {
             counts.push(count_of(self.crds, "CRD change"));
         }

@@ -20,6 +20,10 @@ impl SecretHider {
         self.redactor.redact_object(object, &mut self.numbers);
     }
 
+    pub fn hide_in_strings(&mut self, value: &mut Value) {
+        self.redactor.redact_strings(value, &mut self.numbers);
+    }
+
     pub fn hide_in_text(&mut self, text: &str) -> String {
         self.redactor.redact_text(text, &mut self.numbers)
     }

@@ -4,7 +4,10 @@ mod permissions;
 
 use serde_json::{Value, json};
 use wasmcontroller_bundle::Definition;
-use wasmcontroller_core::{k8s::kind::Kind, rule::Rule};
+use wasmcontroller_core::{
+    k8s::kind::Kind,
+    rule::{Rule, endpoints::Source},
+};
 use wasmcontroller_harness::catalog::Catalog;
 
 use self::permissions::{Permissions, PolicyRules, Resource, Scope};
@@ -63,6 +66,14 @@ pub fn manifests(definition: &Definition, catalog: &Catalog, host: ServiceAccoun
             "{} can only grant rights that it has: give it those of the roles that the hook makes or binds",
             account.name
         ));
+    }
+    for (name, endpoint) in &rule.endpoints {
+        if endpoint.sources().any(Source::differs_by_parent) {
+            notes.push(format!(
+                "the endpoint {name} has a Secret for each parent, so {} may get every Secret where there are parents",
+                account.name
+            ));
+        }
     }
     for kind in catalog.guessed() {
         let plural = &kind.plural;

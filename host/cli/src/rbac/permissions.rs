@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use wasmcontroller_core::{
     k8s::kind::Kind,
-    rule::{ChildRule, Deletion, Rule},
+    rule::{
+        ChildRule, Deletion, Rule,
+        endpoints::{Endpoint, Source},
+    },
 };
 use wasmcontroller_harness::catalog::Catalog;
 
@@ -67,6 +70,9 @@ impl Permissions {
             let kind = catalog.kind(read.kind_ref());
             permissions.allow(&watched_scopes(rule, &kind, read.any_namespace), Resource::all(&kind), READ);
         }
+        for source in rule.endpoints.values().flat_map(Endpoint::sources) {
+            permissions.allow_credential(rule, source, host_namespace);
+        }
         for name in crds {
             // RBAC cannot limit a POST by name. It can limit an apply that creates, which has the name in its URL.
             permissions.allow(&[None], Resource::named(&Kind::crd(), name), &[APPLY, &["get"]].concat());
@@ -102,6 +108,18 @@ impl Permissions {
         if may_be_deleted(child, kind) {
             self.allow(&scopes, Resource::all(kind), &["delete"]);
         }
+    }
+
+    fn allow_credential(&mut self, rule: &Rule, source: Source<'_>, host_namespace: &str) {
+        let beside_rule = vec![Some(host_namespace.to_owned())];
+        let beside_parents = watched_scopes(rule, &Kind::secret(), false);
+        let (scopes, resource) = match source {
+            Source::ConfigMap(name) => (beside_rule, Resource::named(&Kind::config_map(), name)),
+            Source::Secret(name) => (beside_rule, Resource::named(&Kind::secret(), name)),
+            Source::ParentSecret(_) if source.differs_by_parent() => (beside_parents, Resource::all(&Kind::secret())),
+            Source::ParentSecret(name) => (beside_parents, Resource::named(&Kind::secret(), name)),
+        };
+        self.allow(&scopes, resource, &["get"]);
     }
 
     /// A rolling update keeps its progress in ControllerRevisions.

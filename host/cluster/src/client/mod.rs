@@ -15,7 +15,6 @@ pub mod writer;
 use std::{path::Path, sync::Arc, time::Duration};
 
 pub use error::{ApiError, ConnectError, NoAnswer};
-use futures::future::OptionFuture;
 use http::{Method, Request, header};
 use kube::Client;
 pub(crate) use pages::Detail;
@@ -123,15 +122,14 @@ impl Api {
 
     /// Runs a write, with the timeout. Once the host's term as leader is over, the write is not started or retried.
     async fn while_leading<T>(&self, write: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
-        let term = self.term.as_deref();
-        // If the process was paused, the term can be over although its timer has not fired yet, so check the clock too.
-        if term.is_some_and(Term::is_over) {
-            return Err(NoAnswer::LostLeadership.into());
-        }
-        tokio::select! {
-            biased;
-            Some(()) = OptionFuture::from(term.map(Term::over)) => Err(NoAnswer::LostLeadership.into()),
-            reply = with_timeout(write) => reply,
+        self.within_term(with_timeout(write)).await.unwrap_or_else(|| Err(NoAnswer::LostLeadership.into()))
+    }
+
+    /// `None` if the host's term as leader is over, or ends first.
+    pub(crate) async fn within_term<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        match &self.term {
+            Some(term) => term.limit(work).await,
+            None => Some(work.await),
         }
     }
 

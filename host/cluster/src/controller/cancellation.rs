@@ -1,4 +1,4 @@
-//! Lets a newer revision cancel a sync, but only until that sync sends its first request.
+//! Lets a newer revision or a busy endpoint cancel a sync, but only until that sync sends its first write.
 //!
 //! A hook that runs until its timeout would otherwise keep the rule's workers from the edit that corrects it.
 

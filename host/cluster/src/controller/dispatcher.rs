@@ -4,15 +4,9 @@ use std::sync::{Arc, atomic::Ordering};
 
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
-use wasmcontroller_core::k8s::kind::Address;
 
-use super::{
-    Controller, SyncState,
-    cancellation::Cancellation,
-    queue::{Priority, WorkItem},
-    sync::Attempt,
-};
-use crate::{heavy, shared::Shared};
+use super::{Controller, SyncState, attempts::Attempts, queue::Priority, turns::Job};
+use crate::shared::Shared;
 
 /// Each rule has one. It lasts from one revision to the next, so two revisions never sync the same parent at once.
 pub struct Dispatcher {
@@ -25,7 +19,7 @@ pub struct Dispatcher {
 impl Dispatcher {
     /// It is suspended until [`Self::run`] gives it a controller.
     pub fn start(shared: &Arc<Shared>, rule: &str) -> Self {
-        let state = Arc::new(SyncState::new(shared.workers.clone()));
+        let state = Arc::new(SyncState::new(shared));
         shared.monitor.follow_rule(rule, &state);
         let (current, receiver) = watch::channel(None);
         let dispatcher = tokio::spawn(dispatch(shared.clone(), state.clone(), receiver));
@@ -79,49 +73,9 @@ async fn dispatch(shared: Arc<Shared>, state: Arc<SyncState>, mut current: watch
             continue;
         };
         state.metrics.queue_wait.observe(item.waited.as_secs_f64());
-        shared.syncs.spawn(sync(shared.clone(), state.clone(), controller, item, current.clone()));
-    }
-}
-
-/// Makes attempts at one sync until one has the memory that it needs, or `controller` is no longer the current one.
-async fn sync(
-    shared: Arc<Shared>,
-    state: Arc<SyncState>,
-    controller: Arc<Controller>,
-    item: WorkItem<Address>,
-    mut current: watch::Receiver<Option<Arc<Controller>>>,
-) {
-    let is_superseded =
-        |current: &Option<Arc<Controller>>| !current.as_ref().is_some_and(|it| Arc::ptr_eq(it, &controller));
-    let mut need = state.with_parent(&item.key, |known| known.memory_need);
-    loop {
-        let cancellation = Arc::new(Cancellation::default());
-        // Waiting fails once the dispatcher has been dropped, as at shutdown, when syncs may finish.
-        let cancelled = async { current.wait_for(is_superseded).await.is_ok() && cancellation.cancel() };
-        let attempt = async {
-            let memory = tokio::select! {
-                biased;
-                memory = shared.settings.call_memory.reserve(&controller.rule.name, need) => memory,
-                () = shared.stopping.cancelled() => return None,
-            };
-            let attempt = Attempt {
-                controller: controller.clone(),
-                state: state.clone(),
-                parent: item.key.clone(),
-                priority: item.priority,
-                memory: memory.clone(),
-                cancellation: cancellation.clone(),
-            };
-            heavy::run(&memory, attempt.run()).await;
-            memory.postponed_for()
-        };
-        tokio::select! {
-            biased;
-            true = cancelled => return state.queue.add(item.key.clone(), item.priority),
-            postponed_for = attempt => match postponed_for {
-                Some(more) => need = more,
-                None => return,
-            },
-        }
+        let job = Job::new(item, &state.turns);
+        let attempts =
+            Attempts { shared: shared.clone(), state: state.clone(), controller, job, current: current.clone() };
+        shared.syncs.spawn(attempts.run());
     }
 }

@@ -2,11 +2,14 @@
 //!
 //! A change goes from a cache to `handlers`, which put its parent in the `queue`. The `dispatcher` takes it from there, and
 //! `sync` runs the core crate's driver on it, with `lookups` for its reads and `cached_writer` for its writes.
+//! It reaches services outside the cluster through `endpoints`.
 
+mod attempts;
 mod cached_writer;
 mod cancellation;
 mod delete_window;
 mod dispatcher;
+mod endpoints;
 mod event_history;
 mod handlers;
 mod known_parent;
@@ -19,6 +22,7 @@ mod secrets;
 mod subscriptions;
 mod sync;
 mod sync_state;
+mod turns;
 mod watch_health;
 
 use std::{
@@ -28,6 +32,8 @@ use std::{
 
 pub use runner::Runner;
 pub use sync_state::SyncState;
+use tokio_util::sync::CancellationToken;
+pub use turns::DETACHED_PER_HOST;
 use wasmcontroller_core::{
     hook::call::Hook,
     k8s::{
@@ -42,6 +48,7 @@ use self::{dispatcher::Dispatcher, handlers::Handler, predecessor::PredecessorCh
 use crate::{
     cache::{Listening, Store, View, Watches},
     client::Api,
+    endpoints::{EndpointClient, SecretCache},
     rules::Revision,
     shared::Shared,
 };
@@ -53,6 +60,11 @@ pub struct Controller {
     api: Api,
     /// Has the host's own permissions, whatever the rule's service account.
     host_api: Api,
+    endpoint_client: Arc<EndpointClient>,
+    /// The endpoints' credentials.
+    secrets: Arc<SecretCache>,
+    /// Cancelled when the host shuts down or loses its Lease.
+    stopping: CancellationToken,
     watches: Arc<Watches>,
     parents: Vec<Arc<Store>>,
     /// These include the parents' ControllerRevisions, if the rule keeps any.
@@ -118,6 +130,9 @@ impl Controller {
             revision: BuildHasherDefault::<DefaultHasher>::default().hash_one(&revision.digest),
             api: api.clone(),
             host_api: shared.api.clone(),
+            endpoint_client: shared.settings.endpoint_client.clone(),
+            secrets: SecretCache::new(api),
+            stopping: shared.stopping.clone(),
             watches: watches.clone(),
             parents,
             children,

@@ -1,21 +1,13 @@
 //! Keeps Secret values out of the API server's error messages, which often quote the value that was refused.
 
 use serde_json::Value;
-use wasmcontroller_core::redact::{Encoding, Placeholders, Redactor};
+use wasmcontroller_core::redact::{Hidden, Redactor};
 
 /// Puts `(hidden)` in place of each value of these Secrets, in each of the messages.
 pub fn hide(messages: Vec<&mut String>, secrets: &[Value]) {
     let redactor = Redactor::new(secrets);
     for message in messages {
         *message = redactor.redact_text(message, &mut Hidden);
-    }
-}
-
-struct Hidden;
-
-impl Placeholders for Hidden {
-    fn placeholder(&mut self, _value: &[u8], _encoding: Encoding) -> String {
-        "(hidden)".to_owned()
     }
 }
 

@@ -9,6 +9,7 @@ use std::{
 use tracing::Instrument;
 use wasmcontroller_core::{
     budget::Reservation,
+    endpoint::{Endpoints, history::Reply},
     explain::parent_state::{ParentState, ParentSummary},
     guard::{window::SyncCause, window_writer::WindowWriter},
     hook::{
@@ -29,8 +30,8 @@ use wasmcontroller_core::{
 };
 
 use super::{
-    Controller, SyncState, cached_writer::CachedWriter, cancellation::Cancellation, known_parent::LastFailure,
-    lookups::CachedReader, queue::Priority,
+    Controller, SyncState, cached_writer::CachedWriter, cancellation::Cancellation, endpoints::LiveEndpoints,
+    known_parent::LastFailure, lookups::CachedReader, queue::Priority, turns::Job,
 };
 use crate::{
     client::events::{self, Fallback},
@@ -40,12 +41,13 @@ use crate::{
 /// No watch reports that a paused parent's namespace has begun to terminate, so the host asks this often.
 const NAMESPACE_POLL_INTERVAL: Duration = Duration::from_secs(10);
 
-/// One attempt at a sync. If its memory is postponed it records nothing, and the dispatcher makes another.
+/// One attempt at a sync. If its memory is postponed it records nothing, and another is made.
+#[derive(Clone)]
 pub(super) struct Attempt {
     pub controller: Arc<Controller>,
     pub state: Arc<SyncState>,
     pub parent: Address,
-    pub priority: Priority,
+    pub job: Arc<Job>,
     pub memory: Reservation,
     pub cancellation: Arc<Cancellation>,
 }
@@ -76,12 +78,13 @@ impl Drop for Unread<'_> {
 }
 
 impl Attempt {
-    pub async fn run(self) {
+    /// Returns whether the sync ran to its end.
+    pub async fn run(self) -> bool {
         let (rule, parent) = (&self.controller.rule.name, one_line(&self.parent.name_relative_to(None)));
-        self.observe_and_sync().instrument(tracing::error_span!("sync", %rule, %parent)).await;
+        self.observe_and_sync().instrument(tracing::error_span!("sync", %rule, %parent)).await
     }
 
-    async fn observe_and_sync(&self) {
+    async fn observe_and_sync(&self) -> bool {
         let Self { controller, state, parent, .. } = self;
         let possibly_stale = state.with_parent(parent, |known| std::mem::take(&mut known.possibly_stale));
         // Nothing else remembers that these must be read, so they go back unless this sync runs to its end.
@@ -90,6 +93,7 @@ impl Attempt {
             Ok(Some(observed)) => {
                 if self.sync(observed).await {
                     unread.addresses.clear();
+                    return true;
                 }
             }
             Ok(None) => {
@@ -102,16 +106,21 @@ impl Attempt {
                 state.queue.set_timer(parent, Some(delay));
             }
         }
+        false
     }
 
     /// Returns false if the sync was not due, or was postponed.
-    async fn sync(&self, observed: Observed) -> bool {
-        let Some(start) = self.start_if_due(&observed) else { return false };
+    async fn sync(&self, mut observed: Observed) -> bool {
+        let Some(start) = self.start_if_due(&mut observed) else { return false };
         let (rule, state) = (&self.controller.rule, &self.state);
         state.delete_window.lock().begin_sync(rule, &observed, start.cause);
-        let mut report = self.run_driver(observed).await;
+        let mut report = self.run_driver(observed, start.controller_changes).await;
         let (deletes, mut events) = (delete_events::of(rule, &report), Vec::new());
         let postponed_for = self.memory.postponed_for();
+        if postponed_for.is_none() || report.observed.requests.has_new_replies() {
+            let history = report.observed.requests.clone();
+            state.with_parent(&self.parent, |known| known.keep_request_history(history, start.controller_changes));
+        }
         if let Some(need) = postponed_for {
             tracing::debug!("waiting for {} MiB of --call-memory", need.bytes >> 20);
             log_writes(&report);
@@ -153,7 +162,7 @@ impl Attempt {
     }
 
     /// Sets a timer instead, and returns `None`, if the parent is backing off or is slowed down for a loop.
-    fn start_if_due(&self, observed: &Observed) -> Option<Start> {
+    fn start_if_due(&self, observed: &mut Observed) -> Option<Start> {
         let Self { controller, state, parent, .. } = self;
         let (fingerprint, versions) = (Fingerprint::of(&controller.rule, observed), Versions::of(observed));
         let controller_changes = state.controller_changes.load(Ordering::Relaxed);
@@ -163,12 +172,14 @@ impl Attempt {
             known.reset_if_recreated(&observed.parent);
             let lookups_changed = std::mem::take(&mut known.lookups_changed);
             known.failed_sync.take_if(|failed| lookups_changed || failed.controller_changes != controller_changes);
-            if let Some(LastFailure { sync: failed, .. }) = known.failed_sync.as_deref()
+            observed.requests = known.request_history(controller_changes);
+            let may_wait = !known.has_new_replies();
+            if let Some(LastFailure { sync: failed, .. }) = known.failed_sync.as_deref().filter(|_| may_wait)
                 && failed.is_too_soon(versions, now)
             {
                 return Err(failed.time_until_retry(now));
             }
-            if let Some(delay) = known.loop_detector.delay(&fingerprint, now) {
+            if let Some(delay) = known.loop_detector.delay(&fingerprint, now).filter(|_| may_wait) {
                 return Err(Some(delay));
             }
             let failed_sync = known.failed_sync.take().map(|failed| failed.sync);
@@ -184,14 +195,16 @@ impl Attempt {
     }
 
     /// Calls the hook and makes the writes.
-    async fn run_driver(&self, observed: Observed) -> Report {
+    async fn run_driver(&self, observed: Observed, controller_changes: u64) -> Report {
         let Self { controller, state, parent, memory, cancellation, .. } = self;
         let reader = Arc::new(CachedReader::new(controller.clone(), state.clone(), parent.clone()));
         let writer = CachedWriter::new(controller, state, &observed, &reader, cancellation);
+        let endpoints = || LiveEndpoints::new(self, controller_changes) as Arc<dyn Endpoints>;
         let driver = Driver {
             rule: &controller.rule,
             hook: &TimedHook { hook: &*controller.hook, metrics: &state.metrics },
             objects: reader.clone(),
+            endpoints: controller.rule.has_endpoints().then(endpoints),
             writer: &WindowWriter::new(&writer, &controller.rule, &observed, &state.delete_window, &**controller),
             now: jiff::Timestamp::now().as_millisecond().unsigned_abs(),
             seed: rand::random(),
@@ -209,7 +222,7 @@ impl Attempt {
     fn record_and_schedule(&self, start: Start, report: &mut Report) -> Vec<Event> {
         let Self { controller, state, parent, .. } = self;
         let (before, after) = (start.fingerprint, Fingerprint::of(&controller.rule, &report.observed));
-        let is_routine = self.priority == Priority::Routine;
+        let is_routine = self.job.item.priority == Priority::Routine;
         let wrote = !report.writes.is_empty();
         let only_own_writes_changed = wrote && !report.conflicted && !after.parent_changed_since(&before);
         if is_routine && only_own_writes_changed {
@@ -291,9 +304,16 @@ fn log_writes(report: &Report) {
         let name = write.address.name_relative_to(parent_namespace);
         writes.push(format!("{} {} {name}", write.verb.step(), write.address.kind.kind));
     }
-    if writes.is_empty() {
-        tracing::debug!("nothing to write");
-    } else {
+    if !writes.is_empty() {
         tracing::info!(writes = writes.len(), "{}", one_line(&first_few(&writes, ", ")));
+    } else if report.requests.is_empty() {
+        tracing::debug!("nothing to write");
+    }
+    for request in &report.requests {
+        let outcome = match report.observed.requests.reply_to(request) {
+            Some(Reply::Answered(answer)) => answer.status.to_string(),
+            _ => "no answer".to_owned(),
+        };
+        tracing::info!("{}: {outcome}", one_line(&request.http.to_string()));
     }
 }

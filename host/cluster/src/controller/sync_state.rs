@@ -1,4 +1,4 @@
-//! What a rule keeps in memory from one revision to the next. None of it is needed after a restart.
+//! What a rule keeps in memory from one revision to the next. A restart may lose all of it.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -6,19 +6,20 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::Notify;
 use wasmcontroller_core::{
     explain::parent_state::{FailingParents, ParentState, ParentSummary},
     guard::window_writer::SharedWindow,
     k8s::kind::Address,
 };
 
-use super::{known_parent::KnownParent, queue::Queue, subscriptions::Subscriptions};
-use crate::server::RuleMetrics;
+use super::{known_parent::KnownParent, queue::Queue, subscriptions::Subscriptions, turns::Turns};
+use crate::{server::RuleMetrics, shared::Shared};
 
 pub struct SyncState {
     pub queue: Arc<Queue<Address>>,
     pub metrics: RuleMetrics,
+    pub(super) turns: Arc<Turns>,
     pub(super) subscriptions: Mutex<Subscriptions>,
     /// Goes up each time the workers are suspended, the controller is replaced or a hold ends.
     pub(super) controller_changes: AtomicU64,
@@ -31,9 +32,10 @@ pub struct SyncState {
 }
 
 impl SyncState {
-    pub(super) fn new(shared_workers: Arc<Semaphore>) -> Self {
+    pub(super) fn new(shared: &Shared) -> Self {
         Self {
-            queue: Queue::new(shared_workers),
+            queue: Queue::new(shared.workers.clone()),
+            turns: Turns::new(shared.detached_syncs.clone()),
             metrics: RuleMetrics::default(),
             subscriptions: Mutex::default(),
             controller_changes: AtomicU64::default(),
@@ -48,6 +50,11 @@ impl SyncState {
     /// Runs `action` on the parent's state, which is created if there is none. All parents are locked meanwhile.
     pub(super) fn with_parent<T>(&self, parent: &Address, action: impl FnOnce(&mut KnownParent) -> T) -> T {
         action(self.parents.lock().entry(parent.clone()).or_default())
+    }
+
+    /// Whether the hook has yet to see what became of this parent's requests.
+    pub(super) fn has_new_replies(&self, parent: &Address) -> bool {
+        self.parents.lock().get(parent).is_some_and(KnownParent::has_new_replies)
     }
 
     /// The parents that have any state.

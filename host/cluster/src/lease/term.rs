@@ -1,5 +1,7 @@
 //! The period during which a leader may write.
 
+use std::{future::poll_fn, pin::pin, task::Poll};
+
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
@@ -24,6 +26,19 @@ impl Term {
     pub async fn over(&self) {
         while !self.is_over() {
             sleep_until(self.end()).await;
+        }
+    }
+
+    /// Runs `work` until it ends or the term does. Once the term is over, it is not started and takes no further step.
+    pub async fn limit<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let mut work = pin!(work);
+        // If the process was paused, the term can be over although its timer has not fired yet, so check the clock too.
+        let while_running =
+            poll_fn(|cx| if self.is_over() { Poll::Ready(None) } else { work.as_mut().poll(cx).map(Some) });
+        tokio::select! {
+            biased;
+            () = self.over() => None,
+            output = while_running => output,
         }
     }
 

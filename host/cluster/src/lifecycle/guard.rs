@@ -14,7 +14,7 @@ use wasmcontroller_core::{
 
 use crate::{
     client::discovery::DiscoveryError,
-    preview::{Candidate, Preview, PreviewError, Writes},
+    preview::{Candidate, Preview, PreviewError, PreviewOptions, Writes},
     rules::Revision,
     shared::Shared,
 };
@@ -78,14 +78,18 @@ pub async fn rehearse(shared: &Shared, revision: &Revision, guard: &GuardState) 
         None => missing.into(),
     })?;
 
-    let memory = shared.settings.call_memory.clone();
-    let preview = Preview::load_beside(&shared.watches, &revision.api, candidate, Writes::Assumed, memory).await?;
+    let options = PreviewOptions {
+        writes: Writes::Assumed,
+        memory: shared.settings.call_memory.clone(),
+        endpoint_client: shared.settings.endpoint_client.clone(),
+    };
+    let preview = Preview::load_beside(&shared.watches, &revision.api, candidate, options).await?;
     let mut count = DeleteCount::new(&rule, guard, preview.children());
     if count.can_exceed_limits() {
         let mut outcomes = preview.outcomes();
         while let Some(outcome) = outcomes.next().await {
-            count.add_parent(&outcome.parent, &outcome.changes, &outcome.problems)?;
+            count.add_parent(&outcome.parent, outcome.children, &outcome.changes, &outcome.problems)?;
         }
     }
-    Ok(count.verdict(&revision.digest))
+    Ok(count.verdict(&revision.digest)?)
 }

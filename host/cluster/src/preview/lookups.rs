@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashMap,
-    hash::Hash,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering},
@@ -10,7 +9,6 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tokio::sync::OnceCell;
 use wasmcontroller_core::k8s::{
     kind::{Address, Kind},
     object::Object,
@@ -18,7 +16,7 @@ use wasmcontroller_core::k8s::{
     selector::Selector,
 };
 
-use crate::client::Api;
+use crate::{client::Api, memo::Memo};
 
 /// After this many different questions about one kind in one namespace, a list of it all answers the rest.
 const READS_BEFORE_LISTING: usize = 32;
@@ -53,22 +51,6 @@ struct Answers {
 struct Index {
     by_address: HashMap<Address, Arc<Object>>,
     by_label: HashMap<(String, String), Vec<Arc<Object>>>,
-}
-
-/// Makes each read once, even if several parents ask at the same time. A read that failed is made again.
-struct Memo<K, V>(Mutex<HashMap<K, Arc<OnceCell<V>>>>);
-
-impl<K, V> Default for Memo<K, V> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
-
-impl<K: Clone + Eq + Hash, V: Clone> Memo<K, V> {
-    async fn get(&self, key: &K, read: impl Future<Output = Result<V, ReadError>>) -> Result<V, ReadError> {
-        let cell = self.0.lock().entry(key.clone()).or_default().clone();
-        cell.get_or_try_init(|| read).await.cloned()
-    }
 }
 
 impl Lookups {
@@ -135,7 +117,7 @@ impl Lookups {
         let list = async {
             let objects = self.list_on_server(&everything, INDEX_BYTES).await.ok().flatten();
             answers.count(0, objects.as_deref().unwrap_or_default());
-            Ok(objects.map(Index::of).map(Arc::new))
+            Ok::<_, ReadError>(objects.map(Index::of).map(Arc::new))
         };
         answers.scopes.get(&scope, list).await.ok()?
     }

@@ -1,6 +1,7 @@
 //! What a revision would do to every live parent. `diff` prints it, and the delete guard counts its deletes.
 //!
-//! Each parent is synced by the same driver as in the host, with a writer that stores nothing.
+//! Each parent is synced by the same driver as in the host, with a writer that stores nothing. Endpoints are read
+//! for real, and are sent no request.
 
 mod candidate;
 mod dry_run;
@@ -20,12 +21,13 @@ pub use parent::ParentPreview;
 use tokio_util::task::AbortOnDropHandle;
 use wasmcontroller_core::{
     budget::Budget,
+    endpoint::transport::Transport,
     k8s::{
         kind::{Address, Kind},
         object::Object,
         reader::{ObjectReader, Query, ReadError, ReadRequest},
     },
-    rule::resolved::Mode,
+    rule::resolved::{Mode, ResolvedRule},
     sync::{gather::observe_all, observed::Observed, pause, rename},
 };
 
@@ -33,6 +35,7 @@ use self::lookups::Lookups;
 use crate::{
     cache::Watches,
     client::{Api, ApiError, discovery::DiscoveryError},
+    endpoints::SecretCache,
 };
 
 const CONCURRENT_PARENTS: usize = 16;
@@ -69,6 +72,13 @@ pub struct Preview {
     unselected: usize,
 }
 
+/// What the previews of the parents are run with.
+pub struct PreviewOptions {
+    pub writes: Writes,
+    pub memory: Budget,
+    pub endpoint_client: Arc<dyn Transport>,
+}
+
 /// What the previews of all parents share.
 struct PreviewContext {
     api: Api,
@@ -76,12 +86,14 @@ struct PreviewContext {
     writes: Writes,
     lookups: Lookups,
     memory: Budget,
+    endpoint_client: Arc<dyn Transport>,
+    secrets: Arc<SecretCache>,
 }
 
 impl Preview {
     /// Lists the parents, and each kind of child once.
-    pub async fn load(api: &Api, candidate: Candidate, writes: Writes, memory: Budget) -> Result<Self, PreviewError> {
-        Self::load_beside(&Watches::default(), api, candidate, writes, memory).await
+    pub async fn load(api: &Api, candidate: Candidate, options: PreviewOptions) -> Result<Self, PreviewError> {
+        Self::load_beside(&Watches::default(), api, candidate, options).await
     }
 
     /// The same in a running host, whose watches have most of those objects in memory already.
@@ -89,17 +101,16 @@ impl Preview {
         watches: &Watches,
         api: &Api,
         candidate: Candidate,
-        writes: Writes,
-        memory: Budget,
+        PreviewOptions { writes, memory, endpoint_client }: PreviewOptions,
     ) -> Result<Self, PreviewError> {
         let (api, rule) = (api.for_dry_runs(), candidate.rule.clone());
         let all = observe_all(&rule, &ServedKinds { api: &api, candidate: &candidate, watches }).await?;
 
-        let context = Arc::new(PreviewContext { lookups: Lookups::new(api.clone()), api, candidate, writes, memory });
+        let (lookups, secrets) = (Lookups::new(api.clone()), SecretCache::new(&api));
+        let context = Arc::new(PreviewContext { api, candidate, writes, lookups, memory, endpoint_client, secrets });
         let mut preview = Self { context, parents: Vec::new(), children: 0, unselected: 0 };
         for observed in all.into_values() {
-            let is_child = |it: &&Arc<Object>| observed.is_child(&rule, it) || rename::has_former_name(&rule, it);
-            let children = observed.objects.values().filter(is_child).filter(|child| !child.is_terminating()).count();
+            let children = count_children(&rule, &observed);
             preview.children += children;
             match rule.mode(&observed.parent) {
                 Mode::Ignore if children > 0 && !rule.selects(&observed.parent) => preview.unselected += 1,
@@ -147,6 +158,12 @@ impl Preview {
         let finished = stream::iter(parents).map(start).buffered(CONCURRENT_PARENTS);
         finished.map(|outcome| outcome.expect("a preview does not panic"))
     }
+}
+
+/// How many children a parent has to lose.
+fn count_children(rule: &ResolvedRule, observed: &Observed) -> usize {
+    let is_child = |it: &&Arc<Object>| observed.is_child(rule, it) || rename::has_former_name(rule, it);
+    observed.objects.values().filter(is_child).filter(|child| !child.is_terminating()).count()
 }
 
 /// Reads from the API server, as if the candidate's CRDs had been applied. A kind that they add has no objects.

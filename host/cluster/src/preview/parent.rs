@@ -5,9 +5,10 @@ use std::{collections::BTreeSet, sync::Arc};
 use serde_json::Value;
 use wasmcontroller_core::{
     budget::{Need, Reservation},
+    endpoint::transport::{Caller, ReadOnly},
     hook::{
         call::Seed,
-        response::{Child, ChildSettings, EventType},
+        response::{Child, ChildSettings, EventType, requests::Request},
     },
     k8s::{kind::Kind, object::Object},
     marks,
@@ -21,7 +22,7 @@ use wasmcontroller_core::{
     },
 };
 
-use super::{PreviewContext, Writes, fallback::FallbackHook, overlay::Overlay};
+use super::{PreviewContext, Writes, count_children, fallback::FallbackHook, overlay::Overlay};
 use crate::heavy;
 
 /// Each write brings another sync. A hook that still wants more after this many is taken never to settle.
@@ -32,8 +33,12 @@ const MAX_SYNCS: usize = 12;
 pub struct ParentPreview {
     /// As it was listed.
     pub parent: Arc<Object>,
+    /// How many children it has now.
+    pub children: usize,
     /// What the writes add up to for each object. With [`Writes::Assumed`], these lack the objects' content.
     pub changes: Vec<ObjectChange>,
+    /// What would be sent to endpoints, as far as can be told without their replies.
+    pub requests: Vec<Request>,
     pub problems: Vec<Problem>,
     pub warnings: Vec<String>,
     /// The Secrets that the hook saw or made, whose values may have been copied. Empty if nothing changes or fails.
@@ -43,7 +48,7 @@ pub struct ParentPreview {
 impl ParentPreview {
     /// Whether nothing would change or fail.
     pub fn is_quiet(&self) -> bool {
-        self.changes.is_empty() && self.problems.is_empty()
+        self.changes.is_empty() && self.requests.is_empty() && self.problems.is_empty()
     }
 }
 
@@ -91,18 +96,20 @@ impl Previewer {
     fn new(context: Arc<PreviewContext>, observed: &Observed, memory: Reservation) -> Self {
         Self {
             overlay: Arc::new(Overlay::new(context.clone(), observed)),
-            context,
             now: jiff::Timestamp::now().as_millisecond().unsigned_abs(),
             seed: rand::random(),
             memory,
             last_response: None,
             result: ParentPreview {
                 parent: observed.parent.clone(),
+                children: count_children(&context.candidate.rule, observed),
                 changes: Vec::new(),
+                requests: Vec::new(),
                 problems: Vec::new(),
                 warnings: Vec::new(),
                 secrets: Vec::new(),
             },
+            context,
         }
     }
 
@@ -112,6 +119,7 @@ impl Previewer {
         for count in 1..=MAX_SYNCS {
             let Some(mut report) = self.sync(rule).await else { break };
             self.note_problems(&report, phase);
+            self.note_requests(std::mem::take(&mut report.requests));
             let mut writes = std::mem::take(&mut report.writes);
             if phase == Phase::Later {
                 // Nobody can tell what the status would be by then.
@@ -159,11 +167,14 @@ impl Previewer {
         fallback: Option<String>,
     ) -> (Report, Option<String>) {
         let hook = FallbackHook::new(&*self.context.candidate.hook, fallback);
-        let Self { overlay, now, seed, memory, .. } = self;
+        let Self { context, overlay, now, seed, memory, .. } = self;
+        let caller =
+            Caller { rule: rule.clone(), parent: observed.parent.address.clone(), objects: context.secrets.clone() };
         let driver = Driver {
             rule,
             hook: &hook,
             objects: overlay.clone(),
+            endpoints: Some(Arc::new(ReadOnly { transport: context.endpoint_client.clone(), caller })),
             writer: &**overlay,
             now: *now,
             seed: *seed,
@@ -171,6 +182,12 @@ impl Previewer {
         };
         let report = driver.sync(observed).await;
         (report, hook.into_first_response())
+    }
+
+    /// No request takes effect, so each sync returns the same ones again.
+    fn note_requests(&mut self, mut requests: Vec<Request>) {
+        requests.retain(|request| self.result.requests.iter().all(|earlier| earlier.name != request.name));
+        self.result.requests.append(&mut requests);
     }
 
     /// In the first phase only the last sync counts: a problem that the next sync no longer has would pass by itself.

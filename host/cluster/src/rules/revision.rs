@@ -35,7 +35,7 @@ pub struct Revision {
     pub hook: Arc<dyn Hook>,
     /// The same hook without [`Settings::wrap_hook`], so that a rehearsal's calls are not recorded.
     pub unrecorded_hook: Arc<dyn Hook>,
-    /// Remarks on the module and its limits, for the rule's status.
+    /// Remarks on the module, its limits and its endpoints, for the rule's status.
     pub notes: Vec<String>,
 }
 
@@ -130,7 +130,7 @@ impl Revision {
             memory: requested.memory.min(settings.caps.memory),
             timeout: requested.timeout.min(settings.caps.timeout),
         };
-        let mut notes = Vec::new();
+        let mut notes = settings.endpoint_client.refusals(&definition.rule);
         if let Some(digest) = &bundle.oci_digest {
             notes.push(format!("the module is {digest}"));
         }
@@ -210,7 +210,7 @@ async fn compile(
         bytes: bundle.module.bytes.clone(),
         hooks: rule.hooks.clone(),
         metacontroller: rule.metacontroller.clone(),
-        reads_endpoints: false,
+        reads_endpoints: !rule.endpoints.is_empty(),
         limits,
     };
     Ok(settings.sandbox.load_within(module, memory.clone()).await?)

@@ -16,7 +16,7 @@ use wasmcontroller_core::{budget::Usage, explain::parent_state::ParentState, lif
 
 use super::{
     Monitor,
-    metrics::{CountsByLabel, RuleMetrics},
+    metrics::{CountsByLabel, EndpointMetrics, RuleMetrics},
 };
 use crate::{cache::CacheSize, controller::SyncState};
 
@@ -103,6 +103,14 @@ impl Collector for Scrape {
         let skipped = self.per_rule(|rule| rule.metrics.skipped_writes.clone());
         encode_family(out, "writes_skipped", "Children that a sync had no need to write.", skipped)?;
 
+        encode_family(out, "endpoint_requests", "Reads of endpoints, and requests to them.", self.endpoint_requests())?;
+
+        let durations = self.per_endpoint(|endpoint| endpoint.duration.clone());
+        encode_family(out, "endpoint_duration_seconds", "Time until an endpoint's whole answer.", durations)?;
+
+        let waiting = self.per_endpoint(|endpoint| endpoint.waiting.clone());
+        encode_family(out, "endpoint_waiting", "Parents waiting for a turn at an endpoint.", waiting)?;
+
         let objects = self.per_resource(|size| size.objects);
         encode_family(out, "cache_objects", "Objects in the watches' caches.", objects)?;
 
@@ -112,9 +120,15 @@ impl Collector for Scrape {
 }
 
 /// One time series of a metric family.
-struct Series<'a, M> {
-    labels: Vec<(&'static str, &'a str)>,
+struct Series<M> {
+    labels: Vec<(&'static str, String)>,
     metric: M,
+}
+
+impl<M> Series<M> {
+    fn new(labels: &[(&'static str, &str)], metric: M) -> Self {
+        Self { labels: labels.iter().map(|(name, value)| (*name, value.to_string())).collect(), metric }
+    }
 }
 
 impl Scrape {
@@ -135,54 +149,74 @@ impl Scrape {
         }
     }
 
-    fn per_rule<M>(&self, metric: impl Fn(&SyncState) -> M) -> Vec<Series<'_, M>> {
-        self.rules.iter().map(|(name, rule)| Series { labels: vec![("rule", name)], metric: metric(rule) }).collect()
+    fn per_rule<M>(&self, metric: impl Fn(&SyncState) -> M) -> Vec<Series<M>> {
+        self.rules.iter().map(|(name, rule)| Series::new(&[("rule", name)], metric(rule))).collect()
     }
 
     fn per_rule_and_label(
         &self,
         label: &'static str,
         counts: impl Fn(&RuleMetrics) -> &CountsByLabel,
-    ) -> Vec<Series<'_, ConstCounter>> {
+    ) -> Vec<Series<ConstCounter>> {
         let mut series = Vec::new();
         for (name, rule) in &self.rules {
             for (&value, &count) in counts(&rule.metrics).lock().iter() {
-                let labels = vec![("rule", name.as_str()), (label, value)];
-                series.push(Series { labels, metric: ConstCounter::new(count) });
+                series.push(Series::new(&[("rule", name), (label, value)], ConstCounter::new(count)));
             }
         }
         series
     }
 
     /// For each rule and each state, 1 if the rule is in that state and 0 if not.
-    fn rule_states(&self) -> Vec<Series<'_, ConstGauge>> {
+    fn rule_states(&self) -> Vec<Series<ConstGauge>> {
         let mut series = Vec::new();
         for (name, rule) in &self.rules {
             let current = *rule.metrics.state.lock();
             for state in State::ALL {
-                let labels = vec![("rule", name.as_str()), ("state", state.as_str())];
-                series.push(Series { labels, metric: gauge(current == Some(state)) });
+                series.push(Series::new(&[("rule", name), ("state", state.as_str())], gauge(current == Some(state))));
             }
         }
         series
     }
 
-    fn parent_states(&self) -> Vec<Series<'_, ConstGauge>> {
+    fn parent_states(&self) -> Vec<Series<ConstGauge>> {
         let mut series = Vec::new();
         for (name, rule) in &self.rules {
             let counts = rule.count_parents();
             for state in ParentState::KNOWN_TO_HOST {
-                let labels = vec![("rule", name.as_str()), ("state", state.as_str())];
-                series.push(Series { labels, metric: gauge(counts.get(&state).copied().unwrap_or(0)) });
+                let count = gauge(counts.get(&state).copied().unwrap_or(0));
+                series.push(Series::new(&[("rule", name), ("state", state.as_str())], count));
             }
         }
         series
     }
 
-    fn per_resource(&self, value: impl Fn(&CacheSize) -> usize) -> Vec<Series<'_, ConstGauge>> {
+    fn per_endpoint<M>(&self, metric: impl Fn(&EndpointMetrics) -> M) -> Vec<Series<M>> {
+        let mut series = Vec::new();
+        for (name, rule) in &self.rules {
+            for (endpoint, metrics) in rule.metrics.endpoints.lock().iter() {
+                series.push(Series::new(&[("rule", name), ("endpoint", endpoint)], metric(metrics)));
+            }
+        }
+        series
+    }
+
+    fn endpoint_requests(&self) -> Vec<Series<ConstCounter>> {
+        let mut series = Vec::new();
+        for Series { labels, metric: counts } in self.per_endpoint(|endpoint| endpoint.requests.lock().clone()) {
+            for ((method, status), count) in counts {
+                let code = status.map_or("none".to_owned(), |status| status.to_string());
+                let labels = [labels.clone(), vec![("method", method.to_string()), ("code", code)]].concat();
+                series.push(Series { labels, metric: ConstCounter::new(count) });
+            }
+        }
+        series
+    }
+
+    fn per_resource(&self, value: impl Fn(&CacheSize) -> usize) -> Vec<Series<ConstGauge>> {
         let mut series = Vec::new();
         for (resource, size) in &self.caches_by_resource {
-            series.push(Series { labels: vec![("resource", resource.as_str())], metric: gauge(value(size)) });
+            series.push(Series::new(&[("resource", resource)], gauge(value(size))));
         }
         series
     }
@@ -197,7 +231,7 @@ fn encode_family<M: EncodeMetric + TypedMetric>(
     encoder: &mut DescriptorEncoder<'_>,
     name: &str,
     help: &str,
-    series: Vec<Series<'_, M>>,
+    series: Vec<Series<M>>,
 ) -> fmt::Result {
     let name = format!("wasmcontroller_{name}");
     let mut family = encoder.encode_descriptor(&name, help, None, M::TYPE)?;

@@ -1,9 +1,9 @@
-//! Records one rule's metrics. Their labels are rule names and fixed words, never the name of an object.
+//! Records one rule's metrics. Their labels are the names of rules and endpoints, and fixed words, never the name of an object.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use async_trait::async_trait;
@@ -16,7 +16,7 @@ use prometheus_client::metrics::{
 use wasmcontroller_core::{
     hook::call::{Call, Check, Hook, HookName, Lookup, Outcome},
     lifecycle::status::State,
-    rule::resolved::ResolvedRule,
+    rule::{endpoints::Method, resolved::ResolvedRule},
     sync::{action::Step, driver::Report, pause},
 };
 
@@ -32,6 +32,7 @@ pub struct RuleMetrics {
     pub(super) skipped_writes: Counter,
     pub(super) hook_duration: Histogram,
     pub queue_wait: Histogram,
+    pub(super) endpoints: Mutex<BTreeMap<String, Arc<EndpointMetrics>>>,
     /// `None` until the rule's state is first reported.
     pub state: Mutex<Option<State>>,
 }
@@ -46,6 +47,7 @@ impl Default for RuleMetrics {
             skipped_writes: Counter::default(),
             hook_duration: seconds_histogram(),
             queue_wait: seconds_histogram(),
+            endpoints: Mutex::default(),
             state: Mutex::default(),
         }
     }
@@ -56,7 +58,41 @@ fn seconds_histogram() -> Histogram {
     Histogram::new(exponential_buckets(0.00025, 4.0, 10))
 }
 
+pub struct EndpointMetrics {
+    /// By method and status. The status is `None` if there was no answer.
+    pub(super) requests: Mutex<BTreeMap<(Method, Option<u16>), u64>>,
+    pub(super) duration: Histogram,
+    pub(super) waiting: Gauge,
+}
+
+/// Counts as one waiting sync until it is dropped.
+pub struct Waiting(Gauge);
+
+impl Drop for Waiting {
+    fn drop(&mut self) {
+        self.0.dec();
+    }
+}
+
+impl EndpointMetrics {
+    pub fn count(&self, method: Method, status: Option<u16>, duration: Duration) {
+        *self.requests.lock().entry((method, status)).or_default() += 1;
+        self.duration.observe(duration.as_secs_f64());
+    }
+
+    pub fn count_as_waiting(&self) -> Waiting {
+        self.waiting.inc();
+        Waiting(self.waiting.clone())
+    }
+}
+
 impl RuleMetrics {
+    pub fn endpoint(&self, name: &str) -> Arc<EndpointMetrics> {
+        let new =
+            || EndpointMetrics { requests: Mutex::default(), duration: seconds_histogram(), waiting: Gauge::default() };
+        self.endpoints.lock().entry(name.to_owned()).or_insert_with(|| Arc::new(new())).clone()
+    }
+
     /// A failed sync is counted under its first problem's reason. A successful one counts the children it left
     /// unwritten.
     pub fn count_sync(&self, rule: &ResolvedRule, report: &Report) {

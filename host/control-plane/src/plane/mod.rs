@@ -17,7 +17,7 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::json;
 
-pub use self::snapshot::EtcdSnapshot;
+pub use self::{network::free_address, snapshot::EtcdSnapshot};
 use crate::{Authority, Error, Identity, ProcessGroup, error::cannot, server::Server, tools};
 
 /// The API server starts in a few seconds on an idle machine. This allows for a very busy one.
@@ -56,7 +56,7 @@ struct Servers {
 impl ControlPlane {
     /// Returns when the API server is ready. Installs the programs into `cache` if they are not there.
     pub fn start(cache: &Path, options: Options) -> Result<Self, Error> {
-        Self::start_at(cache, options, network::free_address)
+        Self::start_at(cache, options, free_address)
     }
 
     fn start_at(
@@ -217,7 +217,7 @@ mod tests {
     fn it_tries_another_port_keeps_data_across_a_restart_and_cleans_up() {
         let taken = TcpListener::bind("127.0.0.1:0").unwrap();
         let mut first = Some(taken.local_addr().unwrap());
-        let addresses = || first.take().map_or_else(network::free_address, Ok);
+        let addresses = || first.take().map_or_else(free_address, Ok);
         let plane = ControlPlane::start_at(&crate::cache_dir().unwrap(), Options::default(), addresses).unwrap();
         let kubectl = |args: &[&str]| {
             let output = plane.kubectl().unwrap().args(args).output().unwrap();

@@ -118,13 +118,18 @@ pub enum Inconclusive {
     /// The host could not finish the rehearsal of one parent.
     #[error("cannot tell what this revision would delete: {}", .0.message)]
     Interrupted(Problem),
+    /// The parents whose endpoints gave no answer have enough children to make the difference.
+    #[error("cannot tell what this revision would delete: {}. To go ahead all the same, {}", .first.message, how_to_approve(.digest))]
+    EndpointFailed { first: Problem, digest: String },
 }
 
 impl Inconclusive {
     /// The rule's state in the meantime.
     pub fn state(&self) -> State {
         match self {
-            Self::KindMissing { .. } | Self::KindMissingWithFinalizers { .. } => State::Waiting,
+            Self::KindMissing { .. } | Self::KindMissingWithFinalizers { .. } | Self::EndpointFailed { .. } => {
+                State::Waiting
+            }
             Self::Interrupted(problem) => State::after_api_error(problem.reason == Reason::LookupForbidden),
         }
     }
@@ -145,12 +150,14 @@ pub struct DeleteCount<'a> {
     hold_in_force: bool,
     children: usize,
     deletes: usize,
+    /// How many children the parents have whose hook could not read an endpoint, and the first such failure.
+    unknown: Option<(usize, Problem)>,
 }
 
 impl<'a> DeleteCount<'a> {
     /// `children` is how many children the rule has now, over all its parents.
     pub fn new(rule: &'a ResolvedRule, guard: &GuardState, children: usize) -> Self {
-        Self { rule, hold_in_force: guard.hold.is_some(), children, deletes: 0 }
+        Self { rule, hold_in_force: guard.hold.is_some(), children, deletes: 0, unknown: None }
     }
 
     /// False if even deleting every child would be within the limits. Then no parent needs to be rehearsed.
@@ -158,13 +165,22 @@ impl<'a> DeleteCount<'a> {
         self.rule.spec.delete_guard.is_exceeded_by(self.children, self.children)
     }
 
-    /// Adds the changes that the rehearsal of one parent would make. `problems` are the failures of that rehearsal.
+    /// Adds the changes that the rehearsal of one parent would make. `problems` are the failures of that rehearsal,
+    /// and `children` is how many the parent has now.
     pub fn add_parent(
         &mut self,
         parent: &Object,
+        children: usize,
         changes: &[ObjectChange],
         problems: &[Problem],
     ) -> Result<(), Inconclusive> {
+        // One parent's own workload may be down for days, and must not keep a revision from all the others.
+        if let Some(problem) = problems.iter().find(|problem| problem.reason == Reason::EndpointFailed) {
+            if !self.is_caused_by_parent(parent) {
+                self.unknown.get_or_insert((0, problem.clone())).0 += children;
+            }
+            return Ok(());
+        }
         if let Some(problem) = problems.iter().find(|problem| problem.is_interruption()) {
             return Err(Inconclusive::Interrupted(problem.clone()));
         }
@@ -178,11 +194,21 @@ impl<'a> DeleteCount<'a> {
     }
 
     /// The verdict on the revision `digest`, once every parent has been added.
-    pub fn verdict(&self, digest: &str) -> Verdict {
-        if !self.rule.spec.delete_guard.is_exceeded_by(self.deletes, self.children) {
-            return Verdict::Accepted;
+    pub fn verdict(&self, digest: &str) -> Result<Verdict, Inconclusive> {
+        let is_too_many = |deletes| self.rule.spec.delete_guard.is_exceeded_by(deletes, self.children);
+        if is_too_many(self.deletes) {
+            return Ok(Verdict::Held(Hold {
+                revision: digest.to_owned(),
+                deletes: self.deletes,
+                children: self.children,
+            }));
         }
-        Verdict::Held(Hold { revision: digest.to_owned(), deletes: self.deletes, children: self.children })
+        match &self.unknown {
+            Some((children, first)) if is_too_many(self.deletes + children) => {
+                Err(Inconclusive::EndpointFailed { first: first.clone(), digest: digest.to_owned() })
+            }
+            _ => Ok(Verdict::Accepted),
+        }
     }
 
     /// Whether somebody deleted or edited the parent, so that its deletes are not blamed on the revision.

@@ -59,7 +59,7 @@ fn problem(reason: Reason) -> Problem {
 /// How many deletes are counted for a parent that would lose three children.
 fn counted(rule: &ResolvedRule, guard: &GuardState, parent: &Object) -> usize {
     let mut count = DeleteCount::new(rule, guard, 20);
-    count.add_parent(parent, &deletes(3), &[]).unwrap();
+    count.add_parent(parent, 3, &deletes(3), &[]).unwrap();
     count.deletes
 }
 
@@ -122,9 +122,9 @@ fn a_revision_is_held_only_above_both_the_count_and_the_percentage() {
     let verdict = |deletes_by_parent: [usize; 2], children| {
         let mut count = DeleteCount::new(&rule, &running(), children);
         for lost in deletes_by_parent {
-            count.add_parent(&parent(json!({})), &deletes(lost), &[]).unwrap();
+            count.add_parent(&parent(json!({})), lost, &deletes(lost), &[]).unwrap();
         }
-        count.verdict(NEW)
+        count.verdict(NEW).unwrap()
     };
     assert_eq!(verdict([5, 5], 10), Verdict::Accepted);
     assert_eq!(verdict([5, 6], 55), Verdict::Accepted);
@@ -206,7 +206,7 @@ fn only_the_hosts_own_observed_generation_shows_an_unseen_edit() {
 fn an_interrupted_rehearsal_gives_no_verdict_but_a_failing_hook_does() {
     let rule = rule("InPlace");
     let add =
-        |problems: &[Problem]| DeleteCount::new(&rule, &running(), 20).add_parent(&edited_parent(), &[], problems);
+        |problems: &[Problem]| DeleteCount::new(&rule, &running(), 20).add_parent(&edited_parent(), 0, &[], problems);
     assert_eq!(add(&[problem(Reason::HookFailed), problem(Reason::Rejected)]), Ok(()));
 
     let interrupted = add(&[problem(Reason::HookFailed), problem(Reason::Interrupted)]).unwrap_err();
@@ -233,4 +233,19 @@ fn a_missing_kind_gives_no_verdict_unless_it_is_optional() {
         "Gadget.example.com/v1 is not served. To have this revision finalize parents meanwhile, add this under \
          `deleteGuard` in rule.yaml: approve: \"sha256:new\""
     );
+}
+
+#[test]
+fn a_parent_whose_endpoint_is_down_counts_as_if_it_might_lose_every_child() {
+    let rule = rule("InPlace");
+    let down = Problem { reason: Reason::EndpointFailed, ..Problem::interrupted("endpoint dns: refused".into()) };
+    let verdict = |lost: usize, unknown: usize| {
+        let mut count = DeleteCount::new(&rule, &running(), 20);
+        count.add_parent(&parent(json!({})), lost, &deletes(lost), &[]).unwrap();
+        count.add_parent(&parent(json!({})), unknown, &[], std::slice::from_ref(&down)).unwrap();
+        count.verdict(NEW)
+    };
+    assert_eq!(verdict(5, 5), Ok(Verdict::Accepted));
+    assert_eq!(verdict(5, 6), Err(Inconclusive::EndpointFailed { first: down.clone(), digest: NEW.into() }));
+    assert_eq!(verdict(11, 6), Ok(Verdict::Held(Hold { revision: NEW.into(), deletes: 11, children: 20 })));
 }

@@ -10,6 +10,7 @@ use serde_json::{
 };
 
 use crate::{
+    endpoint::history::Reply,
     hook::call::HookName,
     json::{self, JsonMap},
     k8s::{kind::Kind, reader::json_bytes},
@@ -32,6 +33,9 @@ pub struct RequestDocument<'a> {
     /// Present while finalizing.
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<FinalizeReason>,
+    /// What became of the `requests` that the hook returned before, by name. Present if the rule has `endpoints`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    replies: Option<BTreeMap<&'a str, &'a Reply>>,
     /// The kinds under `reads`, for an adapter whose protocol names them by their plurals. No module sees this.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(skip)]
@@ -63,7 +67,8 @@ pub(crate) fn for_earlier_version(rule: &ResolvedRule, observed: &Observed, earl
 
 /// About how large any of these documents is. This does not build one.
 pub(crate) fn approximate_bytes(observed: &Observed) -> usize {
-    json_bytes(observed.objects.values().chain([&observed.parent]))
+    let reply_bytes: usize = observed.requests.replies().map(|(_, reply)| reply.size()).sum();
+    json_bytes(observed.objects.values().chain([&observed.parent])) + reply_bytes
 }
 
 /// The `sync` request that a deleted parent would get if it had not been deleted.
@@ -86,7 +91,9 @@ fn request(rule: &ResolvedRule, observed: &Observed, parent: &RawValue, reason: 
     } else {
         Vec::new()
     };
-    let document = RequestDocument { parent, children, config: &rule.spec.config, finalizing, reason, readable };
+    let replies = rule.has_endpoints().then(|| observed.requests.replies().collect());
+    let document =
+        RequestDocument { parent, children, config: &rule.spec.config, finalizing, reason, replies, readable };
     Request {
         hook: if finalizing { HookName::Finalize } else { HookName::Sync },
         document: serde_json::to_string(&document).expect("a request has only text keys"),

@@ -4,13 +4,14 @@
 //! The doc comments of the `JsonSchema` types are the descriptions in schemas/rule.json, which users see in editors.
 
 pub mod crd;
+pub mod endpoints;
 mod namespaces;
 mod ready_when;
 pub mod resolved;
 mod units;
 mod validate;
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 pub use namespaces::Namespaces;
 pub use ready_when::{ConditionCheck, ReadyWhen};
@@ -19,6 +20,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 pub use units::{ByteSize, Period, UnitError};
 
+use self::endpoints::Endpoint;
 use crate::{
     hook::call::HookName,
     k8s::selector::{AnnotationSelector, LabelSelector},
@@ -42,6 +44,9 @@ pub struct Rule {
     /// The kinds that the hook may look up.
     #[serde(default)]
     pub reads: Vec<ReadRule>,
+    /// The services outside the cluster that the hook may read and send requests to, by name.
+    #[serde(default)]
+    pub endpoints: BTreeMap<String, Endpoint>,
     /// A file beside the rule, `file:NAME.wasm` in the host's controllers folder, or `oci://REF`.
     pub module: String,
     /// A Secret in the host's namespace with credentials for the module's registry.

@@ -87,6 +87,12 @@ impl ResolvedRule {
         if !parent.namespaced && !spec.namespaces.is_all() {
             return Err(ResolveError::Invalid(format!("`namespaces` cannot select {parent}, which is cluster-scoped")));
         }
+        if !parent.namespaced
+            && let Some((name, _)) = spec.endpoints.iter().find(|(_, endpoint)| endpoint.needs_parent_namespace())
+        {
+            let cause = format!("{parent} is cluster-scoped, so it has no {{namespace}} and no `parentSecret`");
+            return Err(ResolveError::Invalid(format!("endpoint {name}: {cause}")));
+        }
         let children =
             spec.children.iter().map(|child| Declared { kind: served(child.kind_ref()), spec: child.clone() });
         let reads = spec.reads.iter().map(|read| Declared { kind: served(read.kind_ref()), spec: read.clone() });
@@ -247,6 +253,10 @@ impl ResolvedRule {
     /// Whether rule.yaml or the module calls for a finalizer on parents. A child's annotation can call for one too.
     pub fn uses_finalizers(&self) -> bool {
         self.finalizes || self.spec.has_host_deleted_children()
+    }
+
+    pub fn has_endpoints(&self) -> bool {
+        !self.spec.endpoints.is_empty()
     }
 
     pub fn field_manager(&self) -> String {

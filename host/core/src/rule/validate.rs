@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{ByteSize, ChildRule, DeleteGuard, KindRef, ParentRule, ReadRule, Rule};
-use crate::{hook::call::HookName, k8s::selector::SelectorError, text};
+use crate::{hook::call::HookName, k8s::selector::SelectorError, limits, text};
 
 /// The first mistake in a rule.
 pub struct ValidationError {
@@ -38,6 +38,10 @@ pub enum Cause {
     ResyncTooShort,
     #[error(transparent)]
     InvalidSelector(SelectorError),
+    #[error("a rule may have at most {} endpoints", limits::ENDPOINTS)]
+    TooManyEndpoints,
+    #[error("endpoint {name}: {cause}")]
+    InvalidEndpoint { name: String, cause: String },
 
     #[error("{0:?} is not an API version, such as v1 or apps/v1")]
     InvalidApiVersion(String),
@@ -77,6 +81,7 @@ pub fn validate(rule: &Rule) -> Result<(), ValidationError> {
         return Err(Cause::ResyncTooShort.at("/resync"));
     }
     check_parent(&rule.parent)?;
+    check_endpoints(rule)?;
     check_paths("/revisionFields", &rule.revision_fields)?;
     check_kind_list("children", rule.children.iter().map(ChildRule::kind_ref).collect())?;
     check_kind_list("reads", rule.reads.iter().map(ReadRule::kind_ref).collect())?;
@@ -106,6 +111,20 @@ fn check_names(rule: &Rule) -> Result<(), ValidationError> {
     }
     if rule.service_account.as_deref().is_some_and(|name| !is_dns_subdomain(name)) {
         return Err(Cause::InvalidServiceAccount.at("/serviceAccount"));
+    }
+    Ok(())
+}
+
+fn check_endpoints(rule: &Rule) -> Result<(), ValidationError> {
+    if rule.endpoints.len() > limits::ENDPOINTS {
+        return Err(Cause::TooManyEndpoints.at("/endpoints"));
+    }
+    for (name, endpoint) in &rule.endpoints {
+        let pointer = format!("/endpoints/{name}");
+        check_dns_label(&pointer, name)?;
+        if let Err((within, cause)) = endpoint.check() {
+            return Err(Cause::InvalidEndpoint { name: name.clone(), cause }.at(pointer + &within));
+        }
     }
     Ok(())
 }

@@ -65,8 +65,13 @@ impl RetryBackoff {
     }
 
     fn current_delay(&self) -> Duration {
-        DELAYS.build().nth(self.position).unwrap_or(MAX_DELAY)
+        delay_after(self.position)
     }
+}
+
+/// The delay that follows this many earlier ones, without jitter.
+pub(crate) fn delay_after(earlier: usize) -> Duration {
+    DELAYS.build().take_while(|delay| *delay < MAX_DELAY).nth(earlier).unwrap_or(MAX_DELAY)
 }
 
 #[cfg(test)]

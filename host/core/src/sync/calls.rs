@@ -127,7 +127,8 @@ impl Driver<'_> {
         self.memory.keep(2 * document.len())?;
         let call = Call { hook, request: document, now: self.now, seed: self.seed, memory: self.memory.clone() };
         let parent = observed.parent.address.clone();
-        let lookup = Arc::new(GrantedLookup::new(self.rule.clone(), parent, self.objects.clone(), self.memory.clone()));
+        let (objects, endpoints) = (self.objects.clone(), self.endpoints.clone());
+        let lookup = Arc::new(GrantedLookup::new(self.rule.clone(), parent, objects, endpoints, self.memory.clone()));
 
         // The check runs inside the call, so that wrappers of the hook, such as the recorder, see its result.
         let mut checked = Ok(Err("it was not checked".to_owned()));
@@ -138,6 +139,9 @@ impl Driver<'_> {
         let outcome = self.hook.call_and_check(&call, lookup.clone(), &mut check).await;
 
         logs.extend(outcome.logs);
+        if let Some(no_answer) = lookup.unanswered_read() {
+            return Err(Problem::unanswered_read(hook, no_answer));
+        }
         if let Err(error) = outcome.result {
             let error = lookup.exceeded_limit().map_or(error, |cause| HookError::Retry(cause.to_owned()));
             return Err(Problem::from_hook_error(hook, error, lookup.failure()));

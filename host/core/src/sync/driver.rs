@@ -8,9 +8,10 @@ use async_trait::async_trait;
 
 use crate::{
     budget::Reservation,
+    endpoint::Endpoints,
     hook::{
         call::{Hook, LogLine, Seed},
-        response::{Event, Response},
+        response::{Event, Response, requests::Request},
     },
     k8s::{kind::Address, managed_fields::Takeover, object::Object, reader::ObjectReader},
     rule::resolved::ResolvedRule,
@@ -71,6 +72,8 @@ pub struct Driver<'a> {
     pub hook: &'a dyn Hook,
     /// Answers the hook's lookups.
     pub objects: Arc<dyn ObjectReader>,
+    /// Answers the hook's reads, and sends its requests. It may be `None` only if the rule has no endpoints.
+    pub endpoints: Option<Arc<dyn Endpoints>>,
     pub writer: &'a dyn Writer,
     /// Unix milliseconds.
     pub now: u64,
@@ -87,6 +90,8 @@ pub struct Report {
     pub observed: Observed,
     /// The writes that the API server accepted, in order.
     pub writes: Vec<Action>,
+    /// The requests that were sent to endpoints, or in a preview would have been, in order.
+    pub requests: Vec<Request>,
     /// Whether a write had a conflict. If so, `observed` may contain a change that the hook has not seen.
     pub conflicted: bool,
     /// Why the sync failed. It is empty if the sync succeeded.
@@ -122,12 +127,14 @@ struct StageResult {
 impl Driver<'_> {
     pub async fn sync(&self, observed: Observed) -> Report {
         let mut report = Report::new(observed);
+        report.observed.requests.begin_sync(&report.observed.parent);
         if self.take_over_former_names(&mut report).await == Next::Stop {
             return report;
         }
         let mode = |observed: &Observed| (self.rule.mode(&observed.parent), pause::is_paused(self.rule, observed));
         let initial_mode = mode(&report.observed);
         let mut responses = self.collect_responses(&report.observed, &mut report.logs).await;
+        self.expect_requests(&report.observed, &responses).await;
         let (mut stages, mut conflicts) = (0, 0);
 
         while self.memory.postponed_for().is_none() && !self.writer.is_superseded(&report.observed.parent) {
@@ -145,7 +152,20 @@ impl Driver<'_> {
             responses.inputs_have_changed = self.writer.inputs_have_changed(&report.observed.parent);
 
             let plan = plan::plan(self.rule, &report.observed, &responses, self.now);
+            if let (true, Ok(response)) = (plan.sends_requests, &responses.latest) {
+                let outcome = self.send_requests(response, !plan.has_written_everything, &mut report).await;
+                if outcome.is_none() {
+                    report.finish(plan, responses);
+                    break;
+                }
+                responses.requests_outcome = outcome;
+                continue;
+            }
             if plan.actions.is_empty() {
+                let has_no_requests = responses.latest.as_ref().is_ok_and(|response| response.requests.is_empty());
+                if has_no_requests && !pause::is_paused(self.rule, &report.observed) {
+                    report.observed.requests.end_streak(plan.has_written_everything);
+                }
                 report.finish(plan, responses);
                 break;
             }
@@ -358,6 +378,7 @@ impl Report {
         Self {
             observed,
             writes: Vec::new(),
+            requests: Vec::new(),
             conflicted: false,
             problems: Vec::new(),
             waiting: Vec::new(),

@@ -19,3 +19,4 @@ pub mod problem;
 pub mod rename;
 pub mod repair;
 pub mod replacement;
+mod requests;

@@ -6,6 +6,7 @@ use std::{
 };
 
 use crate::{
+    endpoint::history::RequestHistory,
     k8s::{kind::Address, object::Object},
     marks::{self, Origin, ParentLink},
     rule::resolved::ResolvedRule,
@@ -27,6 +28,8 @@ pub struct Observed {
     pub hidden: BTreeSet<Address>,
     /// Known only where [`crate::sync::pause::depends_on_namespace`], and otherwise false.
     pub namespace_is_terminating: bool,
+    /// Whoever syncs the parent again must carry this over from the last sync's report.
+    pub requests: RequestHistory,
 }
 
 /// Whether an object belongs to a parent.
@@ -49,7 +52,8 @@ pub enum Ownership {
 impl Observed {
     pub fn new(parent: Arc<Object>, objects: impl IntoIterator<Item = Arc<Object>>) -> Self {
         let objects = objects.into_iter().map(|object| (object.address.clone(), object)).collect();
-        Self { parent, objects, attempts: BTreeMap::new(), hidden: BTreeSet::new(), namespace_is_terminating: false }
+        let (attempts, hidden, requests) = Default::default();
+        Self { parent, objects, attempts, hidden, namespace_is_terminating: false, requests }
     }
 
     /// The children that the hook sees.

@@ -4,7 +4,11 @@ use std::fmt;
 
 use crate::{
     budget::Postponed,
-    hook::call::{HookError, HookName},
+    endpoint::NoAnswer,
+    hook::{
+        call::{HookError, HookName},
+        response::requests::Request,
+    },
     k8s::{kind::Address, object::Object, reader::ReadError},
     limits,
     rule::resolved::ResolvedRule,
@@ -55,6 +59,12 @@ pub enum Reason {
     WriteFailed,
     /// The API server refused a delete, or the removal of the rule's finalizer.
     DeleteFailed,
+    /// One of the hook's reads of an endpoint got no answer.
+    EndpointFailed,
+    /// One of the hook's `requests` got no answer, or a status that it does not accept.
+    RequestFailed,
+    /// The hook goes on returning a request that has succeeded.
+    RequestRepeated,
 }
 
 impl Reason {
@@ -68,6 +78,9 @@ impl Reason {
             Self::NameTaken => "NameTaken",
             Self::WriteFailed => "WriteFailed",
             Self::DeleteFailed => "DeleteFailed",
+            Self::EndpointFailed => "EndpointFailed",
+            Self::RequestFailed => "RequestFailed",
+            Self::RequestRepeated => "RequestRepeated",
         }
     }
 }
@@ -106,7 +119,28 @@ impl Problem {
 
     /// Whether the host could not finish the sync, so that nothing is known of what the module wants.
     pub fn is_interruption(&self) -> bool {
-        matches!(self.reason, Reason::Interrupted | Reason::LookupForbidden)
+        matches!(self.reason, Reason::Interrupted | Reason::LookupForbidden | Reason::EndpointFailed)
+    }
+
+    pub(crate) fn unanswered_read(hook: HookName, no_answer: &NoAnswer) -> Self {
+        Self {
+            reason: Reason::EndpointFailed,
+            message: format!("{hook} could not read {no_answer}"),
+            retry: Retry::Backoff,
+        }
+    }
+
+    /// A repeated request has a backoff of its own, so this and the next ask for no retry.
+    pub(crate) fn request_failed(message: &str) -> Self {
+        Self { reason: Reason::RequestFailed, message: message.to_owned(), retry: Retry::OnChange }
+    }
+
+    pub(crate) fn request_repeated(request: &Request) -> Self {
+        let message = format!(
+            "{request} keeps succeeding, and the hook keeps returning it, so it is backed off. Return it only when a \
+             read shows that it is needed, or when `replies` lacks it"
+        );
+        Self { reason: Reason::RequestRepeated, message, retry: Retry::OnChange }
     }
 
     pub(crate) fn invalid_response(hook: HookName, cause: &str) -> Self {

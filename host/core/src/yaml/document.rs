@@ -37,6 +37,20 @@ impl Document {
         Self { file: self.file.clone(), value, lines: self.lines_at(pointer).clone() }
     }
 
+    /// The value of a map's key, which is null if there is none.
+    pub fn field(&self, key: &str) -> Self {
+        self.part(&format!("/{}", key.replace('~', "~0").replace('/', "~1")))
+    }
+
+    /// The items of a value that may be either one item or a list.
+    pub fn one_or_many(&self) -> Vec<Self> {
+        match &self.value {
+            Value::Null => Vec::new(),
+            Value::Array(items) => (0..items.len()).map(|index| self.part(&format!("/{index}"))).collect(),
+            _ => vec![self.clone()],
+        }
+    }
+
     fn lines_at(&self, pointer: &str) -> &Lines {
         let mut lines = &self.lines;
         for escaped_key in pointer.split('/').skip(1) {

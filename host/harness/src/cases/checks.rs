@@ -1,8 +1,9 @@
-//! Checks a step's `error`, `events`, `expect` and `absent`. Each check returns a message for each mismatch.
+//! Checks a step's `error`, `requests`, `events`, `expect` and `absent`. Each check returns a message for each mismatch.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 use wasmcontroller_core::{
+    endpoint::request::HttpRequest,
     hook::response::Event,
     json::{Comparison, JsonMap},
     k8s::object::Object,
@@ -10,7 +11,7 @@ use wasmcontroller_core::{
 };
 
 use super::{format::ExpectedEvent, load::Step, subset};
-use crate::{World, diff};
+use crate::{World, answers::RequestPattern, diff};
 
 /// Each expected text must be part of some error, and each error must contain some expected text.
 pub fn errors(expected: &[String], actual: &[String]) -> Vec<String> {
@@ -26,6 +27,15 @@ pub fn errors(expected: &[String], actual: &[String]) -> Vec<String> {
         }
     }
     mismatches
+}
+
+/// Exactly these must have been sent, in this order.
+pub fn requests(expected: &[RequestPattern], actual: &[HttpRequest]) -> Option<String> {
+    let wanted: Value = expected.iter().map(RequestPattern::to_value).collect();
+    let show = |(index, request)| RequestPattern::show(expected.get(index), request);
+    let found: Value = actual.iter().enumerate().map(show).collect();
+    let lines = (found != wanted).then(|| diff(&yaml::write(&wanted), &yaml::write(&found)))?;
+    Some(format!("the requests differ (- expected, + actual)\n{lines}"))
 }
 
 /// Each expected event must have happened, and others are allowed. An empty list allows no event at all.

@@ -9,6 +9,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use wasmcontroller_core::{hook::response::EventType, json::JsonMap, rule::Period};
 
+use crate::answers::{AnswerMap, ExpectedRequest};
+
 /// A test case: one file in a controller's tests folder.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -28,6 +30,10 @@ pub struct CaseDocument {
 #[serde(deny_unknown_fields, default)]
 #[schemars(rename = "Step")]
 pub struct StepDocument {
+    /// What the endpoints say from now on, each under a name such as `GET dns/records/www`.
+    #[schemars(with = "AnswerMap")]
+    #[serde(rename = "answers")]
+    _answers: Value,
     /// Objects, or files of them, relative to the case.
     #[schemars(with = "OneOrMany<ObjectOrFile>")]
     pub apply: Value,
@@ -46,6 +52,9 @@ pub struct StepDocument {
     pub absent: Value,
     /// Events that the step must cause. `[]` means none.
     pub events: Option<Vec<ExpectedEvent>>,
+    /// All the requests that the step must send to endpoints, in order. `[]` means none.
+    #[schemars(with = "Option<Vec<ExpectedRequest>>")]
+    pub requests: Option<Vec<Value>>,
     /// Part of the message of each failure that the step must end with.
     #[schemars(with = "OneOrMany<String>")]
     pub error: Value,
@@ -68,7 +77,7 @@ pub struct ExpectedEvent {
 #[derive(JsonSchema)]
 #[schemars(untagged, inline)]
 #[expect(dead_code, reason = "only its schema is used")]
-enum OneOrMany<T> {
+pub enum OneOrMany<T> {
     One(T),
     Many(Vec<T>),
 }

@@ -19,6 +19,7 @@ use wasmcontroller_core::{
 use super::format::{CaseDocument, ExpectedEvent, StepDocument};
 use crate::{
     Controller, DEFAULT_NAMESPACE, DEFAULT_NOW,
+    answers::{Answers, RequestPattern},
     catalog::Catalog,
     input::{self, Input},
     parse_time,
@@ -41,6 +42,7 @@ pub struct Case {
 pub(super) struct Step {
     /// Where the step starts in the case's file.
     pub line: u64,
+    pub answers: Answers,
     pub apply: Vec<Input>,
     pub patch: Vec<(Address, Value)>,
     pub delete: Vec<Address>,
@@ -48,6 +50,7 @@ pub(super) struct Step {
     pub expect: Vec<(Address, Value)>,
     pub absent: Vec<Address>,
     pub events: Option<Vec<ExpectedEvent>>,
+    pub requests: Option<Vec<RequestPattern>>,
     pub errors: Vec<String>,
     pub snapshot: Option<PathBuf>,
 }
@@ -117,18 +120,9 @@ struct StepSource {
     objects: Vec<Document>,
 }
 
-/// The items under a key that takes either one item or a list.
-fn one_or_many(step: &Document, key: &str) -> Vec<Document> {
-    match &step.value[key] {
-        Value::Null => Vec::new(),
-        Value::Array(items) => (0..items.len()).map(|index| step.part(&format!("/{key}/{index}"))).collect(),
-        _ => vec![step.part(&format!("/{key}"))],
-    }
-}
-
 fn read_applied_objects(step: &Document, folder: &Path) -> Result<Vec<Document>, SourceError> {
     let mut objects = Vec::new();
-    for item in one_or_many(step, "apply") {
+    for item in step.field("apply").one_or_many() {
         match &item.value {
             Value::String(file) => {
                 let path = folder.join(file);
@@ -146,6 +140,7 @@ fn read_applied_objects(step: &Document, folder: &Path) -> Result<Vec<Document>,
 
 /// Turns the steps of one case into [`Step`]s.
 struct StepLoader<'a> {
+    rule: &'a Rule,
     catalog: &'a Catalog,
     /// The kinds that a step may name: those that the rule declares or the case applies.
     kinds: BTreeSet<Arc<Kind>>,
@@ -159,7 +154,7 @@ struct StepLoader<'a> {
 
 impl<'a> StepLoader<'a> {
     /// `objects` are all those that the case applies.
-    fn new(rule: &Rule, catalog: &'a Catalog, objects: &[&'a Value], snapshot_prefix: PathBuf) -> Self {
+    fn new(rule: &'a Rule, catalog: &'a Catalog, objects: &[&'a Value], snapshot_prefix: PathBuf) -> Self {
         let mut kinds: BTreeSet<_> = rule.kind_refs().map(|name| catalog.kind(name)).collect();
         kinds.extend(objects.iter().map(|object| catalog.kind_of(object)));
 
@@ -167,14 +162,18 @@ impl<'a> StepLoader<'a> {
         let first_parent = objects.iter().copied().find(|object| catalog.kind_of(object) == parent_kind);
         let parent_namespace = first_parent.and_then(|parent| parent["metadata"]["namespace"].as_str());
         let default_namespace = parent_namespace.filter(|name| !name.is_empty()).unwrap_or(DEFAULT_NAMESPACE);
-        Self { catalog, kinds, default_namespace, snapshot_prefix, snapshot_names: BTreeSet::new() }
+        Self { rule, catalog, kinds, default_namespace, snapshot_prefix, snapshot_names: BTreeSet::new() }
     }
 
     fn load(&mut self, step: StepDocument, source: &StepSource) -> Result<Step, SourceError> {
         let StepSource { document, objects } = source;
         let inputs = objects.iter().map(|object| Input::new(self.catalog, object, self.default_namespace));
+        let requests = document.field("requests").one_or_many();
+        let requests = requests.iter().map(|request| RequestPattern::load(self.rule, request));
         Ok(Step {
             line: document.line_of(""),
+            answers: Answers::load(self.rule, &document.field("answers"))?,
+            requests: step.requests.map(|_| requests.collect()).transpose()?,
             apply: inputs.collect::<Result<_, _>>()?,
             patch: self.fields_by_address(document, "patch", step.patch)?,
             delete: self.addresses(document, "delete")?,
@@ -182,7 +181,7 @@ impl<'a> StepLoader<'a> {
             expect: self.fields_by_address(document, "expect", step.expect)?,
             absent: self.addresses(document, "absent")?,
             events: step.events,
-            errors: one_or_many(document, "error").iter().map(Document::parse).collect::<Result<_, _>>()?,
+            errors: document.field("error").one_or_many().iter().map(Document::parse).collect::<Result<_, _>>()?,
             snapshot: step.snapshot.map(|name| self.snapshot_path(name, document)).transpose()?,
         })
     }
@@ -194,15 +193,15 @@ impl<'a> StepLoader<'a> {
         key: &str,
         entries: BTreeMap<String, impl Into<Value>>,
     ) -> Result<Vec<(Address, Value)>, SourceError> {
-        let mut resolved = Vec::new();
+        let (map, mut resolved) = (step.field(key), Vec::new());
         for (name, fields) in entries {
-            let pointer = format!("/{key}/{}", name.replace('~', "~0").replace('/', "~1"));
+            let entry = map.field(&name);
             let fields: Value = fields.into();
             if !fields.is_object() {
                 let cause = format!("{name} needs a map of fields: write `{{}}` for any, or list it under `absent`");
-                return Err(step.error_at(&pointer, cause));
+                return Err(entry.error_at("", cause));
             }
-            let address = self.parse_address(&name).map_err(|cause| step.error_at(&pointer, cause))?;
+            let address = self.parse_address(&name).map_err(|cause| entry.error_at("", cause))?;
             resolved.push((address, fields));
         }
         Ok(resolved)
@@ -211,7 +210,7 @@ impl<'a> StepLoader<'a> {
     /// Resolves the objects' names under `delete` or `absent`.
     fn addresses(&self, step: &Document, key: &str) -> Result<Vec<Address>, SourceError> {
         let mut addresses = Vec::new();
-        for item in one_or_many(step, key) {
+        for item in step.field(key).one_or_many() {
             let name: String = item.parse()?;
             addresses.push(self.parse_address(&name).map_err(|cause| item.error_at("", cause))?);
         }

@@ -6,7 +6,7 @@ mod format;
 mod junit;
 mod load;
 mod snapshot;
-mod subset;
+pub(crate) mod subset;
 
 use std::{
     path::PathBuf,
@@ -16,12 +16,21 @@ use std::{
 
 use async_trait::async_trait;
 pub use format::CaseDocument;
+pub(crate) use format::OneOrMany;
 pub use junit::junit;
 pub use load::{Case, load};
-use wasmcontroller_core::{hook::response::Event, rule::resolved::ResolvedRule, sync::driver::Report, text};
+use wasmcontroller_core::{
+    endpoint::request::HttpRequest, hook::response::Event, rule::resolved::ResolvedRule, sync::driver::Report, text,
+};
 
 use self::{actions::StepWriter, load::Step, snapshot::AppliedObjects};
-use crate::{World, limits, log_line, memory::Memory, simulation::Simulation};
+use crate::{
+    World,
+    answers::FakeEndpoints,
+    limits, log_line,
+    memory::Memory,
+    simulation::{Outside, Simulation},
+};
 
 /// What cases run against: objects in memory, or a real control plane.
 #[async_trait]
@@ -73,9 +82,12 @@ impl Case {
         let file = text::one_line(&self.file);
         let (world, rule) =
             backend.prepare(self).await.map_err(|cause| format!("{file}: {}", text::one_line(&cause)))?;
-        let simulation = Simulation::new(rule, self.controller.hook.clone(), world.clone(), self.now, "");
+        let endpoints = Arc::new(FakeEndpoints::for_case());
+        let outside = Outside::Fake(endpoints.clone());
+        let simulation = Simulation::new(rule, self.controller.hook.clone(), world.clone(), outside, self.now, "");
         let writer = StepWriter::new(simulation.rule.clone(), self.catalog.clone(), world.clone());
-        let mut runner = StepRunner { simulation, writer, applied: AppliedObjects::default(), update_snapshots };
+        let mut runner =
+            StepRunner { simulation, endpoints, writer, applied: AppliedObjects::default(), update_snapshots };
 
         for (index, step) in self.steps.iter().enumerate() {
             let output = runner.run(step).await;
@@ -111,6 +123,7 @@ fn failure_details(mismatches: &[String], logs: &[String]) -> String {
 /// The state that carries over from one step of a case to the next.
 struct StepRunner {
     simulation: Simulation,
+    endpoints: Arc<FakeEndpoints>,
     writer: StepWriter,
     applied: AppliedObjects,
     update_snapshots: bool,
@@ -120,6 +133,8 @@ impl StepRunner {
     /// Makes the step's writes, syncs until nothing changes, and advances the clock if the step asks for it.
     async fn run(&mut self, step: &Step) -> StepOutput {
         let mut output = StepOutput::default();
+        self.endpoints.add(&step.answers);
+        self.simulation.retry_requests();
         if let Err(error) = self.writer.write(step).await {
             output.errors.push(error);
         }
@@ -136,6 +151,7 @@ impl StepRunner {
         if let Err(error) = settled {
             output.errors.push(error);
         }
+        output.requests = self.endpoints.take_sent();
         for (parent, problem) in self.simulation.problems() {
             output.errors.push(format!("{parent}: {}: {}", problem.reason, problem.message));
         }
@@ -150,6 +166,9 @@ impl StepRunner {
             return Ok(mismatches);
         }
         let world = &*self.simulation.world;
+        if let Some(expected) = &step.requests {
+            mismatches.extend(checks::requests(expected, &output.requests));
+        }
         mismatches.extend(checks::objects(step, world).await?);
         if let Some(expected) = &step.events {
             mismatches.extend(checks::events(expected, &output.events));
@@ -176,6 +195,7 @@ struct StepOutput {
     errors: Vec<String>,
     /// Each distinct event once.
     events: Vec<Event>,
+    requests: Vec<HttpRequest>,
     /// The hook's last log lines.
     logs: Vec<String>,
 }

@@ -11,7 +11,10 @@ use wasmcontroller_core::{
     yaml,
 };
 
-use super::format::{LookupAnswer, Recording};
+use super::{
+    answers::answers_to,
+    format::{LookupAnswer, LookupRequest, Recording},
+};
 use crate::{input, timestamp};
 
 impl Recording {
@@ -38,13 +41,22 @@ impl Recording {
         }
         step["apply"] = objects.into();
 
+        let mut heading = "# From a recorded call, with other Secret values and another seed.\n".to_owned();
+        let answers = answers_to(&self.lookups)?;
+        if !answers.is_empty() {
+            heading +=
+                "# The answers are the service's own. Look for anything confidential in them before you commit this.\n";
+            step["answers"] = answers.into();
+            redactor.redact_strings(&mut step["answers"], &mut stand_ins);
+        }
+
         let mut case = json!({"now": timestamp(self.now), "steps": [step]});
         let request: Value = serde_json::from_str(&self.request)?;
         if request["config"].as_object().is_some_and(|config| !config.is_empty()) {
             case["config"] = request["config"].clone();
             redactor.redact_strings(&mut case["config"], &mut stand_ins);
         }
-        Ok(format!("# From a recorded call, with other Secret values and another seed.\n{}", yaml::write(&case)))
+        Ok(heading + &yaml::write(&case))
     }
 
     /// The parent, its children and the objects that lookups returned, each once.
@@ -52,7 +64,7 @@ impl Recording {
         let (parent, children) = self.parent_and_children()?;
         let mut objects = vec![parent];
         objects.extend(children);
-        for lookup in &self.lookups {
+        for lookup in self.lookups.iter().filter(|lookup| !matches!(lookup.request, LookupRequest::Read { .. })) {
             if let LookupAnswer::Found(text) = &lookup.answer {
                 match serde_json::from_str(text)? {
                     Value::Array(listed) => objects.extend(listed),

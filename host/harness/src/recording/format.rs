@@ -71,6 +71,7 @@ pub struct RecordedLookup {
 pub enum LookupRequest {
     Get { api_version: String, kind: String, name: String, namespace: Option<String> },
     List { api_version: String, kind: String, options: String },
+    Read { endpoint: String, path: String, options: String },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -109,6 +110,10 @@ impl Recording {
             return Err(document.error_at("/seed", "the seed must be 64 hex digits"));
         }
         Ok(recording)
+    }
+
+    pub fn reads_endpoints(&self) -> bool {
+        self.lookups.iter().any(|lookup| matches!(lookup.request, LookupRequest::Read { .. }))
     }
 
     /// Reads the module that is next to the recording at `path`, and checks that it is the recorded one.
@@ -161,6 +166,10 @@ impl LookupRequest {
 
     pub fn list(api_version: &str, kind: &str, options: &str) -> Self {
         Self::List { api_version: api_version.into(), kind: kind.into(), options: options.into() }
+    }
+
+    pub fn read(endpoint: &str, path: &str, options: &str) -> Self {
+        Self::Read { endpoint: endpoint.into(), path: path.into(), options: options.into() }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Records the hook calls of a running host to files, and replays them without a cluster.
 
+mod answers;
 mod case;
 mod folder;
 mod format;

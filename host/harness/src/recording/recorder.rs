@@ -186,4 +186,10 @@ impl Lookup for RecordingLookup {
         self.record(LookupRequest::list(api_version, kind, options), answer.clone().map(Some).into());
         answer
     }
+
+    async fn read_endpoint(&self, endpoint: &str, path: &str, options: &str) -> Result<String, LookupError> {
+        let answer = self.inner.read_endpoint(endpoint, path, options).await;
+        self.record(LookupRequest::read(endpoint, path, options), answer.clone().map(Some).into());
+        answer
+    }
 }

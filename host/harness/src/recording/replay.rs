@@ -87,7 +87,7 @@ fn to_yaml(result: &CallResult, logs: &[(String, String)]) -> String {
     yaml::write(&document)
 }
 
-/// Answers a module's lookups from a recording.
+/// Answers a module's lookups and reads from a recording.
 struct RecordedAnswers {
     remaining: Mutex<Vec<RecordedLookup>>,
 }
@@ -99,7 +99,7 @@ impl RecordedAnswers {
         let mut remaining = self.remaining.lock();
         let Some(index) = remaining.iter().position(|lookup| lookup.request == *request) else {
             return Err(LookupError::Unavailable(format!(
-                "the recording has no answer to {}; make it a case with --as-case, and add the object there",
+                "the recording has no answer to {}; make it a case with --as-case, and add it there",
                 serde_json::json!(request)
             )));
         };
@@ -123,5 +123,9 @@ impl Lookup for RecordedAnswers {
 
     async fn list(&self, api_version: &str, kind: &str, options: &str) -> Result<String, LookupError> {
         self.answer(&LookupRequest::list(api_version, kind, options)).map(Option::unwrap_or_default)
+    }
+
+    async fn read_endpoint(&self, endpoint: &str, path: &str, options: &str) -> Result<String, LookupError> {
+        self.answer(&LookupRequest::read(endpoint, path, options)).map(Option::unwrap_or_default)
     }
 }

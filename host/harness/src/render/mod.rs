@@ -9,7 +9,11 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use wasmcontroller_core::{
-    hook::{call::LogLine, response::EventType},
+    endpoint::transport::Transport,
+    hook::{
+        call::LogLine,
+        response::{EventType, requests::Request},
+    },
     k8s::kind::Address,
     rule::resolved::ResolveError,
     sync::{driver::Report, gather::observe_all, observed::Observed, problem::Problem},
@@ -18,7 +22,12 @@ use wasmcontroller_core::{
 
 use self::inputs::Inputs;
 use crate::{
-    Controller, DEFAULT_NOW, World, catalog::Catalog, memory::Memory, parse_time, seed_from, simulation::Simulation,
+    Answers, Controller, DEFAULT_NOW, World,
+    answers::FakeEndpoints,
+    catalog::Catalog,
+    memory::Memory,
+    parse_time, seed_from,
+    simulation::{Outside, Simulation},
 };
 
 pub struct Options {
@@ -29,6 +38,13 @@ pub struct Options {
     /// Unix milliseconds.
     pub now: Option<u64>,
     pub seed: Option<String>,
+    pub reads: Reads,
+}
+
+/// What answers the hook's reads of endpoints.
+pub enum Reads {
+    Given(Answers),
+    Real(Arc<dyn Transport>),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -54,6 +70,8 @@ pub struct Rendered {
     pub objects: Vec<Value>,
     /// What the host would do, as lines of text.
     pub plan: String,
+    /// What it would send to endpoints.
+    pub requests: Vec<Request>,
     pub logs: Vec<LogLine>,
     /// The sync failed if there is any.
     pub problems: Vec<Problem>,
@@ -66,7 +84,11 @@ pub async fn render(controller: &Controller, documents: &[Document], options: &O
     let memory = Memory::new(catalog.clone(), &rule.name, now);
     let inputs = Inputs::store(&rule, &catalog, &memory, documents, options)?;
     let seed = options.seed.as_deref().unwrap_or_default();
-    let mut simulation = Simulation::new(rule, controller.hook.clone(), memory.clone(), now, seed);
+    let outside = match &options.reads {
+        Reads::Given(answers) => Outside::Fake(Arc::new(FakeEndpoints::for_render(answers.clone()))),
+        Reads::Real(transport) => Outside::Real(transport.clone()),
+    };
+    let mut simulation = Simulation::new(rule, controller.hook.clone(), memory.clone(), outside, now, seed);
     ownership::mark_children(&simulation, &memory, &inputs).await.map_err(Error::Store)?;
 
     let mut rendering = Rendering { parents: Vec::new(), warnings: inputs.warnings.clone() };
@@ -91,6 +113,7 @@ pub async fn render(controller: &Controller, documents: &[Document], options: &O
             parent: input.address.clone(),
             objects: manifests::of(&simulation.rule, &inputs, input, &report),
             plan: plan::describe(&simulation.rule, &report),
+            requests: report.requests,
             logs: report.logs,
             problems: report.problems,
         });

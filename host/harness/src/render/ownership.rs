@@ -111,6 +111,7 @@ pub async fn call_hook(simulation: &Simulation, observed: &Observed, seed: Seed)
         rule.clone(),
         observed.parent.address.clone(),
         simulation.world.clone(),
+        Some(simulation.endpoints_of(&observed.parent.address)),
         call.memory.clone(),
     );
     let answer = simulation.hook.call(&call, Arc::new(lookup)).await.result.ok()?;

@@ -21,7 +21,12 @@ pub fn describe(rule: &ResolvedRule, report: &Report) -> String {
     let mut out = format!("{}\n", text::one_line(&parent.address.to_string()));
     let mut line = |word: &str, rest: &str| out.push_str(&format!("  {word:<10}{}\n", text::one_line(rest)));
 
+    let mut requests =
+        report.requests.iter().map(|request| format!("{}: {}", request.name, request.http.with_details()));
     for Action { address, verb } in &report.writes {
+        if matches!(verb.step(), Step::MakeRoom | Step::Delete | Step::Release) {
+            requests.by_ref().for_each(|request| line("request", &request));
+        }
         let word = match verb.step() {
             Step::AddFinalizer => "hold",
             // The line for the replacement covers this create.
@@ -33,6 +38,7 @@ pub fn describe(rule: &ResolvedRule, report: &Report) -> String {
         };
         line(word, &format!("{}{}", name(address), detail(rule, verb)));
     }
+    requests.for_each(|request| line("request", &request));
     let written: BTreeSet<&Address> = report.writes.iter().map(|action| &action.address).collect();
     let wanted = report.response.iter().flat_map(|response| response.children.iter().flatten());
     for child in wanted.filter(|child| !written.contains(&child.address) && report.problems.is_empty()) {

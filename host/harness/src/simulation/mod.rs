@@ -5,6 +5,11 @@ mod inputs;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use wasmcontroller_core::{
+    endpoint::{
+        Endpoints,
+        history::RequestHistory,
+        transport::{Caller, ReadOnly, Transport},
+    },
     guard::{
         window::SyncCause,
         window_writer::{SharedWindow, Surroundings, WindowWriter},
@@ -22,12 +27,13 @@ use wasmcontroller_core::{
 };
 
 use self::inputs::Inputs;
-use crate::{World, limits, seed_from};
+use crate::{World, answers::FakeEndpoints, limits, seed_from};
 
 pub struct Simulation {
     pub rule: Arc<ResolvedRule>,
     pub hook: Arc<dyn Hook>,
     pub world: Arc<dyn World>,
+    outside: Outside,
     /// The virtual clock, in Unix milliseconds.
     now: u64,
     /// The text from which the seed of each sync is derived.
@@ -38,6 +44,13 @@ pub struct Simulation {
     delete_window: SharedWindow,
     /// How many children the rule had when the parents were last observed.
     children: usize,
+}
+
+/// What is behind the rule's endpoints.
+pub enum Outside {
+    Fake(Arc<FakeEndpoints>),
+    /// The services themselves, which are only read. The credentials are the world's Secrets.
+    Real(Arc<dyn Transport>),
 }
 
 /// A copy of what the delete guard asks the simulation.
@@ -62,6 +75,7 @@ struct LastSync {
     /// When the parent must be synced again even if its inputs stay the same.
     resync_at: Option<u64>,
     problems: Vec<Problem>,
+    requests: RequestHistory,
     /// How often the parent has been synced since [`Simulation::settle`] was last called.
     sync_count: usize,
 }
@@ -70,13 +84,21 @@ struct LastSync {
 pub type OnSync<'a> = &'a mut (dyn FnMut(&Report) + Send);
 
 impl Simulation {
-    pub fn new(rule: ResolvedRule, hook: Arc<dyn Hook>, world: Arc<dyn World>, now: u64, seed: &str) -> Self {
+    pub fn new(
+        rule: ResolvedRule,
+        hook: Arc<dyn Hook>,
+        world: Arc<dyn World>,
+        outside: Outside,
+        now: u64,
+        seed: &str,
+    ) -> Self {
         world.set_clock(now);
         let (rule, seed) = (Arc::new(rule), seed.to_owned());
         Self {
             rule,
             hook,
             world,
+            outside,
             now,
             seed,
             last_syncs: BTreeMap::new(),
@@ -90,6 +112,24 @@ impl Simulation {
         self.now
     }
 
+    pub fn endpoints_of(&self, parent: &Address) -> Arc<dyn Endpoints> {
+        match &self.outside {
+            Outside::Fake(endpoints) => endpoints.clone(),
+            Outside::Real(transport) => {
+                let caller = Caller { rule: self.rule.clone(), parent: parent.clone(), objects: self.world.clone() };
+                Arc::new(ReadOnly { transport: transport.clone(), caller })
+            }
+        }
+    }
+
+    /// Lets each request that has failed, or is being repeated, be sent once more without waiting.
+    pub fn retry_requests(&mut self) {
+        for last in self.last_syncs.values_mut().filter(|last| !last.requests.is_empty()) {
+            last.requests.end_waits();
+            last.resync_at = Some(self.now);
+        }
+    }
+
     /// The seed of the parent's next sync. As on a real host, no two syncs share a seed.
     pub fn next_seed(&self, parent: &Address) -> Seed {
         seed_from(&format!("{parent} {} {} {}", self.settle_calls, self.sync_count(parent), self.seed))
@@ -100,8 +140,9 @@ impl Simulation {
     }
 
     /// Syncs one parent once.
-    pub async fn sync(&mut self, observed: Observed) -> Report {
+    pub async fn sync(&mut self, mut observed: Observed) -> Report {
         let parent = observed.parent.address.clone();
+        observed.requests = self.last_syncs.get(&parent).map(|last| last.requests.clone()).unwrap_or_default();
         let inputs = Inputs::new(self.world.clone(), &observed);
         let lookups_changed = match self.last_syncs.get(&parent) {
             Some(last) if self.rule.spec.delete_guard.window.is_some() => {
@@ -116,6 +157,7 @@ impl Simulation {
             rule: &self.rule,
             hook: &*self.hook,
             objects: inputs.clone(),
+            endpoints: Some(self.endpoints_of(&parent)),
             writer: &WindowWriter::new(&*self.world, &self.rule, &observed, &self.delete_window, &moment),
             now: self.now,
             seed: self.next_seed(&parent),
@@ -128,6 +170,7 @@ impl Simulation {
             inputs,
             resync_at: self.next_resync(&report),
             problems: report.problems.clone(),
+            requests: report.observed.requests.clone(),
             sync_count: self.sync_count(&parent) + 1,
         };
         self.last_syncs.insert(parent, last_sync);
@@ -159,6 +202,7 @@ impl Simulation {
         let mut initial_parents = None;
         // The first write of the last sync that wrote anything, for the error message.
         let mut recent_write = None;
+        let mut recent_request = None;
         for _ in 0..limits::SYNC_ROUNDS {
             let parents = self.observe_parents().await?;
             let initial_parents = *initial_parents.get_or_insert(parents.len());
@@ -176,12 +220,16 @@ impl Simulation {
                 if let Some(write) = report.writes.into_iter().next() {
                     recent_write = Some(write);
                 }
+                recent_request = report.requests.into_iter().next();
             }
             if !synced_any && !self.end_window_hold() {
                 return Ok(());
             }
         }
-        Err(never_settles_message(recent_write.as_ref()))
+        Err(match recent_request {
+            Some(request) => format!("the hook never settles: after {} syncs it sends {request}", limits::SYNC_ROUNDS),
+            None => never_settles_message(recent_write.as_ref()),
+        })
     }
 
     /// Returns true if `deleteGuard.window` has let go of its deletes, whose parents are then due for a sync.
@@ -208,7 +256,7 @@ impl Simulation {
 
     async fn needs_sync(&self, observed: &Observed) -> Result<bool, ReadError> {
         let Some(last) = self.last_syncs.get(&observed.parent.address) else { return Ok(true) };
-        if last.resync_at.is_some_and(|time| time <= self.now) {
+        if last.requests.has_new_replies() || last.resync_at.is_some_and(|time| time <= self.now) {
             return Ok(true);
         }
         last.inputs.have_changed(&self.rule, observed).await

@@ -1,6 +1,6 @@
 //! That the harness agrees with a real API server.
 
-mod recording;
+pub mod recording;
 mod schemas;
 
 use std::collections::BTreeSet;

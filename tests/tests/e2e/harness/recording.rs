@@ -18,7 +18,7 @@ config: {config}"
     )
 }
 
-fn wait_for_recording(test: &Test, dir: &Path, good: impl Fn(&Value) -> bool) -> (PathBuf, Value) {
+pub fn wait_for_recording(test: &Test, dir: &Path, good: impl Fn(&Value) -> bool) -> (PathBuf, Value) {
     let entries =
         |dir: &Path| fs::read_dir(dir).into_iter().flatten().map(|entry| entry.unwrap().path()).collect::<Vec<_>>();
     let find = || {

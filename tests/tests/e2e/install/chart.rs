@@ -148,6 +148,26 @@ fn the_strictest_values_need_nothing_cluster_wide() {
 }
 
 #[test]
+fn an_endpoint_works_with_the_charts_allow_list_and_the_rights_that_rbac_prints() {
+    let (test, service) = (Test::start(), Service::start());
+    let deployment = install(&test, &[&format!("--set=allowHttp={{*.svc,{}}}", service.address())]);
+    let _host = start(&test, &deployment);
+    test.in_namespace(&test.host_namespace).apply(SECRET.object("dns", "stringData: {token: of-rule}"));
+    test.apply(SECRET.object("w-login", "stringData: {user: of-parent}"));
+    let headers = "{X-Token: {secret: dns, key: token}, X-User: {parentSecret: '{name}-login', key: user}}";
+    let endpoints = format!("endpoints: {{dns: {{url: '{}', headers: {headers}}}}}", service.url());
+    let rule = widget_rule(&format!("namespaces: [$NAMESPACE]\nserviceAccount: own\n{endpoints}"));
+    let body = "return {status: {code: context.http.get('dns', 'records/w').status}}";
+    grant_and_put(&test, &test.rule(), controller(&rule, body));
+
+    test.apply(WIDGET.object("w", ""));
+    test.wait_for_match(WIDGET.named("w"), "status: {code: 404}");
+    let headers = &service.calls()[0].headers;
+    assert_eq!([&headers["x-token"], &headers["x-user"]], ["of-rule", "of-parent"]);
+    assert!(!may(&test, "own", "get /secrets other", &test.host_namespace));
+}
+
+#[test]
 fn after_the_plain_manifest_and_all_rights_are_deleted_release_frees_the_namespace() {
     let mut test = Test::start();
     test.host_namespace = HOST.into();

@@ -17,12 +17,13 @@ struct Dev {
 }
 
 impl Dev {
-    fn start(offline: Offline) -> Self {
+    fn start(offline: Offline, flags: &[&str]) -> Self {
         let kubectl = tools::kubernetes(&cache_dir().unwrap(), "kubectl").unwrap();
         let users_own = offline.write("users-kubeconfig", "not: [to be read");
         let offline = offline.env("KUBEBUILDER_ASSETS", kubectl.parent().unwrap()).env("KUBECONFIG", users_own);
         let file = |name| File::create(offline.dir().join(name)).unwrap();
-        let process = offline.command().args(["dev", "site"]).stdout(file("stdout")).stderr(file("stderr")).spawn();
+        let process =
+            offline.command().args(["dev", "site"]).args(flags).stdout(file("stdout")).stderr(file("stderr")).spawn();
         Self { process: process.unwrap(), offline, kubectl }
     }
 
@@ -87,10 +88,11 @@ impl Drop for Dev {
 }
 
 #[test]
-fn a_script_is_reloaded_survives_broken_saves_and_its_children_are_collected() {
+fn a_script_is_reloaded_survives_broken_saves_reaches_an_endpoint_and_its_children_are_collected() {
     let offline = Offline::new();
     offline.run(["new", "site", "--lang", "js"]).succeeds();
-    let dev = Dev::start(offline);
+    let service = Service::start();
+    let dev = Dev::start(offline, &[&service.allow_flag()]);
     dev.accept_invitation();
     dev.wait_for("default/sample  create Deployment sample");
     dev.edit("site/hook.js", "return {", "return {{");
@@ -104,6 +106,16 @@ fn a_script_is_reloaded_survives_broken_saves_and_its_children_are_collected() {
     dev.edit("site/hook.js", "return {{", "return {");
     dev.edit("site/hook.js", "\"app\"", "\"edited\"");
     dev.wait_for_container("edited");
+
+    let endpoints = format!("endpoints: {{dns: {{url: '{}'}}}}\nchildren:", service.url());
+    dev.edit("site/rule.yaml", "children:", &endpoints);
+    dev.edit(
+        "site/hook.js",
+        "return {",
+        "return {requests: [{name: 'put', endpoint: 'dns', method: 'PUT', path: 'records/a'}],",
+    );
+    dev.wait_for("default/sample  PUT dns/records/a: 200");
+
     dev.kubectl("delete sites sample");
     dev.wait_for_container("");
     dev.stop(Signal::INT);
@@ -128,7 +140,7 @@ fn a_compiled_controller_is_rebuilt_and_survives_a_failed_build() {
     let rest = "children: [{apiVersion: v1, kind: ConfigMap}]\nhooks: [sync]\nmodule: site.wasm";
     offline.write("site/rule.yaml", format!("{parent}\n{rest}"));
 
-    let dev = Dev::start(offline.env("COMPONENTIZE_PY", compiler));
+    let dev = Dev::start(offline.env("COMPONENTIZE_PY", compiler), &[]);
     dev.accept_invitation();
     dev.wait_for("default/sample  create ConfigMap child");
     dev.edit("site/hook.py", "first", "mistake");

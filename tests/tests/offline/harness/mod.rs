@@ -1,6 +1,7 @@
 //! `render`, `test`, `replay` and `completions`.
 
 mod cases;
+mod endpoints;
 mod render;
 mod render_inputs;
 mod replay;

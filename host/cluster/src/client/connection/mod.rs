@@ -27,7 +27,6 @@ use self::{
 };
 use super::error::ConnectCause;
 
-const USER_AGENT: &str = concat!("wasmcontroller/", env!("CARGO_PKG_VERSION"));
 /// A 429, 503 or 504 is retried for about three seconds, or for as long as its `Retry-After` says each time.
 const RETRIES: u32 = 10;
 const MIN_RETRY_DELAY: Duration = Duration::from_millis(5);
@@ -55,7 +54,9 @@ struct Login {
 impl Connection {
     pub async fn open(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Arc<Self>, ConnectCause> {
         let (mut config, files) = kubeconfig::load(kubeconfig, context).await?;
-        config.headers.push((header::USER_AGENT, HeaderValue::from_static(USER_AGENT)));
+        config
+            .headers
+            .push((header::USER_AGENT, HeaderValue::from_static(wasmcontroller_bundle::http_client::USER_AGENT)));
 
         let mut source = CredentialSource::of(&config.auth_info, files);
         let credential = source.fetch().await?;

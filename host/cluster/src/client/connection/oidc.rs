@@ -18,10 +18,7 @@ use reqwest::{Certificate, Client, RequestBuilder};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use super::{
-    USER_AGENT,
-    credentials::{Credential, Lifetime},
-};
+use super::credentials::{Credential, Lifetime};
 use crate::client::error::with_sources;
 
 pub const PROVIDER_NAME: &str = "oidc";
@@ -107,8 +104,7 @@ impl Provider {
     }
 
     fn http_client(&self) -> Result<Client, Error> {
-        wasmcontroller_bundle::install_tls_provider();
-        let builder = Client::builder().user_agent(USER_AGENT).timeout(TIMEOUT);
+        let builder = wasmcontroller_bundle::http_client::builder().timeout(TIMEOUT);
         let pem = match (self.setting("idp-certificate-authority-data"), self.setting("idp-certificate-authority")) {
             (Ok(data), _) => BASE64_STANDARD.decode(data).ok(),
             (_, Ok(path)) => fs::read(path).ok(),

@@ -1,21 +1,24 @@
 //! Answers a hook's lookups, and refuses those that the `reads` of its rule do not grant.
 
+mod reads;
+
 use std::sync::{
     Arc, OnceLock,
     atomic::{AtomicUsize, Ordering},
 };
 
 use async_trait::async_trait;
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
+use self::reads::Reads;
 use crate::{
     budget::Reservation,
+    endpoint::{Endpoints, NoAnswer},
     hook::call::{Lookup, LookupError},
     json,
     k8s::{
         kind::{Address, Kind},
-        object::Object,
         reader::{ObjectReader, Query, ReadError, json_bytes},
         selector::{LabelSelector, Selector},
     },
@@ -27,11 +30,13 @@ use crate::{
     text, yaml,
 };
 
-/// The [`Lookup`] for one hook call. It checks each lookup against the rule, and then reads from `objects`.
+/// The [`Lookup`] for one hook call. It checks each lookup against the rule, and then reads from `objects` or `endpoints`.
 pub struct GrantedLookup {
     rule: Arc<ResolvedRule>,
     parent: Address,
     objects: Arc<dyn ObjectReader>,
+    endpoints: Option<Arc<dyn Endpoints>>,
+    reads: Reads,
     memory: Reservation,
     /// The size of all answers so far.
     answer_bytes: AtomicUsize,
@@ -75,14 +80,14 @@ impl Lookup for GrantedLookup {
 
         let address = Address::new(kind, namespace, name);
         let found = self.objects.get(&address).await.map_err(|error| self.record_failure(error))?;
-        self.count_answer(found.as_slice())?;
+        self.count_answer(json_bytes(found.as_slice()))?;
         Ok(found.map(|object| object.json().get().to_owned()))
     }
 
     async fn list(&self, api_version: &str, kind: &str, options: &str) -> Result<String, LookupError> {
         let read = self.granted_read(api_version, kind)?;
         let invalid = |cause: String| LookupError::Invalid(format!("list options: {}", text::clip(&cause, 300)));
-        let options = parse_options(options).map_err(invalid)?;
+        let options: ListOptions = parse_options(options).map_err(invalid)?;
         let selector = parse_selector(options.label_selector).map_err(invalid)?;
         let Some(kind) = &read.kind else { return Ok("[]".into()) };
         let namespace = self.granted_namespace(kind, &read.spec, options.namespace.as_deref())?;
@@ -90,18 +95,34 @@ impl Lookup for GrantedLookup {
         let query = Query { kind: kind.clone(), namespace: namespace.map(str::to_owned), selector };
         let found = self.objects.list_within(&query, self.room_for_answer()).await;
         let mut found = found.map_err(|error| self.record_failure(error))?.ok_or_else(|| self.refuse_answer())?;
-        self.count_answer(&found)?;
+        self.count_answer(json_bytes(&found))?;
         // Sorted, so that the hook's output does not depend on the order of a cache.
         found.sort_by(|a, b| a.address.cmp(&b.address));
         let items: Vec<&RawValue> = found.iter().map(|object| object.json()).collect();
         Ok(serde_json::to_string(&items).expect("JSON can be written as JSON"))
     }
+
+    async fn read_endpoint(&self, endpoint: &str, path: &str, options: &str) -> Result<String, LookupError> {
+        self.read(endpoint, path, options).await
+    }
 }
 
 impl GrantedLookup {
-    pub fn new(rule: Arc<ResolvedRule>, parent: Address, objects: Arc<dyn ObjectReader>, memory: Reservation) -> Self {
-        let (answer_bytes, failure, exceeded_limit) = Default::default();
-        Self { rule, parent, objects, memory, answer_bytes, failure, exceeded_limit }
+    /// `endpoints` may be `None` only if the rule has none.
+    pub fn new(
+        rule: Arc<ResolvedRule>,
+        parent: Address,
+        objects: Arc<dyn ObjectReader>,
+        endpoints: Option<Arc<dyn Endpoints>>,
+        memory: Reservation,
+    ) -> Self {
+        let (reads, answer_bytes, failure, exceeded_limit) = Default::default();
+        Self { rule, parent, objects, endpoints, reads, memory, answer_bytes, failure, exceeded_limit }
+    }
+
+    /// The read of an endpoint that got no answer, and so aborted the hook's call.
+    pub fn unanswered_read(&self) -> Option<&NoAnswer> {
+        self.reads.failure.get()
     }
 
     /// The limit that an answer would have been over, if any. That aborts the hook's call, and is the module's fault.
@@ -123,8 +144,7 @@ impl GrantedLookup {
     }
 
     /// Runs before the answer is built.
-    fn count_answer(&self, objects: &[Arc<Object>]) -> Result<(), LookupError> {
-        let bytes = json_bytes(objects);
+    fn count_answer(&self, bytes: usize) -> Result<(), LookupError> {
         if bytes > self.room_for_answer() {
             return Err(self.refuse_answer());
         }
@@ -144,6 +164,10 @@ impl GrantedLookup {
                 LOOKUP_ANSWER_BYTES >> 20
             )
         };
+        self.exceed(cause)
+    }
+
+    fn exceed(&self, cause: String) -> LookupError {
         LookupError::Unavailable(self.exceeded_limit.get_or_init(|| cause).clone())
     }
 
@@ -205,12 +229,12 @@ impl GrantedLookup {
     }
 }
 
-fn parse_options(options: &str) -> Result<ListOptions, String> {
+fn parse_options<T: Default + DeserializeOwned>(options: &str) -> Result<T, String> {
     if options.trim().is_empty() {
-        return Ok(ListOptions::default());
+        return Ok(T::default());
     }
     match serde_json::from_str(options).map_err(explain)? {
-        Value::Null => Ok(ListOptions::default()),
+        Value::Null => Ok(T::default()),
         object @ Value::Object(_) => serde_json::from_value(object).map_err(explain),
         _ => Err("they must be an object".into()),
     }

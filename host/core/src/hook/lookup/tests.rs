@@ -32,7 +32,7 @@ fn lookup(parent: Value) -> GrantedLookup {
         {"apiVersion": "example.com/v1", "kind": "Thing"},
     ]}));
     let parent = lone_parent(&rule).parent.address.clone();
-    GrantedLookup::new(Arc::new(rule), parent, Arc::new(FailingReader), Reservation::default())
+    GrantedLookup::new(Arc::new(rule), parent, Arc::new(FailingReader), None, Reservation::default())
 }
 
 /// What a lookup tried to read, or the kind of error with which it was refused.

@@ -5,6 +5,7 @@
 mod child;
 pub mod parts;
 mod patch;
+pub mod requests;
 mod settings;
 mod string_maps;
 
@@ -17,6 +18,7 @@ use serde_json::Value;
 use self::{
     child::Checked,
     parts::{ChildrenKey, Parts},
+    requests::{Request, RequestDocument},
 };
 pub use self::{child::Child, settings::ChildSettings, string_maps::fold_string_data};
 use crate::{
@@ -41,6 +43,8 @@ pub struct ResponseDocument {
     status: Option<JsonMap>,
     /// All the other fields of the parent that this rule sets. Absent leaves them as they are.
     patch: Option<JsonMap>,
+    /// Writes to endpoints, sent in order once the children and the status are written.
+    requests: Option<Vec<RequestDocument>>,
     /// Events to record on the parent.
     events: Option<Vec<Event>>,
     /// Calls the hook again after this long, even if nothing changes.
@@ -87,6 +91,7 @@ pub struct Response {
     pub passed_over: Vec<Address>,
     pub status: Option<JsonMap>,
     pub patch: Option<JsonMap>,
+    pub requests: Vec<Request>,
     pub events: Vec<Event>,
     pub resync_after: Option<Duration>,
     pub finalized: bool,
@@ -122,6 +127,7 @@ pub fn check_parts(rule: &ResolvedRule, observed: &Observed, parts: &Parts<'_>) 
         passed_over,
         status: document.status,
         patch: document.patch.map(|patch| patch::check(rule, &observed.parent, patch)).transpose()?,
+        requests: requests::check(&rule.spec, &observed.parent.address, document.requests.unwrap_or_default())?,
         events: check_events(document.events.unwrap_or_default())?,
         resync_after: check_resync(document.resync_after_seconds.unwrap_or_default())?,
         finalized: document.finalized.unwrap_or_default(),

@@ -11,8 +11,8 @@ pub(super) const READY: &str = "Ready";
 pub(super) const UPDATED: &str = "Updated";
 
 /// A hook may set its own `Ready` or `Updated` condition. One with a reason from these lists is the host's.
-const HOST_READY_REASONS: [&str; 5] =
-    ["ChildrenReady", "WaitingForChildren", "ChildFailed", "SyncFailed", "Finalizing"];
+const HOST_READY_REASONS: [&str; 6] =
+    ["ChildrenReady", "WaitingForChildren", "WaitingForRequests", "ChildFailed", "SyncFailed", "Finalizing"];
 const HOST_UPDATED_REASONS: [&str; 3] = ["OnLatestRevision", "RolloutProgressing", "RolloutWaiting"];
 
 const MAX_MESSAGE_BYTES: usize = 2000;

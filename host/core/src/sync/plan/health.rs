@@ -7,6 +7,7 @@ use super::{
     children::{ChildState, DesiredChild},
     conditions::{self, READY, SYNCED},
     deletes::UnwantedChildren,
+    requests,
 };
 use crate::{
     hook::response::Event,
@@ -39,6 +40,8 @@ impl Health {
             }
         }
 
+        let awaited_requests = requests::awaited(context);
+        plan.waiting.extend_from_slice(&awaited_requests);
         let mut failures = Vec::new();
         for (child, readiness) in awaited_children(context, desired, unwanted) {
             if let Readiness::Failed(cause) = readiness {
@@ -54,10 +57,10 @@ impl Health {
 
         let mut conditions = vec![
             synced_condition(context, unwanted, &plan.problems),
-            ready_condition(context, &failures, &plan.waiting),
+            ready_condition(context, &failures, &plan.waiting, awaited_requests.len()),
         ];
         conditions.extend(updated_condition);
-        Self { conditions, releasing: context.is_finalized() && unwanted.is_empty() }
+        Self { conditions, releasing: context.is_finalized() && unwanted.is_empty() && awaited_requests.is_empty() }
     }
 }
 
@@ -103,7 +106,8 @@ fn awaited_children(
     awaited
 }
 
-fn ready_condition(context: &Context<'_>, failures: &[String], waiting: &[String]) -> Value {
+/// `requests` is how many of `waiting` are requests, and not children.
+fn ready_condition(context: &Context<'_>, failures: &[String], waiting: &[String], requests: usize) -> Value {
     let waiting_message = || format!("waiting for {}", text::first_few(waiting, ", "));
     if context.response().is_none() {
         conditions::new(READY, false, "SyncFailed", "the Synced condition has the cause")
@@ -111,8 +115,10 @@ fn ready_condition(context: &Context<'_>, failures: &[String], waiting: &[String
         conditions::new(READY, false, "ChildFailed", &text::first_few(failures, "; "))
     } else if context.is_finalizing() {
         conditions::new(READY, false, "Finalizing", &waiting_message())
-    } else if !waiting.is_empty() {
+    } else if waiting.len() > requests {
         conditions::new(READY, false, "WaitingForChildren", &waiting_message())
+    } else if requests > 0 {
+        conditions::new(READY, false, "WaitingForRequests", &waiting_message())
     } else {
         conditions::new(READY, true, "ChildrenReady", "")
     }

@@ -13,9 +13,10 @@
 //! | 6. Create, update and replace children, then write their statuses | `writes.rs`, `further_steps.rs`, `child_status.rs` |
 //! | 7. Patch the parent | `parent.rs`, `parent_apply/` |
 //! | 8. Write the parent's status | `status.rs`, `health.rs`, `parent_apply/` |
-//! | 9. Delete unwanted children | `make_room.rs`, `deletes.rs` |
-//! | 10. Delete unused ControllerRevisions | `rollout.rs` |
-//! | 11. Remove the rule's finalizer, or delete the parent if the hook asks | `finalizer.rs`, `parent.rs` |
+//! | 9. Send the requests to endpoints | `requests.rs` |
+//! | 10. Delete unwanted children | `make_room.rs`, `deletes.rs` |
+//! | 11. Delete unused ControllerRevisions | `rollout.rs` |
+//! | 12. Remove the rule's finalizer, or delete the parent if the hook asks | `finalizer.rs`, `parent.rs` |
 //!
 //! Before any stage, `children.rs` and `drift.rs` compare each child that the hook returned with the stored object.
 //! Then `rollout.rs` and `waves.rs` decide which of them must wait.
@@ -40,6 +41,7 @@ mod parent_apply;
 mod paused;
 mod predecessor;
 mod reads;
+mod requests;
 mod rollout;
 mod status;
 mod terminating_namespace;
@@ -51,14 +53,17 @@ use std::{
     time::Duration,
 };
 
-pub use self::terminating_namespace::FINALIZE_CUT_SHORT;
-use self::{children::ChildState, context::Context, deletes::UnwantedChildren, health::Health, rollout::Rollout};
+use self::{
+    children::ChildState, context::Context, deletes::UnwantedChildren, health::Health, requests::Progress,
+    rollout::Rollout,
+};
 pub(crate) use self::{
     further_steps::step_is_complete,
     garbage_collection::{collectable_children, may_recreate_collected_child, should_have_owner},
     orphans::orphans_left_out,
     terminating_namespace::end_hopeless_finalizing,
 };
+pub use self::{requests::RequestsOutcome, terminating_namespace::FINALIZE_CUT_SHORT};
 use crate::{
     hook::response::{Child, Event, Response},
     k8s::{
@@ -95,6 +100,8 @@ pub struct Responses {
     pub deletes_at_once: bool,
     /// The host has set `finalized`, because the hook never would.
     pub finalizing_was_cut_short: bool,
+    /// `None` until the requests of `latest` have been sent.
+    pub requests_outcome: Option<RequestsOutcome>,
 }
 
 impl Responses {
@@ -108,6 +115,7 @@ impl Responses {
             has_conflicted: false,
             deletes_at_once: false,
             finalizing_was_cut_short: false,
+            requests_outcome: None,
         }
     }
 }
@@ -119,6 +127,10 @@ pub struct Plan {
     pub actions: Vec<Action>,
     /// The steps of a rollout that follow `actions`. Each is sent only if [`step_is_complete`] for the one before.
     pub further_steps: Vec<Action>,
+    /// The next stage is the response's requests, and there are no `actions`.
+    pub sends_requests: bool,
+    /// The children, the patch and the status are as the hook returned them, so it needs its replies no longer.
+    pub has_written_everything: bool,
     /// Why the sync failed, if it did.
     pub problems: Vec<Problem>,
     /// What must happen before the parent is ready, or before its finalizer is removed.
@@ -189,6 +201,8 @@ fn next_stage(context: &Context<'_>, plan: &mut Plan) -> Vec<Action> {
         return_if_any!(child_status::writes(context, &desired));
     }
 
+    let nothing_was_refused = plan.problems.is_empty();
+    plan.problems.extend(requests::problem(context));
     let health = Health::assess(context, &desired, &unwanted, rollout.updated_condition(), plan);
     if writes_to_parent {
         return_if_any!(parent::patch(context));
@@ -197,6 +211,21 @@ fn next_stage(context: &Context<'_>, plan: &mut Plan) -> Vec<Action> {
 
     if !may_write_children || !context.response_is_current() || response_is_unrecorded(context) {
         return Vec::new();
+    }
+    plan.has_written_everything = nothing_was_refused && desired.iter().all(|it| it.state == ChildState::InSync);
+    match requests::progress(context) {
+        Progress::Done => {}
+        Progress::Due => {
+            // A request may carry a value, such as a generated password, that only a child would have kept.
+            let is_unstored = |state: &ChildState| matches!(state, ChildState::Refused | ChildState::NameTaken(_));
+            plan.sends_requests = !desired.iter().any(|it| is_unstored(&it.state));
+            return Vec::new();
+        }
+        Progress::Waiting(wait) => {
+            plan.resync_after = [plan.resync_after, Some(wait)].into_iter().flatten().min();
+            return Vec::new();
+        }
+        Progress::Failed => return Vec::new(),
     }
     return_if_any!(make_room::next_delete(context, &desired, &unwanted));
     return_if_any!(unwanted.next_deletes(context));
@@ -213,8 +242,7 @@ fn next_stage(context: &Context<'_>, plan: &mut Plan) -> Vec<Action> {
     if context.is_finalized() && unwanted.is_empty() {
         return finalizer::release(context);
     }
-    let has_written_everything = plan.problems.is_empty() && desired.iter().all(|it| it.state == ChildState::InSync);
-    if writes_to_parent && has_written_everything {
+    if writes_to_parent && plan.has_written_everything {
         return parent::delete(context, plan);
     }
     Vec::new()

@@ -1,6 +1,7 @@
 //! Properties of every plan, over random rules, responses and histories. Every sync here must also come to an end.
 
 mod history;
+mod requests;
 mod rollouts;
 pub(super) mod world;
 

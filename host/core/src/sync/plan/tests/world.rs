@@ -9,7 +9,9 @@ use async_trait::async_trait;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
+use super::requests::Service;
 use crate::{
+    endpoint::history::RequestHistory,
     hook::call::{Call, Hook, HookError, HookName, Lookup, Outcome},
     k8s::{
         kind::{Address, Kind},
@@ -45,6 +47,10 @@ pub struct World {
     pub refusals: f64,
     /// Happens before each stage, unseen by the sync.
     pub race: fn(&mut World, &[Action]),
+    pub service: Arc<Service>,
+    pub requests: RequestHistory,
+    /// In Unix milliseconds.
+    pub now: u64,
     stages: usize,
 }
 
@@ -75,7 +81,8 @@ fn is_child_kind(kind: &Kind) -> bool {
 impl World {
     pub fn new(rule: ResolvedRule, rng: Rng) -> Self {
         let (store, foreign, writes) = (Store::new(AcceptAll(ANY_FIELDS.clone()), 0), BTreeSet::new(), Vec::new());
-        Self { rule: Arc::new(rule), store, rng, foreign, writes, refusals: 0.0, race: |_, _| {}, stages: 0 }
+        let (rule, (service, requests, now, stages)) = (Arc::new(rule), Default::default());
+        Self { rule, store, rng, foreign, writes, refusals: 0.0, race: |_, _| {}, service, requests, now, stages }
     }
 
     pub fn parent_address(&self) -> Address {
@@ -121,18 +128,23 @@ impl World {
 
     pub fn sync(&mut self) -> Option<Report> {
         (self.writes, self.stages) = (Vec::new(), 0);
-        let (observed, rule) = (self.observe()?, self.rule.clone());
+        let (mut observed, rule, service, now) = (self.observe()?, self.rule.clone(), self.service.clone(), self.now);
+        observed.requests = self.requests.clone();
+        service.sent.lock().unwrap().clear();
         let writer = Network(Mutex::new(self));
         let driver = Driver {
             rule: &rule,
             hook: &SpecHook,
             objects: Arc::new(SpecHook),
+            endpoints: Some(service),
             writer: &writer,
-            now: 0,
+            now,
             seed: [0; 32],
             memory: Default::default(),
         };
-        Some(at_once(driver.sync(observed)))
+        let report = at_once(driver.sync(observed));
+        self.requests = report.observed.requests.clone();
+        Some(report)
     }
 
     /// Plays the part of the object's controller.
@@ -197,7 +209,7 @@ impl Writer for Network<'_> {
     }
 }
 
-/// Answers with `spec.sync` or `spec.finalize`, and throws if there is none.
+/// Answers with `spec.sync` or `spec.finalize`, and throws if there is none. With replies, `spec.replied` goes first.
 struct SpecHook;
 
 #[async_trait]
@@ -206,9 +218,16 @@ impl Hook for SpecHook {
         true
     }
 
-    async fn call(&self, call: &Call, _: Arc<dyn Lookup>) -> Outcome {
+    async fn call(&self, call: &Call, lookup: Arc<dyn Lookup>) -> Outcome {
         let request: Value = serde_json::from_str(&call.request).unwrap();
-        let answer = request["parent"]["spec"].get(call.hook.as_str()).map(Value::to_string);
+        let spec = &request["parent"]["spec"];
+        if let Some(path) = spec["read"].as_str()
+            && let Err(error) = lookup.read_endpoint("dns", path, "").await
+        {
+            return Outcome { result: Err(HookError::Aborted(error.to_string())), logs: Vec::new() };
+        }
+        let replied = spec.get("replied").filter(|_| request["replies"] != json!({}));
+        let answer = replied.or(spec.get(call.hook.as_str())).map(Value::to_string);
         Outcome { result: answer.ok_or(HookError::Retry("it threw".into())), logs: Vec::new() }
     }
 }

@@ -3,7 +3,8 @@
 //! A parent is queued at most once, and is never synced twice at the same time. Changes go ahead of routine work.
 //!
 //! All rules share one pool of workers, first come first served. Each rule also has one reserved worker for each
-//! priority, so a slow rule that occupies the whole pool cannot stop another.
+//! priority, so a slow rule that occupies the whole pool cannot stop another. A sync that waits for an endpoint gives its
+//! worker back: see `turns.rs`.
 
 use std::{
     collections::{BTreeSet, HashMap, VecDeque},
@@ -20,7 +21,7 @@ use tokio::{
 };
 
 /// The most urgent comes first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Priority {
     /// The parent, a child or something that the hook looked up has changed.
     Change,
@@ -44,7 +45,9 @@ struct State<K> {
     order: [VecDeque<K>; 2],
     /// A key that is also running joins `order` only when that run ends.
     waiting: HashMap<K, Waiting>,
-    running: HashMap<K, Priority>,
+    running: HashMap<K, Running>,
+    /// How many of the running keys occupy a worker, for each priority.
+    workers_in_use: [usize; 2],
     /// The timers, soonest first. `timer_by_key` has the same ones.
     timers: BTreeSet<(Instant, K)>,
     timer_by_key: HashMap<K, Instant>,
@@ -55,14 +58,25 @@ struct Waiting {
     since: Instant,
 }
 
-/// A key that has been taken from the queue. The key counts as running, and occupies a worker, until this is dropped.
+struct Running {
+    /// `None` once it has been given back.
+    worker: Option<Worker>,
+    /// Notified when the key is queued again as a change.
+    on_change: Option<Arc<Notify>>,
+}
+
+struct Worker {
+    priority: Priority,
+    _shared: Option<OwnedSemaphorePermit>,
+}
+
+/// A key that has been taken from the queue. The key counts as running until this is dropped.
 pub struct WorkItem<K: Clone + Ord + Hash> {
     pub key: K,
     pub priority: Priority,
     /// How long the key was in the queue.
     pub waited: Duration,
     queue: Arc<Queue<K>>,
-    _shared_worker: Option<OwnedSemaphorePermit>,
 }
 
 #[derive(Clone, Copy)]
@@ -84,6 +98,7 @@ impl<K: Clone + Ord + Hash> Queue<K> {
             order: Default::default(),
             waiting: HashMap::new(),
             running: HashMap::new(),
+            workers_in_use: [0; 2],
             timers: BTreeSet::new(),
             timer_by_key: HashMap::new(),
         };
@@ -162,7 +177,7 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         let mut needs_shared_worker = false;
         for priority in [Priority::Change, Priority::Routine] {
             state.drop_stale_entries(priority);
-            let _shared_worker = match state.worker_for_next_key(priority) {
+            let _shared = match state.worker_for_next_key(priority) {
                 Some(WorkerKind::Reserved) => None,
                 Some(WorkerKind::Shared) if shared_worker.is_some() => shared_worker,
                 Some(WorkerKind::Shared) => {
@@ -171,8 +186,8 @@ impl<K: Clone + Ord + Hash> Queue<K> {
                 }
                 None => continue,
             };
-            let (key, waited) = state.start_next_key(priority);
-            return Ok(WorkItem { key, priority, waited, queue: self.clone(), _shared_worker });
+            let (key, waited) = state.start_next_key(Worker { priority, _shared });
+            return Ok(WorkItem { key, priority, waited, queue: self.clone() });
         }
         Err(Blocked { needs_shared_worker, next_timer: state.timers.first().map(|(due, _)| *due) })
     }
@@ -186,8 +201,10 @@ impl<K: Clone + Ord + Hash> State<K> {
             None => Instant::now(),
         };
         self.waiting.insert(key.clone(), Waiting { priority, since });
-        if !self.running.contains_key(&key) {
-            self.order[priority as usize].push_back(key);
+        match self.running.get(&key) {
+            None => self.order[priority as usize].push_back(key),
+            Some(Running { on_change: Some(on_change), .. }) if priority == Priority::Change => on_change.notify_one(),
+            Some(_) => {}
         }
     }
 
@@ -219,25 +236,55 @@ impl<K: Clone + Ord + Hash> State<K> {
         if self.order[priority as usize].is_empty() {
             return None;
         }
-        match self.running.values().filter(|running| **running == priority).count() {
+        match self.workers_in_use[priority as usize] {
             0 => Some(WorkerKind::Reserved),
             1..MAX_RUNNING_PER_PRIORITY => Some(WorkerKind::Shared),
             _ => None,
         }
     }
 
-    /// Moves this priority's first key from waiting to running. Returns it, and how long it waited.
-    fn start_next_key(&mut self, priority: Priority) -> (K, Duration) {
+    /// Moves the first key of the worker's priority from waiting to running. Returns it, and how long it waited.
+    fn start_next_key(&mut self, worker: Worker) -> (K, Duration) {
+        let priority = worker.priority;
         let key = self.order[priority as usize].pop_front().expect("the caller found a waiting key");
         let waited = self.waiting.remove(&key).map(|waiting| waiting.since.elapsed()).unwrap_or_default();
-        self.running.insert(key.clone(), priority);
+        self.workers_in_use[priority as usize] += 1;
+        self.running.insert(key.clone(), Running { worker: Some(worker), on_change: None });
         (key, waited)
+    }
+
+    fn release_worker(&mut self, key: &K) {
+        if let Some(worker) = self.running.get_mut(key).and_then(|running| running.worker.take()) {
+            self.workers_in_use[worker.priority as usize] -= 1;
+        }
+    }
+}
+
+impl<K: Clone + Ord + Hash> WorkItem<K> {
+    /// Lets another key have this one's worker. This one still counts as running.
+    pub fn release_worker(&self) {
+        self.queue.state.lock().release_worker(&self.key);
+        self.queue.changed.notify_one();
+    }
+
+    /// Waits until the key, taken as routine work, has been queued again as a change.
+    pub async fn is_overtaken(&self) {
+        let on_change = Arc::new(Notify::new());
+        if self.priority == Priority::Routine {
+            let mut state = self.queue.state.lock();
+            if state.waiting.get(&self.key).is_some_and(|waiting| waiting.priority == Priority::Change) {
+                return;
+            }
+            state.running.entry(self.key.clone()).and_modify(|running| running.on_change = Some(on_change.clone()));
+        }
+        on_change.notified().await;
     }
 }
 
 impl<K: Clone + Ord + Hash> Drop for WorkItem<K> {
     fn drop(&mut self) {
         let mut state = self.queue.state.lock();
+        state.release_worker(&self.key);
         state.running.remove(&self.key);
         // The key may have been queued again while it ran.
         if let Some(priority) = state.waiting.get(&self.key).map(|waiting| waiting.priority) {
@@ -248,99 +295,4 @@ impl<K: Clone + Ord + Hash> Drop for WorkItem<K> {
 }
 
 #[cfg(test)]
-mod tests {
-    use Priority::*;
-    use futures::FutureExt;
-
-    use super::*;
-
-    fn queue(workers: usize) -> Arc<Queue<u32>> {
-        Queue::new(Arc::new(Semaphore::new(workers)))
-    }
-
-    fn take(queue: &Arc<Queue<u32>>) -> Option<WorkItem<u32>> {
-        queue.next().now_or_never()
-    }
-
-    /// Runs the waiting keys one after another, and returns their order.
-    fn drain(queue: &Arc<Queue<u32>>) -> Vec<u32> {
-        let mut keys = Vec::new();
-        while let Some(item) = take(queue) {
-            keys.push(item.key);
-        }
-        keys
-    }
-
-    #[tokio::test]
-    async fn a_change_goes_ahead_of_resyncs_and_runs_once() {
-        let queue = queue(4);
-        (1..=3).for_each(|key| queue.add(key, Routine));
-        queue.add(3, Change);
-        queue.add(3, Routine);
-        assert_eq!(drain(&queue), [3, 1, 2]);
-    }
-
-    #[tokio::test]
-    async fn a_key_that_changes_while_it_runs_runs_again_afterwards() {
-        let queue = queue(4);
-        queue.add(1, Change);
-        let running = take(&queue).unwrap();
-        queue.add(1, Change);
-        assert!(take(&queue).is_none());
-        drop(running);
-        assert_eq!(take(&queue).unwrap().key, 1);
-    }
-
-    #[tokio::test]
-    async fn a_demoted_key_goes_to_the_back_unless_it_changes_again() {
-        for (changes_again, order) in [(false, [2, 1]), (true, [1, 2])] {
-            let queue = queue(4);
-            (1..=2).for_each(|key| queue.add(key, Routine));
-            let running = take(&queue);
-            queue.add(1, Change);
-            queue.demote(&1);
-            if changes_again {
-                queue.add(1, Change);
-            }
-            drop(running);
-            assert_eq!(drain(&queue), order);
-        }
-    }
-
-    #[tokio::test]
-    async fn a_rule_that_occupies_every_worker_does_not_stop_another() {
-        let slow = queue(2);
-        let other = Queue::new(slow.shared_workers.clone());
-        (0..100).for_each(|key| slow.add(key, Change));
-        let running: Vec<_> = std::iter::from_fn(|| take(&slow)).collect();
-        assert_eq!(running.len(), 3, "its reserved worker and both shared ones");
-        other.add(7, Change);
-        assert_eq!(take(&other).unwrap().key, 7);
-    }
-
-    #[tokio::test]
-    async fn a_freed_worker_goes_to_the_rule_that_has_waited_longest() {
-        let first = queue(1);
-        let second = Queue::new(first.shared_workers.clone());
-        for key in 0..9 {
-            first.add(key, Change);
-            second.add(key, Change);
-        }
-        let (_reserved, shared, _also_reserved) = (take(&first), take(&first), take(&second));
-        let mut waiting = Box::pin(second.next());
-        assert!((&mut waiting).now_or_never().is_none());
-        drop(shared);
-        assert!(take(&first).is_none());
-        assert_eq!(waiting.await.key, 1);
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_new_timer_replaces_the_old_one() {
-        let (queue, start) = (queue(1), Instant::now());
-        queue.set_timer(&1, Some(Duration::from_secs(5)));
-        queue.set_timer(&1, Some(Duration::from_secs(60)));
-        queue.set_timer(&2, Some(Duration::from_secs(1)));
-        queue.set_timer(&2, None);
-        assert_eq!((queue.next().await.key, start.elapsed()), (1, Duration::from_secs(60)));
-    }
-}
+mod tests;

@@ -1,4 +1,4 @@
-//! Remembers which registries have answered with `Retry-After`, so that no rule asks them again too soon.
+//! Remembers which servers have answered with `Retry-After`, so that nobody asks them again too soon.
 
 use std::{
     collections::HashMap,
@@ -6,14 +6,15 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use reqwest::{Response, header::RETRY_AFTER};
 use tokio::time::Instant;
 
-/// A mistaken header must not stop pulls until the host restarts.
+/// A mistaken header must not stop requests until the host restarts.
 const MAX_WAIT: Duration = Duration::from_secs(3600);
 
 /// An answer that asks the client to wait.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
-#[error("the registry answered with HTTP status {status}, and asked for a pause of {} s", wait.as_secs())]
+#[error("answered with HTTP status {status}, and asked for a pause of {} s", wait.as_secs())]
 pub struct RetryAfter {
     status: u16,
     wait: Duration,
@@ -21,8 +22,13 @@ pub struct RetryAfter {
 }
 
 impl RetryAfter {
+    pub fn of(response: &Response) -> Option<Self> {
+        let status = Some(response.status().as_u16()).filter(|status| matches!(status, 429 | 503))?;
+        Self::parse(status, response.headers().get(RETRY_AFTER)?.to_str().ok()?)
+    }
+
     /// `header` is a number of seconds or an HTTP date.
-    pub fn parse(status: u16, header: &str) -> Option<Self> {
+    fn parse(status: u16, header: &str) -> Option<Self> {
         let wait = match header.trim().parse() {
             Ok(seconds) => Duration::from_secs(seconds),
             Err(_) => httpdate::parse_http_date(header).ok()?.duration_since(SystemTime::now()).unwrap_or_default(),
@@ -38,19 +44,23 @@ impl RetryAfter {
 
 #[derive(Debug, Default)]
 pub struct RateLimits {
-    by_registry: Mutex<HashMap<String, RetryAfter>>,
+    by_server: Mutex<HashMap<String, RetryAfter>>,
 }
 
 impl RateLimits {
-    pub fn record(&self, registry: &str, retry_after: RetryAfter) {
-        self.by_registry.lock().insert(registry.to_owned(), retry_after);
+    /// Answers may arrive in any order, so a shorter pause does not replace a longer one.
+    pub fn record(&self, server: &str, retry_after: RetryAfter) {
+        let mut by_server = self.by_server.lock();
+        if by_server.get(server).is_none_or(|earlier| earlier.until < retry_after.until) {
+            by_server.insert(server.to_owned(), retry_after);
+        }
     }
 
-    /// Fails if the registry's pause is not over.
-    pub fn check(&self, registry: &str) -> Result<(), RetryAfter> {
-        let mut by_registry = self.by_registry.lock();
-        by_registry.retain(|_, retry_after| !retry_after.remaining().is_zero());
-        by_registry.get(registry).map_or(Ok(()), |retry_after| Err(*retry_after))
+    /// Fails if the server's pause is not over.
+    pub fn check(&self, server: &str) -> Result<(), RetryAfter> {
+        let mut by_server = self.by_server.lock();
+        by_server.retain(|_, retry_after| !retry_after.remaining().is_zero());
+        by_server.get(server).map_or(Ok(()), |retry_after| Err(*retry_after))
     }
 }
 
@@ -69,9 +79,10 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_pause_applies_to_one_registry_until_it_is_over() {
+    async fn a_pause_applies_to_one_server_until_it_is_over() {
         let limits = RateLimits::default();
         limits.record("a.example", RetryAfter::parse(429, "30").unwrap());
+        limits.record("a.example", RetryAfter::parse(429, "1").unwrap());
         tokio::time::advance(Duration::from_secs(29)).await;
         assert!(limits.check("a.example").is_err() && limits.check("b.example").is_ok());
         tokio::time::advance(Duration::from_secs(1)).await;
