@@ -28,8 +28,8 @@ spec:
             metadata:
               type: object
               properties:
-                # The Job NAME-leave-N may have 63 characters, and the Services must start with a letter.
-                name: {type: string, maxLength: 55, pattern: '^[a-z]([-a-z0-9]*[a-z0-9])?$'}
+                # The Service NAME-peers may have 63 characters, and must start with a letter.
+                name: {type: string, maxLength: 57, pattern: '^[a-z]([-a-z0-9]*[a-z0-9])?$'}
             spec:
               type: object
               required: [version]

@@ -20,60 +20,53 @@ func init() { wc.OnSync(sync) }
 
 func main() {}
 
-func sync(request wc.Request[etcdCluster], _ *wc.Context) (wc.Response, error) {
+func sync(request wc.Request[etcdCluster], ctx *wc.Context) (wc.Response, error) {
 	cluster := request.Parent
+	hostNamespace, isSet := request.Config["hostNamespace"].(string)
+	if !isSet {
+		return wc.Response{}, wc.Reject("the rule needs config.hostNamespace")
+	}
 	members, err := observe(request)
 	if err != nil {
 		return wc.Response{}, err
 	}
-	jobs := request.Children["Job.batch/v1"]
-	members, events := cluster.advance(members, jobs)
-
-	children := cluster.shared(len(members))
-	// One Job at a time: that of an abandoned join could undo the leave that follows it.
-	if top := members[len(members)-1]; top.state != voting && (len(jobs) == 0 || jobs[cluster.jobName(top)] != nil) {
-		children = append(children, cluster.job(top))
+	members, response, err := cluster.advance(ctx, members)
+	if err != nil {
+		return wc.Response{}, err
 	}
+
+	response.Status = cluster.status(members)
+	response.Children = cluster.shared(len(members), hostNamespace)
 	// The host rolls Pods in this order. While a member is down, taking another could cost the quorum.
 	for _, m := range slices.Concat(filter(members, member.isDown), filter(members, member.isUp)) {
-		children = append(children, cluster.claim(m))
+		response.Children = append(response.Children, cluster.claim(m))
 		// An evicted Pod never restarts. Left out, it is deleted, and the next sync makes it anew.
 		if !m.failed {
-			children = append(children, cluster.pod(m))
+			response.Children = append(response.Children, cluster.pod(m))
 		}
 	}
-	return wc.Response{Children: children, Status: cluster.status(members), Events: events}, nil
+	return response, nil
 }
 
-// advance takes the membership one step nearer to spec.size, if the step before is over.
-func (c etcdCluster) advance(members []member, jobs map[string]wc.Object) ([]member, []wc.Event) {
+// advance takes the membership one step nearer to spec.size. A join or a leave is first noted on the member's claim,
+// and later syncs carry it out.
+func (c etcdCluster) advance(ctx *wc.Context, members []member) ([]member, wc.Response, error) {
 	if len(members) == 0 {
-		return []member{{state: voting}}, nil
+		return []member{{state: voting}}, wc.Response{}, nil
 	}
 	top, rest := &members[len(members)-1], members[:len(members)-1]
-	job := jobs[c.jobName(*top)]
-	jobIsDone := wc.Condition(job, "Complete")["status"] == "True"
-	event := func(reason, verb string) []wc.Event {
-		return []wc.Event{{Type: "Normal", Reason: reason, Message: c.memberName(top.index) + " has " + verb}}
-	}
 	switch {
-	case top.state == leaving && jobIsDone:
-		return rest, event("MemberLeft", "left")
-	case top.state == leaving && job == nil && top.claimIsGoing:
-		return rest, nil
-	case top.state == joining && jobIsDone:
-		top.state = voting
-		return members, event("MemberJoined", "joined")
 	case top.state == joining && len(members) > c.Spec.Size:
+		// The join is abandoned, but etcd may already know of the member.
 		top.state = leaving
-	case top.state != voting || len(jobs) > 0:
-		// The last step is not over.
+	case top.state != voting:
+		return c.continueChange(ctx, members)
 	case len(members) > c.Spec.Size && c.areSettled(rest):
 		top.state = leaving
 	case len(members) < c.Spec.Size && c.areSettled(members):
-		return append(members, member{index: len(members), state: joining}), nil
+		members = append(members, member{index: len(members), state: joining})
 	}
-	return members, nil
+	return members, wc.Response{}, nil
 }
 
 // areSettled says whether these members are all ready, and past any upgrade.

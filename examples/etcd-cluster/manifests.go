@@ -24,9 +24,13 @@ func (c etcdCluster) labels() wc.Object {
 }
 
 // shared returns the children that belong to no one member.
-func (c etcdCluster) shared(size int) []any {
+func (c etcdCluster) shared(size int, hostNamespace string) []any {
 	name, selector := c.Metadata.Name, wc.Object{"matchLabels": c.labels()}
 	client, peer := wc.Object{"name": "client", "port": 2379}, wc.Object{"name": "peer", "port": 2380}
+	host := wc.Object{
+		"namespaceSelector": wc.Object{"matchLabels": wc.Object{"kubernetes.io/metadata.name": hostNamespace}},
+		"podSelector":       wc.Object{"matchLabels": wc.Object{"app.kubernetes.io/name": "wasmcontroller"}},
+	}
 	return []any{
 		c.bootstrap(size),
 		manifest("v1", "Service", name, wc.Object{"selector": c.labels(), "ports": []any{client}}),
@@ -40,7 +44,7 @@ func (c etcdCluster) shared(size int) []any {
 		manifest("networking.k8s.io/v1", "NetworkPolicy", name, wc.Object{
 			"podSelector": selector,
 			"ingress": []wc.Object{
-				{"ports": []wc.Object{{"port": 2379}}, "from": []wc.Object{{"podSelector": wc.Object{}}}},
+				{"ports": []wc.Object{{"port": 2379}}, "from": []wc.Object{{"podSelector": wc.Object{}}, host}},
 				{"ports": []wc.Object{{"port": 2380}}, "from": []wc.Object{{"podSelector": selector}}},
 			},
 		}),

@@ -22,9 +22,8 @@ const (
 )
 
 type member struct {
-	index        int
-	state        string
-	claimIsGoing bool
+	index int
+	state string
 	// Of its Pod, if it has one.
 	version       string
 	ready, failed bool
@@ -32,6 +31,13 @@ type member struct {
 
 func (m member) isUp() bool   { return m.ready }
 func (m member) isDown() bool { return !m.ready }
+
+func (m member) action() string {
+	if m.state == leaving {
+		return "leave"
+	}
+	return "join"
+}
 
 // child is what the hook reads of a claim or a Pod.
 type child struct {
@@ -53,7 +59,7 @@ func observe(request wc.Request[etcdCluster]) ([]member, error) {
 			return nil, err
 		}
 		if claim != nil {
-			count, m.claimIsGoing = index+1, claim.Metadata.DeletionTimestamp != ""
+			count = index + 1
 			// The founder never joins or leaves.
 			if state := claim.Metadata.Annotations[stateAnnotation]; index > 0 && (state == joining || state == leaving) {
 				m.state = state

@@ -64,6 +64,7 @@ pub fn install_for_tests() -> Result<()> {
     let cache = cache_dir()?;
     tools::HELM.program(&cache, "helm")?;
     tools::ORAS.program(&cache, "oras")?;
+    tools::RABBITMQ.program(&cache, "rabbitmq-server")?;
     debian::PROMTOOL.path(&cache)?;
     debian::DOCKER_REGISTRY.path(&cache)?;
     packages::PYTHON.program(&cache, "componentize-py")?;

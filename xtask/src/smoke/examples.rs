@@ -33,7 +33,7 @@ pub fn run(cluster: &Cluster, manual: &Manual, registry: &str, plain_http: bool)
     Ok(())
 }
 
-/// The module is too large for a ConfigMap.
+/// The module is too large for a ConfigMap. The host must be allowed to reach the registry, and etcd's members.
 fn push_etcd_module(cluster: &Cluster, manual: &Manual, registry: &str, plain_http: bool) -> Result<()> {
     let host = registry.split('/').next().unwrap_or(registry);
     let flags = if plain_http { vec![format!("--plain-http={host}")] } else { Vec::new() };
@@ -42,7 +42,8 @@ fn push_etcd_module(cluster: &Cluster, manual: &Manual, registry: &str, plain_ht
     let rule = fs::read_to_string(cluster.dir().join("etcd-cluster/rule.yaml"))?;
     cluster.write("etcd-cluster/rule.yaml", &rule.replace("etcd-cluster.wasm", module.trim()))?;
 
-    cluster.write("values.json", &json!({"extraArgs": flags}).to_string())?;
+    let values = json!({"extraArgs": flags, "allowHttp": ["*.svc:2379"]});
+    cluster.write("values.json", &values.to_string())?;
     cluster.sh(&format!("{} --values values.json\n{ROLLED_OUT}", manual.upgrade.trim_end()))
 }
 

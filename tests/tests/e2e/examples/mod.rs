@@ -4,10 +4,12 @@
 mod bandwidth;
 mod device_plugin;
 mod etcd_cluster;
+mod loopback;
 mod reloader;
 mod sampledb;
 mod secret_mirror;
 mod service_binding;
+mod virtual_host;
 
 use std::fs;
 
