@@ -7,6 +7,7 @@ mod kit;
 mod parts;
 mod process;
 mod report;
+mod slow_service;
 mod stage;
 
 use std::{fs, path::PathBuf, time::Duration};
@@ -17,7 +18,7 @@ use clap::{Parser, ValueEnum, value_parser};
 use crate::{
     contender::Contender,
     kit::Kit,
-    parts::{Results, Sizes, calls, children, converge, rules, worst},
+    parts::{Results, Sizes, calls, children, converge, endpoint, rules, worst},
 };
 
 #[derive(Parser)]
@@ -56,6 +57,8 @@ enum Part {
     Calls,
     /// A healthy rule beside the worst modules
     Worst,
+    /// A healthy rule beside one with a slow endpoint
+    Endpoint,
 }
 
 fn chosen<T: ValueEnum + PartialEq>(named: &[T]) -> Vec<T> {
@@ -100,6 +103,7 @@ async fn run(part: Part, contenders: &[Contender], kit: &Kit, results: &mut Resu
         Part::Rules => results.rules.push(rules::run(kit, sizes.rules).await?),
         Part::Children => results.children.push(children::run(kit, sizes.children).await?),
         Part::Calls => results.calls.extend(calls::run(kit, sizes.calls).await?),
+        Part::Endpoint => results.endpoint.push(endpoint::run(kit, sizes.small, sizes.edits).await?),
         Part::Worst => {
             results.worst.push(worst::run(kit, sizes.edits, Duration::from_secs(sizes.worst_seconds)).await?)
         }

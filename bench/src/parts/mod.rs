@@ -3,6 +3,7 @@
 pub mod calls;
 pub mod children;
 pub mod converge;
+pub mod endpoint;
 pub mod resync;
 pub mod rules;
 pub mod worst;
@@ -49,12 +50,13 @@ pub struct Results {
     pub children: Vec<[f64; 2]>,
     pub calls: Vec<calls::Cost>,
     pub worst: Vec<worst::Run>,
+    pub endpoint: Vec<endpoint::Run>,
 }
 
 impl Results {
     pub fn new(sizes: Sizes, rounds: u8) -> Self {
-        let (runs, rules, children, calls, worst) = Default::default();
-        Self { sizes, rounds, runs, rules, children, calls, worst }
+        let (runs, rules, children, calls, worst, endpoint) = Default::default();
+        Self { sizes, rounds, runs, rules, children, calls, worst, endpoint }
     }
 
     pub fn runs_of(&self, contender: Contender, parents: usize) -> impl Iterator<Item = &converge::Run> {

@@ -33,6 +33,7 @@ pub fn markdown(results: &Results) -> Result<String> {
         tables::scale(results),
         tables::calls(results),
         tables::worst(results),
+        tables::endpoint(results),
     ];
     Ok(sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n"))
 }

@@ -8,7 +8,8 @@ use super::{
 };
 use crate::{
     contender::Contender,
-    parts::{Results, converge::Run, resync::Resync, rules::PARENTS_PER_RULE, worst},
+    parts::{Results, converge::Run, endpoint, resync::Resync, rules::PARENTS_PER_RULE, worst},
+    slow_service::DELAY,
 };
 
 pub fn job(results: &Results, parents: usize) -> String {
@@ -70,6 +71,26 @@ pub fn worst(results: &Results) -> String {
     let figures = measures.map(|measure| Spread::of(results.worst.iter().map(measure)));
     table("A healthy rule beside ten of the worst modules", &heads, row(Contender::Script.label(), figures))
 }
+
+pub fn endpoint(results: &Results) -> String {
+    let measures: [(&str, EndpointMeasure); 10] = [
+        ("The healthy rule's edits, idle: median ms", |run| run.idle.median),
+        ("The healthy rule's edits, idle: p99", |run| run.idle.p99),
+        ("The healthy rule's edits, beside them: median ms", |run| run.busy.median),
+        ("The healthy rule's edits, beside them: p99", |run| run.busy.p99),
+        ("Seconds until every record is written and read back", |run| run.seconds),
+        ("Reads and requests for each parent", |run| run.requests_per_parent),
+        ("Connections opened", |run| run.connections as f64),
+        ("The host's threads, idle", |run| run.idle_threads as f64),
+        ("The host's threads, beside them", |run| run.busy_threads as f64),
+        ("Peak MiB", |run| run.peak_mebibytes),
+    ];
+    let rows = measures.map(|(label, measure)| row(label, [Spread::of(results.endpoint.iter().map(measure))]));
+    let title = format!("A healthy rule beside {} parents whose endpoint takes {DELAY:?}", count(results.sizes.small));
+    table(&title, &["", Contender::Script.label()], rows.into_iter().flatten())
+}
+
+type EndpointMeasure = fn(&endpoint::Run) -> f64;
 
 fn row<const N: usize>(label: &str, figures: [Option<Spread>; N]) -> Option<Vec<String>> {
     figures[0]?;

@@ -1,8 +1,11 @@
 //! Injecting faults. An episode has one that happens once, and two that last until it ends.
 
-use std::sync::Mutex;
+use std::sync::{
+    Arc, Mutex,
+    atomic::{AtomicUsize, Ordering},
+};
 
-use wasmcontroller_tests::*;
+use wasmcontroller_tests::{service::Behaviour, *};
 
 use super::{
     Occurrence, Run,
@@ -34,13 +37,18 @@ pub enum LastingFault {
     SwappedModule,
     Quota,
     AdmissionPolicy,
+    LostAnswers,
 }
 
 /// What it takes to end a lasting fault.
 enum InForce {
     Nothing,
     Proxy(Fault),
-    Refusal { began: Mark },
+    Refusal {
+        began: Mark,
+    },
+    /// How many of the service's answers to writes have been lost.
+    Service(Arc<AtomicUsize>),
 }
 
 /// The lasting faults of an episode.
@@ -52,7 +60,7 @@ impl OneOffFault {
 }
 
 impl LastingFault {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::TooManyRequests,
         Self::ServerErrors,
         Self::LostReplies,
@@ -61,6 +69,7 @@ impl LastingFault {
         Self::SwappedModule,
         Self::Quota,
         Self::AdmissionPolicy,
+        Self::LostAnswers,
     ];
 }
 
@@ -109,6 +118,7 @@ impl Run<'_> {
 
     fn restore_etcd(&mut self) {
         let (snapshot, model) = (self.test.snapshot_etcd(), self.model.clone());
+        let parents_before = self.parent_uids.len();
         self.note("the snapshot is taken");
         // The stacks stand still, since the audit log would keep writes that a lost report of readiness had allowed.
         (0..LOST_CHANGES).for_each(|_| self.change_something());
@@ -120,6 +130,7 @@ impl Run<'_> {
         self.note(format!("etcd is being restored, and the hosts are cut off: {}", cut_off.is_some()));
         self.test.restore_etcd(snapshot);
         self.wait_for_garbage_collector();
+        self.excuse_records_after_restore(self.parent_uids[parents_before..].to_vec());
         (self.model, self.checked_until) = (model, self.test.mark());
         self.wait_for_custom_kinds();
         if let Some(cut_off) = cut_off {
@@ -157,9 +168,10 @@ impl Run<'_> {
             }
             LastingFault::SwappedModule => {
                 self.model.module += 1;
-                self.test.rule().put(self.model.files());
+                self.test.rule().put(self.model.files(&self.service));
                 InForce::Nothing
             }
+            LastingFault::LostAnswers => self.lose_answers(),
             LastingFault::Quota => {
                 self.impose_quota();
                 InForce::Refusal { began }
@@ -183,6 +195,11 @@ impl Run<'_> {
                     injected.release();
                     self.count(Occurrence::RequestMet(fault), injected.hits().len());
                 }
+                InForce::Service(lost) => {
+                    self.churn_until("an answer to be lost", |_| lost.load(Ordering::SeqCst) > 0);
+                    self.service.behave();
+                    self.count(Occurrence::RequestMet(fault), lost.load(Ordering::SeqCst));
+                }
                 InForce::Refusal { began } => self.lift(fault, began),
             }
             self.note(format!("{fault:?} has ended"));
@@ -192,6 +209,17 @@ impl Run<'_> {
     fn sometimes(&mut self, action: Action, share: f64, applies: fn(&Request) -> bool) -> InForce {
         let rng = Mutex::new(self.rng.fork());
         InForce::Proxy(self.proxy.inject(action, move |request| applies(request) && rng.lock().unwrap().f64() < share))
+    }
+
+    fn lose_answers(&mut self) -> InForce {
+        let (mut rng, lost) = (self.rng.fork(), Arc::new(AtomicUsize::new(0)));
+        let counter = lost.clone();
+        self.service.misbehave(move |call| {
+            let is_lost = rng.f64() < SHARE;
+            counter.fetch_add(usize::from(is_lost && call.method != "GET"), Ordering::SeqCst);
+            is_lost.then_some(Behaviour::LoseAnswer)
+        });
+        InForce::Service(lost)
     }
 
     fn leader(&self) -> usize {

@@ -28,16 +28,25 @@ impl Run<'_> {
             thread::sleep(LONGEST_PAUSE.min(start.elapsed() / 10));
             self.advance_stacks();
             self.sync_refused_parents_again();
-            let wrong_parents = self.wrong_parents(&test.list(WIDGET));
+            self.check_records();
+            let parents = test.list(WIDGET);
+            let wrong_parents = self.wrong_parents(&parents);
             if !wrong_parents.is_empty() {
                 return wrong_parents;
             }
             let objects = self.check_objects();
-            [self.wrong_children(&objects), self.wrong_controller_revisions(), self.wrong_stacks()].concat()
+            [
+                self.wrong_children(&objects),
+                self.wrong_records(&parents),
+                self.wrong_controller_revisions(),
+                self.wrong_stacks(),
+            ]
+            .concat()
         };
         test.eventually("the cluster to match the model", look, Vec::is_empty);
         self.check_audit_log();
         self.count_what_was_kept();
+        self.count_requests();
         self.note("the cluster has settled");
     }
 

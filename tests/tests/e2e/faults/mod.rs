@@ -6,6 +6,7 @@ mod injection;
 mod invariants;
 mod model;
 mod parents;
+mod records;
 mod refusals;
 mod report;
 mod shuffled;
@@ -36,6 +37,7 @@ struct Run<'a> {
     test: &'a Test,
     seed: u64,
     proxy: Proxy,
+    service: Service,
     hosts: [Host; 2],
     model: Model,
     rng: Rng,
@@ -45,23 +47,36 @@ struct Run<'a> {
     checked_until: Mark,
     /// The parents that have been told to sync again. It is absent unless this episode has lifted a refusal.
     synced_again: Option<Vec<String>>,
+    /// The uid of every parent that has been created, in order.
+    parent_uids: Vec<String>,
+    /// By the parent's uid, the first id seen of each record.
+    record_ids: BTreeMap<String, Value>,
+    /// The uids of the parents that a restore of etcd has removed.
+    lost_in_restore: Vec<String>,
+    requests_counted: usize,
     counts: BTreeMap<Occurrence, usize>,
 }
 
 impl<'a> Run<'a> {
     fn start(test: &'a Test, seed: u64, mut rng: Rng) -> Self {
-        let proxy = test.proxy();
+        let (proxy, service) = (test.proxy(), Service::start());
         let mut run = Self {
             test,
             seed,
-            hosts: [(); 2].map(|()| test.host().through(&proxy).args(["--leader-elect"]).start()),
+            hosts: [(); 2]
+                .map(|()| test.host().through(&proxy).args(["--leader-elect", &service.allow_flag()]).start()),
             proxy,
+            service,
             model: Model::default(),
             changes: Change::shuffled(rng.fork()),
             rng,
             names_used: 0,
             checked_until: Mark::START,
             synced_again: None,
+            parent_uids: Vec::new(),
+            record_ids: BTreeMap::new(),
+            lost_in_restore: Vec::new(),
+            requests_counted: 0,
             counts: BTreeMap::new(),
         };
         run.populate();

@@ -71,9 +71,10 @@ pub struct Desired {
 }
 
 impl Model {
-    pub fn files(&self) -> Files {
+    pub fn files(&self, service: &Service) -> Files {
+        let rule = format!("{RULE}\nendpoints: {{records: {{url: '{}records'}}}}", service.url());
         let hook = include_str!("hook.js").replace("$MODULE", &self.module.to_string());
-        [("rule.yaml", RULE), ("hook.js", &hook)].into()
+        [("rule.yaml", rule), ("hook.js", hook)].into()
     }
 
     /// What the hook puts in the annotation `stamp`. It changes whenever one of the hook's inputs does.

@@ -25,7 +25,7 @@ impl Run<'_> {
         self.add_foreign_object(test.apply(SECRET.object("taken", "stringData: {theirs: 'yes'}")));
         self.add_foreign_object(other_owner);
         self.edit_looked_up_object();
-        test.rule().put(self.model.files());
+        test.rule().put(self.model.files(&self.service));
 
         let blocked = Parent { keys: vec!["taken".into()], ..self.new_parent() };
         self.put_parent(BLOCKED, blocked);
@@ -86,6 +86,9 @@ impl Run<'_> {
         let spec = json!({"incarnation": incarnation, "keys": keys, "value": value, "onlySecrets": only_secrets});
         let metadata = &self.test.apply(WIDGET.object(name, json!({"spec": spec})))["metadata"];
         self.note(format!("{name} is {spec} at generation {}, uid {}", metadata["generation"], metadata["uid"]));
+        if parent.uid != metadata["uid"] {
+            self.parent_uids.push(metadata["uid"].as_str().unwrap().to_owned());
+        }
         parent.uid = metadata["uid"].clone();
         self.model.parents.insert(name.to_owned(), parent);
     }

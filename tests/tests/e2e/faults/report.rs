@@ -44,12 +44,18 @@ pub enum Occurrence {
     HostCreatedAnObject,
     HostUpdatedAnObject,
     HostDeletedAnObject,
+    /// A request to the service, by its method.
+    HostSent(&'static str),
 }
 
 impl Occurrence {
+    pub const METHODS: [&str; 3] = ["POST", "PUT", "DELETE"];
+
     /// A short run restores etcd only once, with the hosts cut off or not, so it cannot be asked for both.
     fn required() -> Vec<Self> {
-        use LastingFault::{AdmissionPolicy, ExpiredWatches, LostReplies, Quota, ServerErrors, TooManyRequests};
+        use LastingFault::{
+            AdmissionPolicy, ExpiredWatches, LostAnswers, LostReplies, Quota, ServerErrors, TooManyRequests,
+        };
         let mut all = vec![
             Self::ParentRecreated,
             Self::OrphanKept,
@@ -63,11 +69,12 @@ impl Occurrence {
         ];
         all.extend(OneOffFault::ALL.map(Self::OneOff));
         all.extend(LastingFault::ALL.map(Self::Lasting));
-        all.extend([TooManyRequests, ServerErrors, LostReplies, ExpiredWatches].map(Self::RequestMet));
+        all.extend([TooManyRequests, ServerErrors, LostReplies, ExpiredWatches, LostAnswers].map(Self::RequestMet));
         all.extend([Quota, AdmissionPolicy].map(Self::RequestMet));
         all.extend([Quota, AdmissionPolicy].map(Self::ReplacementRefused));
         all.extend(Change::WEIGHTS.map(|(change, _)| Self::Change(change)));
         all.extend([Claim::Adopted, Claim::Reclaimed].map(Self::UidKept));
+        all.extend(Self::METHODS.map(Self::HostSent));
         all
     }
 }
