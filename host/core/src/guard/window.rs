@@ -111,7 +111,11 @@ impl DeleteWindow {
         let is_edited = match &record.last_synced {
             Some(last) => *last != hash_of_edits(&observed.parent, cause),
             // A stored hold does not say which deletes it stopped, so after a restart none is excused.
-            None if self.hold_is_restored => false,
+            None if self.hold_is_restored => {
+                // If this sync ends in a conflict, the next one must still notice the edit that caused it.
+                record.last_synced = Some(hash_of_edits(&observed.parent, cause));
+                false
+            }
             None => cause.revision_is_new || super::has_unseen_edit(rule, &observed.parent),
         };
         record.follows_edit = is_edited || (record.follows_edit && !cause.lookups_changed);
