@@ -87,6 +87,8 @@ type Reply struct {
 	Body    string            `json:"body,omitzero"`
 	// Error says why there was no answer. The request may or may not have taken effect.
 	Error string `json:"error,omitzero"`
+	// Generation is the parent's metadata.generation when the hook returned the request. It may have been edited since.
+	Generation int64 `json:"generation,omitzero"`
 }
 
 // JSON parses the body as [Answer.JSON] does, and fails if there was no answer.

@@ -132,7 +132,10 @@ export interface NoAnswer {
   json(): never;
 }
 
-export type Reply = (Answer & { error?: undefined }) | NoAnswer;
+export type Reply = ((Answer & { error?: undefined }) | NoAnswer) & {
+  /** The parent's `metadata.generation` when the hook returned the request. It may have been edited since. */
+  generation?: number;
+};
 
 /** Reads of the services under the rule's `endpoints`. A read is not a subscription. */
 export interface Http {

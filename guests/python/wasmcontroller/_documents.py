@@ -15,6 +15,8 @@ class Reply(TypedDict, total=False):
     body: str
     error: str
     """Why there was no answer. The request may or may not have taken effect."""
+    generation: int
+    """The parent's `metadata.generation` when the hook returned the request. It may have been edited since."""
 
 
 class Request(TypedDict):

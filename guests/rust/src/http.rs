@@ -164,8 +164,29 @@ impl HttpRequest {
 
 /// What came of an [`HttpRequest`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reply {
+    /// The answer, or why there was none.
+    #[serde(flatten)]
+    pub outcome: Outcome,
+    /// The parent's `metadata.generation` when the hook returned the request. It may have been edited since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub generation: Option<i64>,
+}
+
+impl Reply {
+    /// The answer, with any status, if there was one.
+    pub fn answer(&self) -> Option<&Answer> {
+        match &self.outcome {
+            Outcome::Answered(answer) => Some(answer),
+            Outcome::Unanswered { .. } => None,
+        }
+    }
+}
+
+/// Whether an [`HttpRequest`] was answered.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(untagged)]
-pub enum Reply {
+pub enum Outcome {
     /// The endpoint answered, with any status.
     Answered(Answer),
     /// The request may or may not have taken effect.

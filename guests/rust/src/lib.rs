@@ -31,7 +31,7 @@ pub use context::{Cluster, Context, Level, ListOptions, LookupError};
 pub use dispatch::dispatch;
 pub use error::{Error, Result, reject};
 pub use helpers::{Condition, condition, sha256};
-pub use http::{Answer, Http, HttpOptions, HttpRequest, Reply};
+pub use http::{Answer, Http, HttpOptions, HttpRequest, Outcome, Reply};
 pub use request::Request;
 pub use response::{Event, Response};
 pub use serde_json::{Value, json};

@@ -9,7 +9,7 @@ use wasmcontroller_core::k8s::kind::Kind;
 use crate::{
     cache::{Store, View, Watches},
     client::Api,
-    controller::DETACHED_PER_HOST,
+    controller::TURNS_PER_HOST,
     server::Monitor,
     settings::Settings,
 };
@@ -30,7 +30,7 @@ pub struct Shared {
     /// One permit for each shared worker.
     pub workers: Arc<Semaphore>,
     /// One permit for each sync that may wait for an endpoint without a worker.
-    pub detached_syncs: Arc<Semaphore>,
+    pub endpoint_turns: Arc<Semaphore>,
     /// The syncs that are running. Shutdown waits for them.
     pub syncs: TaskTracker,
     /// Once this is cancelled, no new sync starts.
@@ -48,7 +48,7 @@ impl Shared {
             monitor: monitor.clone(),
             watches,
             workers: Arc::new(Semaphore::new(SHARED_WORKERS)),
-            detached_syncs: Arc::new(Semaphore::new(DETACHED_PER_HOST)),
+            endpoint_turns: Arc::new(Semaphore::new(TURNS_PER_HOST)),
             syncs: TaskTracker::new(),
             stopping: CancellationToken::new(),
         })

@@ -112,7 +112,12 @@ steps:
   - delete: Record/mail
     answers: {POST dns/records: {status: 201, json: {id: 8}}}
     requests: [POST dns/records, DELETE dns/records/8]
-    absent: Record/mail";
+    absent: Record/mail
+  - apply: {apiVersion: dns.example.com/v1, kind: Record, metadata: {name: typo}, spec: {ip: '192'}}
+    answers: {POST dns/records: {status: 422}}
+    error: status 422
+  - delete: Record/typo
+    absent: Record/typo";
     let offline = Offline::new();
     write_record_controller(&offline, "If the service makes up its own ids");
     offline.write("record/tests/ids.yaml", CASE);

@@ -23,9 +23,9 @@ fn sync(request: Request, context: &Context) -> Result<Response> {
         "reads" => response.status(reads(&context.http, text)?),
         "unanswered" => response.status(refusal(context.http.get("unavailable", "a", HttpOptions::default()))),
         "replies" => {
-            let created = match request.replies.get("create") {
-                Some(Reply::Answered(answer)) => answer.json()?,
-                _ => Value::Null,
+            let created = match request.replies.get("create").and_then(Reply::answer) {
+                Some(answer) => answer.json()?,
+                None => Value::Null,
             };
             response.status(json!({"replies": request.replies, "created": created}))
         }

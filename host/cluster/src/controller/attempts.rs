@@ -9,7 +9,7 @@ use super::{
     Controller, SyncState,
     cancellation::Cancellation,
     sync::Attempt,
-    turns::{BusyServer, Job},
+    turns::{Job, Server},
 };
 use crate::{heavy, shared::Shared};
 
@@ -23,7 +23,7 @@ enum Ending {
     /// The hook must see what became of its requests.
     HasNewReplies,
     Postponed(Need),
-    Cancelled(BusyServer),
+    Cancelled(Server),
     Superseded,
 }
 
@@ -97,7 +97,7 @@ impl Attempts {
     }
 
     /// Returns false if the parent should go back to the queue instead.
-    async fn wait_for_turn(&self, busy: BusyServer) -> bool {
+    async fn wait_for_turn(&self, busy: Server) -> bool {
         let _waiting = self.state.metrics.endpoint(&busy.endpoint).count_as_waiting();
         tokio::select! {
             biased;

@@ -33,7 +33,7 @@ use std::{
 pub use runner::Runner;
 pub use sync_state::SyncState;
 use tokio_util::sync::CancellationToken;
-pub use turns::DETACHED_PER_HOST;
+pub use turns::TURNS_PER_HOST;
 use wasmcontroller_core::{
     hook::call::Hook,
     k8s::{

@@ -9,7 +9,7 @@ use std::{
 use tracing::Instrument;
 use wasmcontroller_core::{
     budget::Reservation,
-    endpoint::{Endpoints, history::Reply},
+    endpoint::{Endpoints, history::Outcome},
     explain::parent_state::{ParentState, ParentSummary},
     guard::{window::SyncCause, window_writer::WindowWriter},
     hook::{
@@ -310,8 +310,8 @@ fn log_writes(report: &Report) {
         tracing::debug!("nothing to write");
     }
     for request in &report.requests {
-        let outcome = match report.observed.requests.reply_to(request) {
-            Some(Reply::Answered(answer)) => answer.status.to_string(),
+        let outcome = match report.observed.requests.outcome_of(request) {
+            Some(Outcome::Answered(answer)) => answer.status.to_string(),
             _ => "no answer".to_owned(),
         };
         tracing::info!("{}: {outcome}", one_line(&request.http.to_string()));

@@ -35,7 +35,7 @@ impl SyncState {
     pub(super) fn new(shared: &Shared) -> Self {
         Self {
             queue: Queue::new(shared.workers.clone()),
-            turns: Turns::new(shared.detached_syncs.clone()),
+            turns: Turns::new(shared.endpoint_turns.clone()),
             metrics: RuleMetrics::default(),
             subscriptions: Mutex::default(),
             controller_changes: AtomicU64::default(),

@@ -11,8 +11,12 @@ use std::{
     sync::{Arc, Weak},
 };
 
+use futures::FutureExt;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::{
+    sync::{Notify, OwnedSemaphorePermit, Semaphore},
+    task::unconstrained,
+};
 use wasmcontroller_core::{endpoint::request::HttpRequest, k8s::kind::Address};
 
 use super::{
@@ -20,35 +24,66 @@ use super::{
     queue::{Priority, WorkItem},
 };
 
-/// For each priority, so that a resync of every parent does not hold up a change.
+// A rule has these for each priority, so that a resync of every parent does not hold up a change.
 const TURNS_PER_SERVER: usize = 16;
-/// How many of a rule's syncs may run without a worker, for each priority. Any further ones keep theirs.
-const DETACHED_PER_RULE: usize = 48;
-/// The same for all rules. Each may have an instance, and the sandbox's pool must have room for the workers' too.
-pub const DETACHED_PER_HOST: usize = 160;
+/// An endpoint has many servers if its URL has a placeholder.
+const TURNS_PER_ENDPOINT: usize = 32;
+/// For all rules together. Each sync may have an instance, and the sandbox's pool must have room for the workers' too.
+pub const TURNS_PER_HOST: usize = 160;
+/// Every endpoint has these besides, so that other endpoints cannot stop it by taking all of the host's.
+const RESERVED_PER_ENDPOINT: usize = 1;
 
 /// The turns of one rule.
 pub struct Turns {
-    /// An entry lives for as long as a sync has or awaits one of its turns.
-    by_server: Mutex<HashMap<(String, Priority), Weak<Semaphore>>>,
-    detached: [Arc<Semaphore>; 2],
-    detached_on_host: Arc<Semaphore>,
+    /// An entry lives for as long as a sync has or awaits one of its permits.
+    pools: Mutex<HashMap<(Pool, Priority), Weak<Semaphore>>>,
+    of_host: Arc<Semaphore>,
 }
 
+#[derive(PartialEq, Eq, Hash)]
+enum Pool {
+    Server(String),
+    Endpoint(String),
+    Reserved(String),
+}
+
+/// The server's, the endpoint's, and the host's or a reserved one.
+type Permits = [OwnedSemaphorePermit; 3];
+
 impl Turns {
-    pub fn new(detached_on_host: Arc<Semaphore>) -> Arc<Self> {
-        let detached = [(); 2].map(|()| Arc::new(Semaphore::new(DETACHED_PER_RULE)));
-        Arc::new(Self { by_server: Mutex::default(), detached, detached_on_host })
+    pub fn new(of_host: Arc<Semaphore>) -> Arc<Self> {
+        Arc::new(Self { pools: Mutex::default(), of_host })
     }
 
-    fn at(&self, server: &str, priority: Priority) -> Arc<Semaphore> {
-        let (mut by_server, key) = (self.by_server.lock(), (server.to_owned(), priority));
-        by_server.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
-            by_server.retain(|_, turns| turns.strong_count() > 0);
-            let turns = Arc::new(Semaphore::new(TURNS_PER_SERVER));
-            by_server.insert(key, Arc::downgrade(&turns));
-            turns
+    fn pool(&self, pool: Pool, priority: Priority) -> Arc<Semaphore> {
+        let size = match pool {
+            Pool::Server(_) => TURNS_PER_SERVER,
+            Pool::Endpoint(_) => TURNS_PER_ENDPOINT,
+            Pool::Reserved(_) => RESERVED_PER_ENDPOINT,
+        };
+        let (mut pools, key) = (self.pools.lock(), (pool, priority));
+        pools.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
+            // Clearing out only before the map would grow keeps this cheap while thousands of syncs wait.
+            if pools.len() == pools.capacity() {
+                pools.retain(|_, permits| permits.strong_count() > 0);
+            }
+            let permits = Arc::new(Semaphore::new(size));
+            pools.insert(key, Arc::downgrade(&permits));
+            permits
         })
+    }
+
+    /// Every sync takes them in this order, so none waits for another that waits for it.
+    async fn acquire(&self, Server { endpoint, name }: &Server, priority: Priority) -> Permits {
+        let acquire = async |permits: Arc<Semaphore>| permits.acquire_owned().await.expect("it is never closed");
+        let of_server = acquire(self.pool(Pool::Server(name.clone()), priority)).await;
+        let of_endpoint = acquire(self.pool(Pool::Endpoint(endpoint.clone()), priority)).await;
+        let of_host = tokio::select! {
+            biased;
+            reserved = acquire(self.pool(Pool::Reserved(endpoint.clone()), priority)) => reserved,
+            shared = acquire(self.of_host.clone()) => shared,
+        };
+        [of_server, of_endpoint, of_host]
     }
 }
 
@@ -63,24 +98,22 @@ pub struct Job {
 #[derive(Default)]
 struct State {
     turn: Option<Turn>,
-    /// The rule's and the host's permission to run without a worker.
-    detached: Option<[OwnedSemaphorePermit; 2]>,
     /// It waits for no server twice. Otherwise a sync that needs two busy servers could go back and forth for ever.
-    has_waited_for: Vec<String>,
-    awaited: Option<BusyServer>,
+    has_waited_for: Vec<Server>,
+    awaited: Option<Server>,
 }
 
 struct Turn {
-    server: String,
+    server: Server,
     /// Until the attempt has come to this server, it keeps the turn, and needs none at others.
     is_reached: bool,
-    _permit: OwnedSemaphorePermit,
+    _permits: Permits,
 }
 
-/// A server that had no turn free.
-pub struct BusyServer {
+#[derive(Clone, PartialEq)]
+pub struct Server {
     pub endpoint: String,
-    server: String,
+    name: String,
 }
 
 impl Job {
@@ -96,64 +129,50 @@ impl Job {
 
     /// Call this before each read or request. It never returns if it has to cancel the attempt.
     pub async fn take_turn(&self, request: &HttpRequest, cancellation: &Cancellation) {
-        if !self.may_go_ahead(&request.endpoint, request.server(), cancellation) {
+        if !self.may_go_ahead(Server { endpoint: request.endpoint.clone(), name: request.server() }, cancellation) {
             self.was_cancelled.notify_one();
             future::pending::<()>().await;
         }
     }
 
-    fn may_go_ahead(&self, endpoint: &str, server: String, cancellation: &Cancellation) -> bool {
+    fn may_go_ahead(&self, server: Server, cancellation: &Cancellation) -> bool {
         let mut state = self.state.lock();
         if let Some(turn) = state.turn.as_mut().filter(|turn| turn.server == server || !turn.is_reached) {
             turn.is_reached = turn.server == server;
             return true;
         }
-        if let Ok(_permit) = self.turns.at(&server, self.item.priority).try_acquire_owned() {
-            state.turn = Some(Turn { server, is_reached: true, _permit });
-            if state.detached.is_none() {
-                state.detached = self.try_detach();
-            }
+        // Without `unconstrained`, tokio may have a free permit wait only so that other tasks can run.
+        if let Some(_permits) = unconstrained(self.turns.acquire(&server, self.item.priority)).now_or_never() {
+            state.turn = Some(Turn { server, is_reached: true, _permits });
+            self.item.release_worker();
             return true;
         }
         if state.has_waited_for.contains(&server) || !cancellation.cancel() {
             return true;
         }
-        state.awaited = Some(BusyServer { endpoint: endpoint.to_owned(), server });
+        state.awaited = Some(server);
         false
     }
 
-    fn try_detach(&self) -> Option<[OwnedSemaphorePermit; 2]> {
-        let of_rule = self.turns.detached[self.item.priority as usize].clone().try_acquire_owned().ok()?;
-        let of_host = self.turns.detached_on_host.clone().try_acquire_owned().ok()?;
-        self.item.release_worker();
-        Some([of_rule, of_host])
-    }
-
     /// Waits until [`Self::take_turn`] has cancelled the attempt. The caller must then drop that.
-    pub async fn meets_busy_server(&self) -> BusyServer {
+    pub async fn meets_busy_server(&self) -> Server {
         self.was_cancelled.notified().await;
         self.state.lock().awaited.take().expect("it is set before the notification")
     }
 
     /// Gives up all that the job has, and then waits.
-    pub async fn wait_for_turn(&self, BusyServer { server, .. }: BusyServer) {
-        let mut has_waited_for = std::mem::take(&mut *self.state.lock()).has_waited_for;
+    pub async fn wait_for_turn(&self, server: Server) {
+        self.state.lock().turn = None;
         self.item.release_worker();
-
-        let acquire = async |permits: Arc<Semaphore>| permits.acquire_owned().await.expect("it is never closed");
-        let _permit = acquire(self.turns.at(&server, self.item.priority)).await;
-        let of_rule = acquire(self.turns.detached[self.item.priority as usize].clone()).await;
-        let of_host = acquire(self.turns.detached_on_host.clone()).await;
-
-        has_waited_for.push(server.clone());
-        let turn = Some(Turn { server, is_reached: false, _permit });
-        *self.state.lock() = State { turn, detached: Some([of_rule, of_host]), has_waited_for, awaited: None };
+        let _permits = self.turns.acquire(&server, self.item.priority).await;
+        let mut state = self.state.lock();
+        state.has_waited_for.push(server.clone());
+        state.turn = Some(Turn { server, is_reached: false, _permits });
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use futures::FutureExt;
     use wasmcontroller_core::k8s::kind::Kind;
 
     use super::*;
@@ -164,7 +183,7 @@ mod tests {
 
     impl Rule {
         fn new() -> Self {
-            Self(Queue::new(Arc::new(Semaphore::new(0))), Turns::new(Arc::new(Semaphore::new(DETACHED_PER_HOST))))
+            Self(Queue::new(Arc::new(Semaphore::new(0))), Turns::new(Arc::new(Semaphore::new(TURNS_PER_HOST))))
         }
 
         fn start(&self) -> Option<Arc<Job>> {
@@ -177,8 +196,13 @@ mod tests {
         }
     }
 
-    fn goes_to(job: &Job, server: &str) -> bool {
-        job.may_go_ahead("dns", server.into(), &Cancellation::default())
+    /// Its endpoint is what comes before a slash in the name.
+    fn server(name: &str) -> Server {
+        Server { endpoint: name.split('/').next().unwrap().into(), name: name.into() }
+    }
+
+    fn goes_to(job: &Job, name: &str) -> bool {
+        job.may_go_ahead(server(name), &Cancellation::default())
     }
 
     async fn wait(job: &Job) {
@@ -223,14 +247,16 @@ mod tests {
         let _running = rule.fill("slow");
         let (job, cancellation) = (rule.start().unwrap(), Cancellation::default());
         cancellation.rule_out().await;
-        assert!(job.may_go_ahead("dns", "slow".into(), &cancellation));
+        assert!(job.may_go_ahead(server("slow"), &cancellation));
         assert!(rule.start().is_none());
     }
 
     #[tokio::test]
-    async fn only_so_many_of_a_rules_syncs_run_without_a_worker() {
+    async fn endpoints_with_many_busy_servers_take_all_of_the_hosts_turns_and_still_stop_no_other() {
         let rule = Rule::new();
-        let started = (0..).map_while(|index| rule.start().filter(|job| goes_to(job, &index.to_string())));
-        assert_eq!(started.collect::<Vec<_>>().len(), DETACHED_PER_RULE + 1);
+        let start_at = |name: String| rule.start().filter(|job| goes_to(job, &name));
+        let fill = |endpoint| (0..).map_while(|index| start_at(format!("{endpoint}/{index}"))).collect::<Vec<_>>();
+        let running: Vec<_> = (0..8).map(fill).collect();
+        assert_eq!(Vec::from_iter(running.iter().map(Vec::len)), [32, 32, 32, 32, 32, 6, 1, 1]);
     }
 }

@@ -19,6 +19,8 @@ use crate::memo::ExpiringMemo;
 const MAX_LIFETIME: Duration = Duration::from_secs(3600);
 /// A token is used for this part of its lifetime, so that it does not expire on its way.
 const USABLE_PART: f64 = 0.9;
+/// A refusal is kept for this long, so that many parents with one wrong secret do not get its account locked.
+const REFUSAL_LIFETIME: Duration = Duration::from_secs(5);
 const MAX_ANSWER_BYTES: usize = 64 << 10;
 /// RFC 6749 has the id and the secret encoded before they go into the header.
 const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -36,7 +38,8 @@ pub struct Tokens(ExpiringMemo<ClientCredentials, Token>);
 
 #[derive(Clone)]
 struct Token {
-    value: String,
+    /// The error says why the service gave none.
+    value: Result<String, String>,
     usable_until: Instant,
 }
 
@@ -57,12 +60,12 @@ impl Tokens {
         allow::check(allowed, &url)?;
         let tokens = self.0.current();
         tokens.forget_if(credentials, |token| token.usable_until <= Instant::now());
-        Ok(tokens.get(credentials, fetch(exchange, credentials, url)).await?.value)
+        tokens.get(credentials, fetch(exchange, credentials, url)).await?.value
     }
 
     /// For a token that the service no longer accepts.
     pub fn forget(&self, credentials: &ClientCredentials, refused: &str) {
-        self.0.current().forget_if(credentials, |token| token.value == refused);
+        self.0.current().forget_if(credentials, |token| token.value.as_deref() == Ok(refused));
     }
 }
 
@@ -81,7 +84,8 @@ async fn fetch(exchange: &Exchange<'_>, credentials: &ClientCredentials, url: Ur
         form.extend([("client_id", client_id.as_str()), ("client_secret", client_secret.as_str())]);
         answer = exchange.send(post().form(&form), MAX_ANSWER_BYTES).await?;
     }
-    token_in(&answer)
+    let refused = |cause| Token { value: Err(cause), usable_until: Instant::now() + REFUSAL_LIFETIME };
+    Ok(token_in(&answer).unwrap_or_else(refused))
 }
 
 fn token_in(answer: &Answer) -> Result<Token, String> {
@@ -93,6 +97,8 @@ fn token_in(answer: &Answer) -> Result<Token, String> {
     }
     let value = document["access_token"].as_str().filter(|token| !token.is_empty());
     let value = value.ok_or("its answer has no `access_token`")?.to_owned();
-    let lifetime = document["expires_in"].as_u64().map_or(MAX_LIFETIME, Duration::from_secs).min(MAX_LIFETIME);
-    Ok(Token { value, usable_until: Instant::now() + lifetime.mul_f64(USABLE_PART) })
+    // Some services send the number as text.
+    let seconds = document["expires_in"].to_string().trim_matches('"').parse().ok();
+    let lifetime = seconds.map_or(MAX_LIFETIME, Duration::from_secs).min(MAX_LIFETIME);
+    Ok(Token { value: Ok(value), usable_until: Instant::now() + lifetime.mul_f64(USABLE_PART) })
 }

@@ -16,6 +16,9 @@ use crate::{
     text,
 };
 
+/// A shorter value, such as `admin`, may be in a successful answer by chance. Hiding it there would corrupt the answer.
+const UNMISTAKABLE_BYTES: usize = 16;
+
 /// What the host adds to a request. It has no `Debug`, so that it cannot end up in a log.
 #[derive(Default)]
 pub struct Credentials {
@@ -92,10 +95,11 @@ impl Credentials {
 
     /// A service may quote what it was sent, as in "invalid token abc".
     pub fn hide_in(&self, answer: &mut Answer) {
-        if self.secret_values.is_empty() {
+        let may_be_quoted = |value: &&String| answer.status >= 300 || value.len() >= UNMISTAKABLE_BYTES;
+        let by_index: BTreeMap<usize, &String> = self.secret_values.iter().filter(may_be_quoted).enumerate().collect();
+        if by_index.is_empty() {
             return;
         }
-        let by_index: BTreeMap<usize, &String> = self.secret_values.iter().enumerate().collect();
         let redactor = Redactor::new([&json!({"stringData": by_index})]);
         for text in answer.headers.values_mut().chain([&mut answer.body]) {
             *text = redactor.redact_text(text, &mut Hidden);
@@ -189,5 +193,10 @@ mod tests {
         let mut answer = Answer { status: 401, headers, body: "s3cret is wrong".into(), duration: Default::default() };
         credentials.hide_in(&mut answer);
         assert_eq!((&*answer.body, &*answer.headers["www-authenticate"]), ("(hidden) is wrong", "bad (hidden)"));
+
+        credentials.add_bearer_token("0123456789abcdef".into());
+        let mut success = Answer { status: 200, body: "s3crets of 0123456789abcdef".into(), ..answer };
+        credentials.hide_in(&mut success);
+        assert_eq!(success.body, "s3crets of (hidden)");
     }
 }

@@ -24,11 +24,24 @@ use crate::{
 const SUCCESSES_UNTIL_REPORTED: usize = 3;
 /// After this many syncs in a row with requests, all count as repeated. Their names may have a random part.
 const MAX_ROUNDS: usize = 100;
+/// A hook that has had its replies, and returns the same request this long after its wait is over, is not in a loop.
+const QUIET_MILLISECONDS: u64 = 10_000;
 
 /// What became of a request, as the hook is told.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct Reply {
+    #[serde(flatten)]
+    pub outcome: Outcome,
+    /// The parent's `metadata.generation` when the hook returned the request. It may have been edited since.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    generation: Option<i64>,
+    #[serde(skip)]
+    has_failed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(untagged)]
-pub enum Reply {
+pub enum Outcome {
     Answered(Answer),
     /// The request may or may not have taken effect.
     Unanswered {
@@ -41,7 +54,7 @@ pub struct RequestHistory {
     replies: BTreeMap<String, Arc<Reply>>,
     /// The hook has yet to be called with the latest replies.
     has_new_replies: bool,
-    /// What has been sent since the hook last returned no requests, or the parent was edited.
+    /// What has been sent since the parent was edited, or the hook last returned no requests without having replies.
     streak: Streak,
 }
 
@@ -49,6 +62,9 @@ pub struct RequestHistory {
 struct Streak {
     /// Which edit of the parent this is about.
     edit: u64,
+    generation: Option<i64>,
+    /// The hook has had the replies, and returned no further requests. It may return them again once it has no replies.
+    is_at_rest: bool,
     /// How many syncs have sent requests.
     rounds: usize,
     by_name: BTreeMap<String, Repeats>,
@@ -71,8 +87,8 @@ impl RequestHistory {
         self.replies.iter().map(|(name, reply)| (name.as_str(), &**reply))
     }
 
-    pub fn reply_to(&self, request: &Request) -> Option<&Reply> {
-        self.replies.get(&request.name).map(Arc::as_ref)
+    pub fn outcome_of(&self, request: &Request) -> Option<&Outcome> {
+        self.replies.get(&request.name).map(|reply| &reply.outcome)
     }
 
     /// Whether the parent is due for another sync at once.
@@ -87,30 +103,45 @@ impl RequestHistory {
         }
     }
 
+    /// Whether the hook still returned requests after the last ones were sent.
+    pub fn is_under_way(&self) -> bool {
+        self.has_streak() && !self.streak.is_at_rest
+    }
+
     /// Whether there is nothing to carry over to the next sync.
     pub fn is_empty(&self) -> bool {
         self.replies.is_empty() && !self.has_streak()
     }
 
-    /// Whether a request has been sent since the hook last returned none.
     pub(crate) fn has_streak(&self) -> bool {
         self.streak.rounds > 0
     }
 
-    pub(crate) fn begin_sync(&mut self, parent: &Object) {
+    /// `now` is in Unix milliseconds.
+    pub(crate) fn begin_sync(&mut self, parent: &Object, now: u64) {
         self.has_new_replies = false;
-        if self.has_streak() && self.streak.edit != edit_of(parent) {
+        let is_long_over = |repeats: &Repeats| now > repeats.not_before + QUIET_MILLISECONDS;
+        let has_rested = self.streak.is_at_rest && self.streak.by_name.values().all(is_long_over);
+        if self.has_streak() && (has_rested || self.streak.edit != edit_of(parent)) {
             self.streak = Streak::default();
         }
     }
 
     /// The hook has returned no requests. `has_written_everything` says that its response has been carried out.
-    pub(crate) fn end_streak(&mut self, has_written_everything: bool) {
-        self.streak = Streak::default();
+    pub(crate) fn record_no_requests(&mut self, has_written_everything: bool) {
+        self.streak.is_at_rest = true;
+        if self.replies.is_empty() {
+            self.streak = Streak::default();
+        }
         if has_written_everything {
             self.replies.clear();
             self.has_new_replies = false;
         }
+    }
+
+    /// The hook has failed. If a failed request's reply is why, it would fail for ever, and never send that request again.
+    pub(crate) fn record_hook_failure(&mut self) {
+        self.replies.retain(|_, reply| !reply.has_failed);
     }
 
     /// How long the repeated ones among `requests` must still wait. `now` is in Unix milliseconds.
@@ -146,9 +177,17 @@ impl RequestHistory {
         limits::REPLY_BYTES.saturating_sub(kept.map(|(_, reply)| reply.size()).sum())
     }
 
-    /// Call this before the first reply of a sync is recorded.
-    pub(crate) fn begin_round(&mut self, parent: &Object, requests: &[Request], keep_replies: bool) {
+    /// Call this before the first reply of a sync is recorded. `generation` is the one that the hook saw.
+    pub(crate) fn begin_round(
+        &mut self,
+        parent: &Object,
+        generation: Option<i64>,
+        requests: &[Request],
+        keep_replies: bool,
+    ) {
         self.streak.edit = edit_of(parent);
+        self.streak.generation = generation;
+        self.streak.is_at_rest = false;
         self.streak.rounds += 1;
         // One that is not sent this time must not seem to have been, by its earlier reply.
         self.replies.retain(|name, _| keep_replies && requests.iter().all(|request| request.name != *name));
@@ -168,7 +207,11 @@ impl RequestHistory {
         repeats.successes_in_a_row = if succeeded { repeats.successes_in_a_row + 1 } else { 0 };
         repeats.failure = failure;
 
-        let reply = result.map_or_else(|no_answer| Reply::Unanswered { error: no_answer.to_string() }, Reply::Answered);
+        let outcome = match result {
+            Ok(answer) => Outcome::Answered(answer),
+            Err(no_answer) => Outcome::Unanswered { error: no_answer.to_string() },
+        };
+        let reply = Reply { outcome, generation: self.streak.generation, has_failed: !succeeded };
         self.replies.insert(request.name.clone(), Arc::new(reply));
         self.has_new_replies = true;
         succeeded
@@ -187,9 +230,9 @@ impl Reply {
     /// About what it takes in memory.
     pub fn size(&self) -> usize {
         const OVERHEAD_BYTES: usize = 256;
-        match self {
-            Self::Answered(answer) => OVERHEAD_BYTES + answer.size(),
-            Self::Unanswered { error } => OVERHEAD_BYTES + error.len(),
+        match &self.outcome {
+            Outcome::Answered(answer) => OVERHEAD_BYTES + answer.size(),
+            Outcome::Unanswered { error } => OVERHEAD_BYTES + error.len(),
         }
     }
 }

@@ -127,7 +127,7 @@ struct StageResult {
 impl Driver<'_> {
     pub async fn sync(&self, observed: Observed) -> Report {
         let mut report = Report::new(observed);
-        report.observed.requests.begin_sync(&report.observed.parent);
+        report.observed.requests.begin_sync(&report.observed.parent, self.now);
         if self.take_over_former_names(&mut report).await == Next::Stop {
             return report;
         }
@@ -153,7 +153,8 @@ impl Driver<'_> {
 
             let plan = plan::plan(self.rule, &report.observed, &responses, self.now);
             if let (true, Ok(response)) = (plan.sends_requests, &responses.latest) {
-                let outcome = self.send_requests(response, !plan.has_written_everything, &mut report).await;
+                let outcome =
+                    self.send_requests(response, responses.generation, !plan.has_written_everything, &mut report).await;
                 if outcome.is_none() {
                     report.finish(plan, responses);
                     break;
@@ -162,10 +163,7 @@ impl Driver<'_> {
                 continue;
             }
             if plan.actions.is_empty() {
-                let has_no_requests = responses.latest.as_ref().is_ok_and(|response| response.requests.is_empty());
-                if has_no_requests && !pause::is_paused(self.rule, &report.observed) {
-                    report.observed.requests.end_streak(plan.has_written_everything);
-                }
+                self.review_replies(&responses, plan.has_written_everything, &mut report.observed);
                 report.finish(plan, responses);
                 break;
             }

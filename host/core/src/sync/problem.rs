@@ -138,7 +138,7 @@ impl Problem {
     pub(crate) fn request_repeated(request: &Request) -> Self {
         let message = format!(
             "{request} keeps succeeding, and the hook keeps returning it, so it is backed off. Return it only when a \
-             read shows that it is needed, or when `replies` lacks it"
+             read or the parent's status shows that it is needed"
         );
         Self { reason: Reason::RequestRepeated, message, retry: Retry::OnChange }
     }

@@ -6,6 +6,7 @@ use crate::{
     sync::{
         driver::{Driver, Report},
         observed::Observed,
+        pause,
         plan::{RequestsOutcome, Responses},
     },
 };
@@ -25,12 +26,25 @@ impl Driver<'_> {
         }
     }
 
+    /// Drops the replies that the hook is done with, at the end of a sync.
+    pub(super) fn review_replies(&self, responses: &Responses, has_written_everything: bool, observed: &mut Observed) {
+        match &responses.latest {
+            _ if pause::is_paused(self.rule, observed) => {}
+            Ok(response) if response.requests.is_empty() => {
+                observed.requests.record_no_requests(has_written_everything)
+            }
+            Err(problem) if !problem.is_interruption() => observed.requests.record_hook_failure(),
+            Ok(_) | Err(_) => {}
+        }
+    }
+
     /// Stops at the first that fails. Returns `None` if the sync must end with some unsent.
     ///
     /// With `keep_replies`, the hook's next call gets the replies that this one got, too.
     pub(super) async fn send_requests(
         &self,
         response: &Response,
+        generation: Option<i64>,
         keep_replies: bool,
         report: &mut Report,
     ) -> Option<RequestsOutcome> {
@@ -53,7 +67,7 @@ impl Driver<'_> {
             };
             report.requests.push(request.clone());
             if index == 0 {
-                history.begin_round(parent, &response.requests, keep_replies);
+                history.begin_round(parent, generation, &response.requests, keep_replies);
             }
             now = self.endpoints().now().unwrap_or(now);
             if !history.record(request, result, now) {

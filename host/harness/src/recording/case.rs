@@ -8,7 +8,7 @@ use wasmcontroller_core::{
     json::{self, JsonMap},
     marks,
     redact::{self, Encoding, Placeholders, Redactor},
-    yaml,
+    text, yaml,
 };
 
 use super::{
@@ -52,6 +52,11 @@ impl Recording {
 
         let mut case = json!({"now": timestamp(self.now), "steps": [step]});
         let request: Value = serde_json::from_str(&self.request)?;
+        for (name, reply) in request["replies"].as_object().into_iter().flatten() {
+            let outcome = reply.get("status").map_or("an error".to_owned(), |status| format!("status {status}"));
+            let name = text::one_line(&redactor.redact_text(name, &mut stand_ins));
+            heading += &format!("# The request {name} had been answered with {outcome}. Add that under `answers`.\n");
+        }
         if request["config"].as_object().is_some_and(|config| !config.is_empty()) {
             case["config"] = request["config"].clone();
             redactor.redact_strings(&mut case["config"], &mut stand_ins);

@@ -124,7 +124,7 @@ impl Simulation {
 
     /// Lets each request that has failed, or is being repeated, be sent once more without waiting.
     pub fn retry_requests(&mut self) {
-        for last in self.last_syncs.values_mut().filter(|last| !last.requests.is_empty()) {
+        for last in self.last_syncs.values_mut().filter(|last| last.requests.is_under_way()) {
             last.requests.end_waits();
             last.resync_at = Some(self.now);
         }

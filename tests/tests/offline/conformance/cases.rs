@@ -179,7 +179,7 @@ pub fn sees_replies(form: Form) {
 
     let body = json!({"id": host::LARGE_INTEGER, "name": TEXT}).to_string();
     let replies = json!({
-        "create": {"status": 201, "headers": {"location": "/a"}, "body": body},
+        "create": {"status": 201, "headers": {"location": "/a"}, "body": body, "generation": 3},
         "remove": host::not_found(),
         "tag": {"error": "endpoint dns: no answer within 10s"},
     });

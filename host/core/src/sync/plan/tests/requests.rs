@@ -232,7 +232,7 @@ fn requests_whose_names_keep_changing_are_backed_off_in_the_end() {
         if world.requests.wait(&requests, 0).is_some() {
             break;
         }
-        world.requests.begin_round(&parent, &requests, false);
+        world.requests.begin_round(&parent, None, &requests, false);
         world.requests.record(&requests[0], Err(requests[0].http.unanswered("down")), 0);
         rounds += 1;
         assert!(rounds <= 100);
@@ -247,8 +247,42 @@ fn a_hook_that_sends_once_in_each_sync_leaves_a_ready_parent_unwritten() {
     assert_eq!(world.condition("Ready")["status"], "False");
     world.sync();
     assert_eq!(world.condition("Ready")["status"], "True");
-    assert_eq!(world.sync_and_send(), ["a"]);
-    assert!(world.writes.is_empty());
+    for _ in 0..5 {
+        world.now += 60_000;
+        assert_eq!(world.sync_and_send(), ["a"]);
+        assert!(world.writes.is_empty() && world.sync().unwrap().writes.is_empty());
+    }
+}
+
+#[test]
+fn a_request_that_comes_back_once_its_reply_has_gone_is_backed_off_too() {
+    for status in [200, 422] {
+        let mut world = world_with(json!({"sync": {"requests": [put("a")]}, "replied": {"status": {"seen": true}}}));
+        world.answer("a", status);
+        let mut sent = 0;
+        for _ in 0..400 {
+            sent += world.sync_and_send().len();
+            world.now += 50;
+        }
+        assert_eq!(sent, 6, "after 0, 0.5, 1.5, 3.5, 7.5 and 15.5 s");
+    }
+}
+
+#[test]
+fn a_hook_that_fails_on_the_reply_to_a_failed_request_gets_to_send_it_again() {
+    let mut world = world_with(json!({"sync": {"requests": [put("a"), put("b")]}, "replied": "not a response"}));
+    world.answer("b", 422);
+    world.sync();
+    assert_eq!(reasons(&world.sync().unwrap()), [Reason::InvalidResponse]);
+    assert_eq!(world.reply_names(), ["a"], "the other may have an id that is stored nowhere else");
+}
+
+#[test]
+fn a_reply_says_which_generation_it_is_for() {
+    let mut world = world_with(json!({"sync": {"requests": [put("a")]}}));
+    world.sync();
+    let (_, reply) = world.requests.replies().next().unwrap();
+    assert_eq!(json!(reply), json!({"status": 200, "headers": {}, "body": "", "generation": 1}));
 }
 
 #[test]
