@@ -56,6 +56,7 @@ pub fn module(file_name: &str, bytes: Vec<u8>) -> Module {
         bytes: bytes.into(),
         hooks: None,
         metacontroller: None,
+        required_hooks: vec![wasmcontroller_core::hook::call::HookName::Sync],
         reads_endpoints: false,
         limits: Limits::default(),
     }

@@ -7,6 +7,7 @@ use serde_json::Value;
 use wasmcontroller_core::{
     rule::Rule,
     text,
+    webhook::conversion::parents_crd,
     yaml::{self, Document, SourceError},
 };
 
@@ -59,6 +60,11 @@ impl Definition {
         }
     }
 
+    /// The CRD whose versions the rule converts between.
+    pub fn converted_crd(&self) -> Option<&Value> {
+        parents_crd(&self.rule, &self.crds).filter(|_| self.rule.conversion)
+    }
+
     pub fn source(&self) -> &Source {
         &self.source
     }
@@ -81,14 +87,29 @@ pub fn define(source: &Source) -> Result<Definition, Error> {
         );
         return Err(Error::invalid(rule_file, cause));
     }
+    let module_location = locate_module(files, &rule.module, &document)?;
+    let crds = read_crds(files)?;
+    check_conversion(&rule, &crds, &document)?;
     Ok(Definition {
         name,
-        module_location: locate_module(files, &rule.module, &document)?,
-        crds: read_crds(files)?,
+        module_location,
+        crds,
         rule: Arc::new(rule),
         source: source.clone(),
         rule_as_written: document.value,
     })
+}
+
+fn check_conversion(rule: &Rule, crds: &[Value], document: &Document) -> Result<(), SourceError> {
+    let cause = match parents_crd(rule, crds) {
+        _ if !rule.conversion => return Ok(()),
+        None => format!("`conversion` needs the CRD of {} in {CRD_FILE}", rule.parent.kind_ref()),
+        Some(crd) if crd["spec"]["conversion"]["strategy"] == "Webhook" => {
+            format!("with `conversion` the host sets the CRD's spec.conversion, so remove that from {CRD_FILE}")
+        }
+        Some(_) => return Ok(()),
+    };
+    Err(document.error_at("/conversion", cause))
 }
 
 fn locate_module(files: &Files, module: &str, rule: &Document) -> Result<ModuleLocation, Error> {

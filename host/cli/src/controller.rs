@@ -64,6 +64,7 @@ pub async fn load(controller: &Path, args: &ModuleArgs) -> anyhow::Result<(Bundl
         bytes: bundle.module.bytes.clone(),
         hooks: bundle.definition.rule.hooks.clone(),
         metacontroller: bundle.definition.rule.metacontroller.clone(),
+        required_hooks: bundle.definition.rule.required_hooks(),
         reads_endpoints: !bundle.definition.rule.endpoints.is_empty(),
         limits: bundle.definition.rule.limits,
     };

@@ -25,4 +25,5 @@ pub mod sync;
 #[cfg(test)]
 mod testing;
 pub mod text;
+pub mod webhook;
 pub mod yaml;

@@ -40,3 +40,7 @@ pub const HTTP_REQUEST_BYTES: usize = 1 << 20;
 pub const HTTP_ANSWER_BYTES: usize = 4 << 20;
 /// The size of all the replies that are kept for one parent.
 pub const REPLY_BYTES: usize = 1 << 20;
+/// The size of a response of `validate`, `mutate`, `convert` or `query`.
+pub const WEBHOOK_RESPONSE_BYTES: usize = 16 << 20;
+/// The number of errors, and of warnings, that are passed on from `validate` or `mutate`.
+pub const ADMISSION_MESSAGES: usize = 100;

@@ -53,6 +53,12 @@ pub const HOLD_ANNOTATION: &str = "wasmcontroller.dev/hold";
 pub const WINDOW_HOLD_ANNOTATION: &str = "wasmcontroller.dev/window-hold";
 /// On the ConfigMap `RULE.status`: the [`crate::explain::parent_state::FailingParents`] that have no conditions, as JSON.
 pub const FAILING_PARENTS_ANNOTATION: &str = "wasmcontroller.dev/failing-parents";
+/// On a rule's status: what the rule has registered with the API server, as JSON.
+pub const WEBHOOKS_ANNOTATION: &str = "wasmcontroller.dev/webhooks";
+/// On an APIService: `HOST_NAMESPACE/RULE`.
+pub const SERVED_BY_ANNOTATION: &str = "wasmcontroller.dev/served-by";
+/// On the Secret of the host's certificate authority: when it is to be replaced.
+pub const RENEW_AFTER_ANNOTATION: &str = "wasmcontroller.dev/renew-after";
 /// On the ConfigMap `RULE.accepted`: the ConfigMap or the entry of the controllers folder that defines the rule.
 pub const SOURCE_ANNOTATION: &str = "wasmcontroller.dev/source";
 

@@ -62,6 +62,8 @@ pub struct Module {
     pub bytes: Bytes,
     /// The rule's `hooks`. A WASI command needs this because it cannot list its own. The default is `sync` alone.
     pub hooks: Option<Vec<HookName>>,
+    /// The hooks that it must have: see `Rule::required_hooks`. It is asked for no other webhook.
+    pub required_hooks: Vec<HookName>,
     /// If the module is a Metacontroller hook, the controller that it was written for.
     pub metacontroller: Option<Original>,
     /// Whether the rule has `endpoints`. A Python script then needs an engine that can read them.

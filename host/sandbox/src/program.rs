@@ -124,6 +124,7 @@ async fn run_component(
         Operation::ListHooks => Ok(serde_json::to_string(&hooks.call_implemented(&mut store).await?)?),
         Operation::Call { hook: HookName::Sync, request } => hooks.call_sync(&mut store, &request).await?,
         Operation::Call { hook: HookName::Finalize, request } => hooks.call_finalize(&mut store, &request).await?,
+        Operation::Call { hook, .. } => wasmtime::bail!("{hook} is not called yet"),
     };
     Ok(result.map_err(|failure| match failure {
         Failure::Retry(message) => HookError::Retry(message).into(),

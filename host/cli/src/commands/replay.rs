@@ -82,6 +82,7 @@ async fn load_recorded_module(recording: &Recording, path: &Path) -> anyhow::Res
         bytes: recording.read_module(path)?.into(),
         hooks: info.hooks.clone(),
         metacontroller: info.metacontroller.clone(),
+        required_hooks: vec![recording.hook],
         reads_endpoints: recording.reads_endpoints(),
         limits: info.limits(),
     };

@@ -210,6 +210,7 @@ async fn compile(
         bytes: bundle.module.bytes.clone(),
         hooks: rule.hooks.clone(),
         metacontroller: rule.metacontroller.clone(),
+        required_hooks: rule.required_hooks(),
         reads_endpoints: !rule.endpoints.is_empty(),
         limits,
     };

@@ -13,13 +13,26 @@ use crate::budget::{Postponed, Reservation};
 pub enum HookName {
     Sync,
     Finalize,
+    Validate,
+    Mutate,
+    Convert,
+    Query,
 }
 
 impl HookName {
+    /// Whether it answers the API server, which waits meanwhile. Such a hook runs only if rule.yaml asks for it.
+    pub fn is_webhook(self) -> bool {
+        !matches!(self, Self::Sync | Self::Finalize)
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Sync => "sync",
             Self::Finalize => "finalize",
+            Self::Validate => "validate",
+            Self::Mutate => "mutate",
+            Self::Convert => "convert",
+            Self::Query => "query",
         }
     }
 }

@@ -13,6 +13,7 @@ use crate::{
     marks::PAUSED_ANNOTATION,
     rule::resolved::{ResolveError, ResolvedRule},
     text,
+    webhook::registration::Registered,
 };
 
 const MAX_MESSAGE_BYTES: usize = 4096;
@@ -28,6 +29,7 @@ pub struct Findings {
     lacks_rights: bool,
     window_hold: Option<String>,
     pub failing_parents: Option<FailingParents>,
+    pub registered: Registered,
 }
 
 /// A status to publish.
@@ -182,6 +184,7 @@ impl Findings {
             hold: guard.hold.clone(),
             window_hold: self.window_hold.clone(),
             failing_parents: self.failing_parents.clone(),
+            registered: self.registered.clone(),
         };
         Some(Report { status, is_warning: state != State::Running || !clashes.is_empty() })
     }
@@ -325,6 +328,7 @@ mod tests {
             hold: Some(hold),
             window_hold: None,
             failing_parents: None,
+            registered: Registered::default(),
         };
         assert_eq!(report.status, expected);
     }

@@ -11,6 +11,7 @@ use crate::{
     lifecycle::managed::ManagedResources,
     marks,
     rule::resolved::ResolveError,
+    webhook::registration::Registered,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -66,6 +67,7 @@ pub struct Status {
     /// The id of the hold that `deleteGuard.window` has set.
     pub window_hold: Option<String>,
     pub failing_parents: Option<FailingParents>,
+    pub registered: Registered,
 }
 
 /// The name of the ConfigMap that stores a rule's status.
@@ -86,6 +88,7 @@ impl Status {
             hold: parse_annotation(config_map, marks::HOLD_ANNOTATION),
             window_hold: config_map.annotation(marks::WINDOW_HOLD_ANNOTATION).map(str::to_owned),
             failing_parents: parse_annotation(config_map, marks::FAILING_PARENTS_ANNOTATION),
+            registered: registered_in(config_map),
         })
     }
 
@@ -109,6 +112,10 @@ impl Status {
             config_map["metadata"]["annotations"][marks::FAILING_PARENTS_ANNOTATION] =
                 json!(failing).to_string().into();
         }
+        if !self.registered.is_empty() {
+            let annotation = json::to_sorted_string(json!(self.registered));
+            config_map["metadata"]["annotations"][marks::WEBHOOKS_ANNOTATION] = annotation.into();
+        }
         json::into_map(config_map)
     }
 
@@ -121,6 +128,11 @@ impl Status {
     pub fn warning_reason(&self) -> &'static str {
         if self.state == State::Running { "Clash" } else { self.state.as_str() }
     }
+}
+
+/// It needs only the metadata of a rule's status.
+pub fn registered_in(config_map: &Object) -> Registered {
+    parse_annotation(config_map, marks::WEBHOOKS_ANNOTATION).unwrap_or_default()
 }
 
 fn parse_annotation<T: DeserializeOwned>(config_map: &Object, name: &str) -> Option<T> {
@@ -143,6 +155,7 @@ mod tests {
         Status {
             window_hold: None,
             failing_parents: None,
+            registered: Registered::default(),
             state: State::Held,
             message: "why".into(),
             revision: "sha256:old".into(),

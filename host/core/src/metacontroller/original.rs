@@ -99,6 +99,7 @@ impl Original {
         match hook {
             HookName::Sync => self.hooks.sync.as_ref(),
             HookName::Finalize => self.hooks.finalize.as_ref(),
+            _ => None,
         }
     }
 

@@ -16,6 +16,7 @@ use crate::{
 pub struct DesiredCrd {
     rule: String,
     hash: String,
+    conversion: Option<Value>,
     /// What to apply. It includes the host's label and hash annotation, but not the CRD's name.
     pub content: JsonMap,
 }
@@ -31,7 +32,15 @@ impl DesiredCrd {
         let hash = digest::hash_annotation(content.clone().into());
         content["metadata"]["labels"][marks::INSTALLED_BY_LABEL] = json!(rule);
         content["metadata"]["annotations"][marks::HASH_ANNOTATION] = json!(hash);
-        Self { rule: rule.to_owned(), hash, content }
+        Self { rule: rule.to_owned(), hash, conversion: None, content }
+    }
+
+    /// Adds the host's conversion webhook. The hash stays that of crd.yaml.
+    pub fn with_conversion(mut self, conversion: Option<Value>) -> Self {
+        if let Some(conversion) = &conversion {
+            self.content["spec"]["conversion"] = conversion.clone();
+        }
+        Self { conversion, ..self }
     }
 
     /// Whether this rule installed the stored CRD.
@@ -43,6 +52,7 @@ impl DesiredCrd {
     pub fn differs_from(&self, stored: &Object) -> bool {
         let applied = stored.applied_fields(&marks::field_manager(&self.rule), Part::Main);
         stored.annotation(marks::HASH_ANNOTATION) != Some(&self.hash)
+            || self.conversion.as_ref().is_some_and(|wanted| stored.value()["spec"]["conversion"] != *wanted)
             || applied.first_drifted(&self.content, &stored.value(), Schema::of_unknown_kind()).is_some()
     }
 }

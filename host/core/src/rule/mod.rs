@@ -3,6 +3,8 @@
 //! [`Rule::parse`] reads and validates the file. [`resolved::ResolvedRule`] adds the results of API discovery.
 //! The doc comments of the `JsonSchema` types are the descriptions in schemas/rule.json, which users see in editors.
 
+pub mod admission;
+pub mod api;
 pub mod crd;
 pub mod endpoints;
 mod namespaces;
@@ -17,12 +19,12 @@ pub use namespaces::Namespaces;
 pub use ready_when::{ConditionCheck, ReadyWhen};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 pub use units::{ByteSize, Period, UnitError};
 
-use self::endpoints::Endpoint;
+use self::{admission::Admission, api::ApiRule, endpoints::Endpoint};
 use crate::{
-    hook::call::HookName,
+    hook::call::{Hook, HookName},
     k8s::selector::{AnnotationSelector, LabelSelector},
     metacontroller::Original,
     yaml::{self, SourceError},
@@ -37,6 +39,8 @@ pub struct Rule {
     /// Earlier names of this rule. It takes over their children, fields and finalizers, once no such rule exists.
     #[serde(default)]
     pub formerly: Vec<String>,
+    /// A rule with `api` needs none.
+    #[schemars(with = "Option<ParentRule>")]
     pub parent: ParentRule,
     /// The kinds that the hook may return.
     #[serde(default)]
@@ -47,6 +51,12 @@ pub struct Rule {
     /// The services outside the cluster that the hook may read and send requests to, by name.
     #[serde(default)]
     pub endpoints: BTreeMap<String, Endpoint>,
+    #[serde(default)]
+    pub admission: Admission,
+    /// Calls `convert` between the versions of the parent's CRD, which must be in crd.yaml.
+    #[serde(default)]
+    pub conversion: bool,
+    pub api: Option<ApiRule>,
     /// A file beside the rule, `file:NAME.wasm` in the host's controllers folder, or `oci://REF`.
     pub module: String,
     /// A Secret in the host's namespace with credentials for the module's registry.
@@ -222,10 +232,43 @@ fn default_patch() -> Vec<String> {
 impl Rule {
     /// Parses and validates a rule.yaml. `file` is the name to use in errors.
     pub fn parse(file: &str, bytes: &[u8]) -> Result<Self, SourceError> {
-        let document = yaml::read_one(file, bytes)?;
+        let mut document = yaml::read_one(file, bytes)?;
+        // What a rule's hooks may look up goes by its parent's kind, so the served kind stands in for a missing one.
+        if document.value["parent"].is_null() && document.value["api"].is_object() {
+            let ApiRule { api_version, kind, .. } = document.field("api").parse()?;
+            document.value["parent"] = json!({"apiVersion": api_version, "kind": kind});
+        }
         let rule: Self = document.parse()?;
         validate::validate(&rule).map_err(|error| document.error_at(&error.pointer, error.cause.to_string()))?;
         Ok(rule)
+    }
+
+    /// The hooks with which it answers the API server.
+    pub fn webhooks(&self) -> Vec<HookName> {
+        let admission = Admission::HOOKS.into_iter().filter(|hook| self.admission.of(*hook).is_some());
+        admission
+            .chain(self.conversion.then_some(HookName::Convert))
+            .chain(self.api.as_ref().map(|_| HookName::Query))
+            .collect()
+    }
+
+    /// The hooks that its module must have.
+    pub fn required_hooks(&self) -> Vec<HookName> {
+        let mut hooks = self.webhooks();
+        if hooks.is_empty() || !self.children.is_empty() {
+            hooks.insert(0, HookName::Sync);
+        }
+        hooks
+    }
+
+    /// False for a rule that only serves a kind.
+    pub fn has_parent(&self) -> bool {
+        self.api.as_ref().is_none_or(|api| api.kind_ref() != self.parent.kind_ref())
+    }
+
+    /// Whether it syncs its parents with this module, and does not only answer the API server.
+    pub fn syncs_with(&self, module: &dyn Hook) -> bool {
+        self.has_parent() && module.implements(HookName::Sync)
     }
 
     /// Whether some children may have no owner reference, so that the host must delete them, not the garbage collector.

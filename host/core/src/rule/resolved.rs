@@ -8,7 +8,7 @@ use std::{
 use crate::{
     k8s::{
         kind::{Address, Kind},
-        object::{Object, Part},
+        object::{Object, Part, StringMap},
         readiness::{Readiness, readiness},
         schema::Schema,
         selector::{Selector, SelectorError},
@@ -186,10 +186,15 @@ impl ResolvedRule {
 
     /// Whether an object of the parent kind matches the rule's namespaces, names and selectors.
     pub fn selects(&self, parent: &Object) -> bool {
-        self.spec.namespaces.contains(parent.address.namespace.as_deref())
-            && self.spec.parent.names.as_ref().is_none_or(|names| names.contains(&parent.address.name))
-            && self.label_selector.matches(&parent.meta.labels)
-            && self.annotation_selector.matches(&parent.meta.annotations)
+        self.selects_metadata(&parent.address, &parent.meta.labels, &parent.meta.annotations)
+    }
+
+    /// The same for an object that may not be stored yet.
+    pub fn selects_metadata(&self, address: &Address, labels: &StringMap, annotations: &StringMap) -> bool {
+        self.spec.namespaces.contains(address.namespace.as_deref())
+            && self.spec.parent.names.as_ref().is_none_or(|names| names.contains(&address.name))
+            && self.label_selector.matches(labels)
+            && self.annotation_selector.matches(annotations)
     }
 
     /// The kinds that a sync observes apart from the parent, each with the namespaces to list or watch it in.

@@ -30,8 +30,10 @@ pub enum Cause {
     PercentOutOfRange,
     #[error("`approve` takes a hold's whole digest, from the rule's status")]
     InvalidDigest,
-    #[error("`hooks` must include sync")]
-    NoSyncHook,
+    #[error("`hooks` must include {0}")]
+    MissingHook(HookName),
+    #[error("{0}")]
+    InvalidWebhook(&'static str),
     #[error("no module runs in less than 1Mi; write a size with its unit, such as 64Mi")]
     MemoryTooSmall,
     #[error("`resync` must be at least 1s")]
@@ -71,8 +73,10 @@ impl Cause {
 pub fn validate(rule: &Rule) -> Result<(), ValidationError> {
     check_names(rule)?;
     check_delete_guard(&rule.delete_guard)?;
-    if rule.hooks.as_ref().is_some_and(|hooks| !hooks.contains(&HookName::Sync)) {
-        return Err(Cause::NoSyncHook.at("/hooks"));
+    if let Some(hooks) = &rule.hooks
+        && let Some(missing) = rule.required_hooks().into_iter().find(|hook| !hooks.contains(hook))
+    {
+        return Err(Cause::MissingHook(missing).at("/hooks"));
     }
     if rule.limits.memory < ByteSize(1 << 20) {
         return Err(Cause::MemoryTooSmall.at("/limits/memory"));
@@ -80,6 +84,7 @@ pub fn validate(rule: &Rule) -> Result<(), ValidationError> {
     if rule.resync.is_some_and(|period| period.0 < Duration::from_secs(1)) {
         return Err(Cause::ResyncTooShort.at("/resync"));
     }
+    check_webhooks(rule)?;
     check_parent(&rule.parent)?;
     check_endpoints(rule)?;
     check_paths("/revisionFields", &rule.revision_fields)?;
@@ -111,6 +116,24 @@ fn check_names(rule: &Rule) -> Result<(), ValidationError> {
     }
     if rule.service_account.as_deref().is_some_and(|name| !is_dns_subdomain(name)) {
         return Err(Cause::InvalidServiceAccount.at("/serviceAccount"));
+    }
+    Ok(())
+}
+
+fn check_webhooks(rule: &Rule) -> Result<(), ValidationError> {
+    let invalid = |key: &str, (within, cause): (String, _)| Cause::InvalidWebhook(cause).at(format!("/{key}{within}"));
+    rule.admission.check().map_err(|mistake| invalid("admission", mistake))?;
+    if let Some(api) = &rule.api {
+        check_kind("/api", api.kind_ref())?;
+        api.check().map_err(|mistake| invalid("api", mistake))?;
+    }
+    if !rule.has_parent() && rule.required_hooks() != [HookName::Query] {
+        return Err(
+            Cause::InvalidWebhook("`children`, `admission` and `conversion` need a `parent` that is stored").at("/api")
+        );
+    }
+    if rule.metacontroller.is_some() && !rule.webhooks().is_empty() {
+        return Err(Cause::InvalidWebhook("a Metacontroller hook cannot answer the API server").at("/metacontroller"));
     }
     Ok(())
 }

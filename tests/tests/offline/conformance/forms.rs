@@ -67,6 +67,7 @@ impl Form {
             bytes: bytes.clone().into(),
             hooks: (self == Self::GoCommand).then(|| vec![HookName::Sync, HookName::Finalize]),
             metacontroller: None,
+            required_hooks: vec![wasmcontroller_core::hook::call::HookName::Sync],
             reads_endpoints: true,
             limits: Limits { memory, timeout: timeout.parse().unwrap() },
         };

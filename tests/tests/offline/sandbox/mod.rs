@@ -38,6 +38,7 @@ fn module(file_name: &str, bytes: impl AsRef<[u8]>) -> Module {
         bytes: bytes.as_ref().to_vec().into(),
         hooks: None,
         metacontroller: None,
+        required_hooks: vec![wasmcontroller_core::hook::call::HookName::Sync],
         reads_endpoints: false,
         limits: Limits::default(),
     }
