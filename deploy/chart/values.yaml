@@ -14,6 +14,14 @@ replicas: 1
 requireServiceAccount: false
 # The hosts that rules' endpoints may reach, such as dns.example.com or "*.svc:2379".
 allowHttp: []
+webhooks:
+  # For rules with `admission` or `conversion`. It adds a Service, the rights to register it, a PodDisruptionBudget, and
+  # a second replica if `replicas` is 1.
+  enabled: false
+  # Also for rules with `api`. While no replica answers for one, no namespace in the cluster can be deleted.
+  allowApi: false
+  # The API server must be able to reach the Pods on this port.
+  port: 9443
 # Read-only and cluster-wide. Without it the host needs only a Role, and polls for its rules' kinds.
 watchCRDs: true
 # text or json.

@@ -31,6 +31,7 @@
 //! | See what the host asked of the API server | [`Test::mark`], [`Audited`] |
 //! | Delay, break or lose the host's requests | [`Proxy`] |
 //! | Change or refuse objects at admission | [`Test::webhook`] |
+//! | Let the API server reach the hosts' own webhooks | [`Balancer`] |
 //! | Serve kinds through an APIService | [`Test::aggregated_api`] |
 //! | Give a rule's endpoint a service to manage | [`Service`] |
 //! | Push to and pull from an OCI registry | [`Registry`] |
@@ -50,6 +51,7 @@
 mod aggregated;
 mod api;
 mod audit;
+mod balancer;
 mod binary;
 mod cluster;
 pub mod costly;
@@ -71,6 +73,7 @@ mod webhook;
 pub use aggregated::AggregatedApi;
 pub use api::{Api, Event, Propagation, Reply};
 pub use audit::{Audited, Mark};
+pub use balancer::Balancer;
 pub use binary::{Offline, Output, binary, repository, shared_cache};
 pub use files::{Files, controllers_with_cases};
 pub use fixture::Test;

@@ -62,7 +62,28 @@ subjects:
 {{- define "wasmcontroller.uninstallHook" -}}
 name: wasmcontroller-uninstall
 {{ include "wasmcontroller.metadata" . }}
+{{ include "wasmcontroller.uninstallAnnotations" . }}
+{{- end }}
+
+{{- define "wasmcontroller.uninstallAnnotations" -}}
 annotations:
   helm.sh/hook: post-delete
   helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+{{- end }}
+
+{{/* `helm upgrade --reuse-values` keeps the values of an earlier chart, which may have no `webhooks`. */}}
+{{- define "wasmcontroller.webhooks" -}}
+{{- $webhooks := merge (deepCopy (.Values.webhooks | default dict)) (dict "port" 9443) }}
+{{- if and $webhooks.allowApi (not $webhooks.enabled) }}
+{{- fail "webhooks.allowApi needs webhooks.enabled" }}
+{{- end }}
+{{- toYaml $webhooks }}
+{{- end }}
+
+{{/* All of the host's rules share one configuration of each kind. */}}
+{{- define "wasmcontroller.admissionRule" -}}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  resourceNames: [{{ printf "wasmcontroller.%s" .namespace | quote }}]
+  verbs: {{ .verbs }}
 {{- end }}

@@ -1,10 +1,11 @@
+{{- $webhooks := include "wasmcontroller.webhooks" . | fromYaml -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: wasmcontroller
   {{- include "wasmcontroller.metadata" . | nindent 2 }}
 spec:
-  replicas: {{ .Values.replicas }}
+  replicas: {{ if and $webhooks.enabled (eq (int .Values.replicas) 1) }}2{{ else }}{{ .Values.replicas }}{{ end }}
   selector:
     matchLabels:
       app.kubernetes.io/name: wasmcontroller
@@ -24,6 +25,17 @@ spec:
     spec:
       serviceAccountName: wasmcontroller
       {{- include "wasmcontroller.pod" . | nindent 6 }}
+      {{- if $webhooks.enabled }}
+      # So that the loss of one node leaves a replica to answer.
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: wasmcontroller
+              app.kubernetes.io/component: host
+      {{- end }}
       containers:
         - name: host
           {{- include "wasmcontroller.container" . | nindent 10 }}
@@ -36,6 +48,12 @@ spec:
             - --log-format={{ .Values.logFormat }}
             {{- if .Values.requireServiceAccount }}
             - --require-service-account
+            {{- end }}
+            {{- if $webhooks.enabled }}
+            - --webhook-listen=:{{ $webhooks.port }}
+            {{- end }}
+            {{- if $webhooks.allowApi }}
+            - --allow-api
             {{- end }}
             {{- range .Values.allowHttp }}
             - {{ printf "--allow-http=%s" . | quote }}
@@ -52,6 +70,10 @@ spec:
           ports:
             - name: http
               containerPort: {{ .Values.port }}
+            {{- if $webhooks.enabled }}
+            - name: webhooks
+              containerPort: {{ $webhooks.port }}
+            {{- end }}
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5

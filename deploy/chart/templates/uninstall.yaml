@@ -1,8 +1,9 @@
 {{- /*
-Removes the finalizers that the host leaves. It runs after the deletion, since a host that still ran would put them
+Removes the webhooks and finalizers that the host leaves. It runs after the deletion, since a host that still ran would put them
 back. The host's account has gone by then, but bindings name an account whether it exists or not, so impersonating it
 still reaches the parents.
 */ -}}
+{{- $webhooks := include "wasmcontroller.webhooks" . | fromYaml -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -23,12 +24,36 @@ rules:
     resources: [leases]
     resourceNames: [wasmcontroller]
     verbs: [get]
+  {{- if $webhooks.enabled }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [wasmcontroller-ca]
+    verbs: [get, delete]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   {{- include "wasmcontroller.uninstallHook" . | nindent 2 }}
 {{ include "wasmcontroller.binding" (dict "kind" "Role" "role" "wasmcontroller-uninstall" "account" "wasmcontroller-uninstall" "namespace" .Release.Namespace) }}
+{{- if $webhooks.enabled }}
+{{- $name := printf "wasmcontroller:%s:host:uninstall" .Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ quote $name }}
+  {{- include "wasmcontroller.uninstallAnnotations" . | nindent 2 }}
+rules:
+  {{- include "wasmcontroller.admissionRule" (dict "namespace" .Release.Namespace "verbs" "[get, patch, delete]") | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ quote $name }}
+  {{- include "wasmcontroller.uninstallAnnotations" . | nindent 2 }}
+{{ include "wasmcontroller.binding" (dict "kind" "ClusterRole" "role" $name "account" "wasmcontroller-uninstall" "namespace" .Release.Namespace) }}
+{{- end }}
 ---
 apiVersion: batch/v1
 kind: Job

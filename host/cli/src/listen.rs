@@ -1,4 +1,4 @@
-//! The address in `--listen`.
+//! The address in `--listen` and `--webhook-listen`.
 
 use std::{
     io,
@@ -32,13 +32,21 @@ impl FromStr for ListenAddress {
 
 impl ListenAddress {
     pub fn bind(self) -> anyhow::Result<TcpListener> {
+        self.bind_and_log("listening")
+    }
+
+    pub fn bind_for_webhooks(self) -> anyhow::Result<TcpListener> {
+        self.bind_and_log("answering the API server")
+    }
+
+    fn bind_and_log(self, purpose: &str) -> anyhow::Result<TcpListener> {
         let address = match self {
             Self::Exact(address) => address,
             Self::AnyOnPort(port) if has_ipv6() => (Ipv6Addr::UNSPECIFIED, port).into(),
             Self::AnyOnPort(port) => (Ipv4Addr::UNSPECIFIED, port).into(),
         };
         let listener = listen(address).with_context(|| format!("cannot listen on {address}"))?;
-        tracing::info!("listening on {}", listener.local_addr()?);
+        tracing::info!("{purpose} on {}", listener.local_addr()?);
         Ok(listener)
     }
 }

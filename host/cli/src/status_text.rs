@@ -29,6 +29,13 @@ pub fn host(host: &HostStatus, namespace: &str) -> String {
     format!("\nHost in {namespace}: {}\n", one_line(&host.describe()))
 }
 
+pub fn webhooks(rule: &ListedRule) -> String {
+    if rule.webhooks.is_empty() {
+        return String::new();
+    }
+    format!("\nWebhooks of {}: {}\n", one_line(&rule.name), one_line(&rule.webhooks.join(", ")))
+}
+
 pub fn parents(rule: &str, parents: &ParentCounts) -> String {
     let counts: Vec<String> =
         parents.counts.iter().map(|(state, count)| format!("{count} {}", state.as_str())).collect();

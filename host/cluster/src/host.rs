@@ -6,7 +6,8 @@ use std::{
     time::Duration,
 };
 
-use tokio_util::task::AbortOnDropHandle;
+use futures::future::OptionFuture;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{
     client::Api,
@@ -16,6 +17,7 @@ use crate::{
     server::{self, Monitor},
     settings::Settings,
     shared::Shared,
+    webhooks::Webhooks,
 };
 
 /// How long running syncs get to finish at shutdown. Kubernetes kills a Pod 30 s after SIGTERM.
@@ -23,19 +25,33 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(25);
 
 /// Runs the host until `stop` resolves, then lets the running syncs finish.
 pub async fn run(api: Api, mut settings: Settings, stop: impl Future<Output = ()>) {
-    let monitor = Arc::new(Monitor::new(settings.call_memory.clone()));
-    let serve = |listener| AbortOnDropHandle::new(tokio::spawn(server::serve(listener, monitor.clone())));
-    let _server = settings.operations.listener.take().map(serve);
-
+    let listener = settings.operations.listener.take();
+    let webhook_listener = settings.operations.webhooks.as_mut().and_then(|webhooks| webhooks.listener.take());
     let settings = Arc::new(settings);
+    let webhook_server = webhook_listener.map(|listener| Webhooks::start(&api, &settings, listener));
+    let webhooks = webhook_server.as_ref().map(|server| server.webhooks.clone());
+    let monitor = Arc::new(Monitor::new(settings.call_memory.clone(), webhooks.clone()));
+    let _server =
+        listener.map(|listener| AbortOnDropHandle::new(tokio::spawn(server::serve(listener, monitor.clone()))));
+
+    // The webhooks are answered until the last sync has ended too, because its writes may need them.
+    let stopping = CancellationToken::new();
+    let drain_webhooks = async {
+        stop.await;
+        stopping.cancel();
+        OptionFuture::from(webhooks.as_ref().map(|webhooks| webhooks.drain())).await;
+    };
+    tokio::join!(drain_webhooks, run_rules(&api, &settings, &monitor, stopping.cancelled()));
+}
+
+async fn run_rules(api: &Api, settings: &Arc<Settings>, monitor: &Arc<Monitor>, stop: impl Future<Output = ()>) {
     if settings.operations.leader_elect {
-        run_with_leader_election(&api, &settings, &monitor, stop).await;
-    } else {
-        let shared = Shared::new(api.clone(), &settings, &monitor);
-        tokio::select! {
-            () = lead(&shared, stop) => heartbeat::end(&api, &settings.namespace).await,
-            never = heartbeat::keep(&api, &settings.namespace) => match never {},
-        }
+        return run_with_leader_election(api, settings, monitor, stop).await;
+    }
+    let shared = Shared::new(api.clone(), settings, monitor);
+    tokio::select! {
+        () = lead(&shared, stop) => heartbeat::end(api, &settings.namespace).await,
+        never = heartbeat::keep(api, &settings.namespace) => match never {},
     }
 }
 

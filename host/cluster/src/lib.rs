@@ -1,7 +1,8 @@
 //! The host on a real cluster. The decisions are in the core crate, and this one does their I/O.
 //!
 //! Start reading at [`run`]. Every replica loads the rules (`rules`), the leader decides which revision of each may run
-//! (`lifecycle`), and a controller syncs that revision's parents (`controller`).
+//! (`lifecycle`), and a controller syncs that revision's parents (`controller`). Every replica can also answer the
+//! API server (`webhooks`).
 
 mod cache;
 mod client;
@@ -18,6 +19,7 @@ mod rules;
 mod server;
 mod settings;
 mod shared;
+mod webhooks;
 
 pub use client::{
     Api, ApiError, ConnectError,
@@ -30,7 +32,8 @@ pub use endpoints::EndpointClient;
 pub use host::run;
 pub use lifecycle::{
     crds::{CrdError, install_crds},
+    migrate::{MigrateError, Migrated, migrate},
     release::{ReleaseFailure, Released, release},
     uninstall::release_all,
 };
-pub use settings::{Accounts, HookWrapper, Operations, Settings};
+pub use settings::{Accounts, HookWrapper, Operations, Settings, WebhookSettings};

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tokio::{net::TcpListener, sync::watch};
+use url::Url;
 use wasmcontroller_bundle::{Bundle, Loader, Snapshot};
 use wasmcontroller_core::{budget::Budget, hook::call::Hook, rule::Limits};
 use wasmcontroller_sandbox::Sandbox;
@@ -37,6 +38,33 @@ pub struct Operations {
     /// Run the rules only while this replica is the holder of the Lease.
     pub leader_elect: bool,
     pub accounts: Accounts,
+    /// Without this, a rule that answers the API server does not load.
+    pub webhooks: Option<WebhookSettings>,
+}
+
+pub struct WebhookSettings {
+    /// The host takes it when it starts.
+    pub listener: Option<std::net::TcpListener>,
+    /// Where the API server reaches a host outside the cluster. Without it, that is the chart's Service.
+    pub url: Option<Url>,
+    /// Whether a rule may have `api`.
+    pub allow_api: bool,
+}
+
+impl Settings {
+    pub(crate) fn allows_api(&self) -> bool {
+        self.operations.webhooks.as_ref().is_some_and(|webhooks| webhooks.allow_api)
+    }
+}
+
+impl WebhookSettings {
+    /// For a host beside a throwaway control plane.
+    pub fn on_loopback() -> std::io::Result<Self> {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
+        listener.set_nonblocking(true)?;
+        let url = format!("https://{}", listener.local_addr()?).parse().expect("an address makes a URL");
+        Ok(Self { listener: Some(listener), url: Some(url), allow_api: true })
+    }
 }
 
 /// How the host treats a rule's `serviceAccount`.
@@ -49,4 +77,11 @@ pub enum Accounts {
     Required,
     /// Every rule acts as the host. This is for a throwaway cluster, which has none of the rule's RBAC.
     Ignored,
+}
+
+impl Accounts {
+    /// The account that the host impersonates for a rule that names `account`.
+    pub(crate) fn to_act_as(self, account: Option<&str>) -> Option<&str> {
+        account.filter(|_| self != Self::Ignored)
+    }
 }

@@ -12,6 +12,7 @@ use crate::{
     controller::TURNS_PER_HOST,
     server::Monitor,
     settings::Settings,
+    webhooks::Webhooks,
 };
 
 /// How many syncs may run at once for all rules together, besides the two that each rule may always run.
@@ -38,6 +39,11 @@ pub struct Shared {
 }
 
 impl Shared {
+    /// `None` on a host without `--webhook-listen`.
+    pub fn webhooks(&self) -> Option<&Arc<Webhooks>> {
+        self.monitor.webhooks.as_ref()
+    }
+
     pub fn new(api: Api, settings: &Arc<Settings>, monitor: &Arc<Monitor>) -> Arc<Self> {
         let watches = Arc::new(Watches::default());
         monitor.follow_watches(&watches);

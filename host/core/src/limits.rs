@@ -44,3 +44,7 @@ pub const REPLY_BYTES: usize = 1 << 20;
 pub const WEBHOOK_RESPONSE_BYTES: usize = 16 << 20;
 /// The number of errors, and of warnings, that are passed on from `validate` or `mutate`.
 pub const ADMISSION_MESSAGES: usize = 100;
+/// The size of an AdmissionReview, which has an object twice. The API server takes none over 3 MiB.
+pub const ADMISSION_REVIEW_BYTES: usize = 8 << 20;
+/// The size of a ConversionReview, which has a whole list.
+pub const CONVERSION_REVIEW_BYTES: usize = 64 << 20;

@@ -12,6 +12,9 @@ use crate::{
     },
 };
 
+/// The field manager of the host's writes outside a sync: statuses, registrations, and the finalizers of ConfigMaps.
+pub const HOST_FIELD_MANAGER: &str = "wasmcontroller";
+
 /// A ConfigMap with this label set to "true" is a rule.
 pub const RULE_LABEL: &str = "wasmcontroller.dev/rule";
 /// On the ConfigMap `RULE.status`: the rule's name.
@@ -57,8 +60,6 @@ pub const FAILING_PARENTS_ANNOTATION: &str = "wasmcontroller.dev/failing-parents
 pub const WEBHOOKS_ANNOTATION: &str = "wasmcontroller.dev/webhooks";
 /// On an APIService: `HOST_NAMESPACE/RULE`.
 pub const SERVED_BY_ANNOTATION: &str = "wasmcontroller.dev/served-by";
-/// On the Secret of the host's certificate authority: when it is to be replaced.
-pub const RENEW_AFTER_ANNOTATION: &str = "wasmcontroller.dev/renew-after";
 /// On the ConfigMap `RULE.accepted`: the ConfigMap or the entry of the controllers folder that defines the rule.
 pub const SOURCE_ANNOTATION: &str = "wasmcontroller.dev/source";
 

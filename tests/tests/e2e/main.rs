@@ -17,3 +17,4 @@ mod preview;
 
 mod support;
 mod sweep;
+mod webhooks;

@@ -12,7 +12,7 @@ use futures::StreamExt;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use wasmcontroller_cluster::{
     forbidden_watches,
-    preview::{Candidate, Preview, PreviewOptions, Writes},
+    preview::{Candidate, Preview, PreviewOptions, Writes, refusals},
 };
 use wasmcontroller_core::text::{first_few, one_line};
 
@@ -56,7 +56,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     progress.enable_steady_tick(Duration::from_millis(100));
 
     let candidate = Candidate::resolve(&api, &bundle.definition, &namespace, hook).await?;
-    if args.as_rule {
+    if args.as_rule && candidate.rule.spec.syncs_with(&*candidate.hook) {
         // A preview only lists, so it would not miss the right to watch.
         let forbidden = forbidden_watches(&api, &candidate.rule).await?;
         ensure!(forbidden.is_empty(), "the account {account} may not list and watch {}", first_few(&forbidden, ", "));
@@ -65,8 +65,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut report = DiffReport::new(Palette::of(&io::stdout()));
     let memory = crate::call_memory(None, bundle.definition.rule.limits.memory);
     let options = PreviewOptions { writes: Writes::DryRun, memory, endpoint_client: args.http.client() };
+    let refused = refusals(&api, &candidate, args.http.client(), only.as_ref()).await?;
+    let syncs = candidate.rule.spec.syncs_with(&*candidate.hook);
     let mut preview = Preview::load(&api, candidate, options).await?;
-    if let Some(parent) = only {
+    if let Some(parent) = only.filter(|_| syncs) {
         preview.keep_only(&parent);
         ensure!(
             preview.parents() == 1,
@@ -87,6 +89,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     let print_all = async {
         print(&rule_section)?;
+        print(&report.refusals_section(&refused))?;
         let mut outcomes = preview.outcomes();
         while let Some(outcome) = outcomes.next().await {
             print(&report.parent_section(&outcome))?;

@@ -6,6 +6,7 @@ mod dev;
 mod diff;
 mod engine;
 mod import;
+mod migrate;
 mod new;
 mod pack;
 mod push;
@@ -51,7 +52,9 @@ pub enum Command {
     Engine(engine::Args),
     /// Show how the rules are doing, or one rule's parents, or why one parent is not ready
     Status(status::Args),
-    /// Remove a rule's finalizers without finalizing, when no host is left to
+    /// Store every object of a rule's CRD in its storage version, so that an old version can go
+    Migrate(migrate::Args),
+    /// Remove a rule's webhooks, and its finalizers without finalizing, when no host is left to
     Release(release::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
@@ -65,6 +68,7 @@ impl Command {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Run(args) => run::run(args).await,
+            Self::Migrate(args) => migrate::run(args).await,
             Self::Release(args) => release::run(args).await,
             Self::New(args) => new::run(args).await,
             Self::Import(args) => import::run(args).await,

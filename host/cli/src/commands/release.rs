@@ -1,4 +1,4 @@
-//! `wasmcontroller release`: removes a rule's finalizers from objects, for when no host is running that could.
+//! `wasmcontroller release`: removes a rule's webhooks and finalizers, for when no host is running that could.
 
 use std::process::ExitCode;
 
@@ -28,17 +28,28 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         Some(rule) => wasmcontroller_cluster::release(&api, &namespace, rule, host_account).await?,
         None => wasmcontroller_cluster::release_all(&api, &namespace, host_account).await?,
     };
+    for registration in &released.registrations {
+        println!("removed {}", one_line(registration));
+    }
+    for (rule, versions) in &released.still_converting {
+        eprintln!("error: the rule {rule} is not released: {}", one_line(&versions.reason()));
+        eprintln!("While a host runs, delete the CRD and so its objects, or else run these. Then release it again:");
+        for step in versions.steps(rule, &namespace) {
+            eprintln!("  {}", one_line(&step));
+        }
+    }
     for object in &released.objects {
         println!("released {}", one_line(&object.to_string()));
     }
     for failure in &released.failures {
         eprintln!("error: could not release {}", one_line(&failure.to_string()));
     }
-    if released.objects.is_empty() && released.failures.is_empty() {
+    let is_complete = released.failures.is_empty() && released.still_converting.is_empty();
+    if released.objects.is_empty() && released.registrations.is_empty() && is_complete {
         match &args.rule {
             Some(rule) => eprintln!("nothing has a finalizer of the rule {rule}"),
             None => eprintln!("nothing has a finalizer of a rule in {namespace}"),
         }
     }
-    Ok(if released.failures.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if is_complete { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -3,9 +3,13 @@
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Context;
+use url::Url;
 use wasmcontroller_bundle::{Bundle, Loader, Options, watch_folder};
-use wasmcontroller_cluster::{Accounts, HookWrapper, Operations, Settings};
-use wasmcontroller_core::rule::{ByteSize, Limits, Period};
+use wasmcontroller_cluster::{Accounts, HookWrapper, Operations, Settings, WebhookSettings};
+use wasmcontroller_core::{
+    rule::{ByteSize, Limits, Period},
+    webhook::registration::parse_url,
+};
 use wasmcontroller_harness::recording::{Calls, ModuleInfo, Recorder};
 
 use crate::{
@@ -27,6 +31,15 @@ pub struct Args {
     /// Serve /healthz, /readyz and /metrics on this address, such as 127.0.0.1:8080. `:8080` is every IPv4 and IPv6 address
     #[arg(long, value_name = "ADDR")]
     listen: Option<ListenAddress>,
+    /// Answer the API server on this address, for rules with `admission`, `conversion` or `api`
+    #[arg(long, value_name = "ADDR")]
+    webhook_listen: Option<ListenAddress>,
+    /// Where the API server reaches that address, as https://HOST:PORT [default: the chart's Service]
+    #[arg(long, value_name = "URL", value_parser = parse_url, requires = "webhook_listen")]
+    webhook_url: Option<Url>,
+    /// Run rules with `api`. While no host answers for one, no namespace in the cluster can be deleted
+    #[arg(long, requires = "webhook_listen")]
+    allow_api: bool,
     /// Run the rules only while holding the Lease `wasmcontroller` in the host's namespace
     #[arg(long)]
     leader_elect: bool,
@@ -68,6 +81,13 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let recorder = start_recorder(&args)?;
     let (api, namespace) = args.connection.connect().await?;
     let cache_dir = crate::cache_dir()?;
+    let webhooks = match args.webhook_listen {
+        Some(address) => {
+            let listener = Some(address.bind_for_webhooks()?.into_std()?);
+            Some(WebhookSettings { listener, url: args.webhook_url, allow_api: args.allow_api })
+        }
+        None => None,
+    };
     let settings = Settings {
         namespace,
         folder: args.controllers.as_ref().map(watch_folder).transpose()?,
@@ -86,6 +106,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             listener: args.listen.map(ListenAddress::bind).transpose()?,
             leader_elect: args.leader_elect,
             accounts: if args.require_service_account { Accounts::Required } else { Accounts::Optional },
+            webhooks,
         },
     };
     wasmcontroller_cluster::run(api, settings, shutdown).await;

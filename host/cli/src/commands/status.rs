@@ -85,7 +85,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         if let Some(parent) = &args.parent {
             findings.explain_parent(&api, &namespace, (rule, &host), parent).await?;
         } else if args.rule.is_some() || args.check {
-            findings.json["rules"][index]["parents"] = findings.count_parents(&api, &namespace, rule).await;
+            findings.text += &status_text::webhooks(rule);
+            if !rule.only_answers {
+                findings.json["rules"][index]["parents"] = findings.count_parents(&api, &namespace, rule).await;
+            }
         }
     }
 

@@ -20,7 +20,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 use wasmcontroller_bundle::{Definition, Loader, Options, RULE_FILE, Source};
-use wasmcontroller_cluster::{Accounts, Api, Operations, Settings};
+use wasmcontroller_cluster::{Accounts, Api, Operations, Settings, WebhookSettings, inspect::list_rules};
 use wasmcontroller_control_plane::{self as control_plane, ControlPlane};
 use wasmcontroller_core::{
     k8s::{
@@ -99,10 +99,18 @@ async fn run_host(plane: &ControlPlane, controller: &Path, args: ModuleArgs, htt
     let controllers_dir = args.controllers_dir(controller);
     let (sender, folder) = watch::channel(Arc::default());
     let mut reloader = Reloader::new(controller, controllers_dir.clone(), plane.process_group(), sender);
-    if let Some(definition) = reloader.load().await {
-        install_crds(&api, &definition).await;
+    let definition = reloader.load().await;
+    let has_webhooks = definition.as_ref().is_some_and(|definition| !definition.rule.webhooks().is_empty());
+    if let Some(definition) = definition.as_ref().filter(|_| !has_webhooks) {
+        install_crds(&api, definition).await;
     }
-    print_kubectl_commands(plane, controller)?;
+    let print_commands_when_ready = async {
+        if has_webhooks {
+            wait_for_rule(&api).await;
+        }
+        print_kubectl_commands(plane, controller)?;
+        std::future::pending().await
+    };
 
     let memory = MAX_MEMORY.parse().map_err(anyhow::Error::msg)?;
     let settings = Settings {
@@ -119,9 +127,15 @@ async fn run_host(plane: &ControlPlane, controller: &Path, args: ModuleArgs, htt
         caps: Limits { memory, timeout: MAX_TIMEOUT.parse().map_err(anyhow::Error::msg)? },
         call_memory: crate::call_memory(None, memory),
         wrap_hook: None,
-        operations: Operations { accounts: Accounts::Ignored, ..Operations::default() },
+        operations: Operations {
+            accounts: Accounts::Ignored,
+            webhooks: Some(WebhookSettings::on_loopback()?),
+            ..Operations::default()
+        },
     };
     tokio::select! {
+        biased;
+        failure = print_commands_when_ready => failure,
         () = wasmcontroller_cluster::run(api.clone(), settings, std::future::pending()) => Ok(()),
         () = reloader.watch_files() => Ok(()),
         failure = restart_garbage_collector_for_new_crds(plane, &api) => failure,
@@ -140,6 +154,19 @@ async fn install_crds(api: &Api, definition: &Definition) {
         }
     };
     let _ = timeout(CRD_DEADLINE, all_established).await;
+}
+
+/// An object that was applied before the rule runs would not meet its webhooks.
+async fn wait_for_rule(api: &Api) {
+    let has_started = async {
+        while !list_rules(api, HOST_NAMESPACE)
+            .await
+            .is_ok_and(|rules| rules.iter().any(|it| it.is_running() || it.state == "Failed"))
+        {
+            sleep(CRD_POLL_INTERVAL / 5).await;
+        }
+    };
+    let _ = timeout(CRD_DEADLINE, has_started).await;
 }
 
 /// Without a restart, the garbage collector can take forty seconds to notice a new CRD. This also covers CRDs that the

@@ -5,7 +5,7 @@ mod secrets;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use wasmcontroller_cluster::preview::{Candidate, ParentPreview};
+use wasmcontroller_cluster::preview::{Candidate, ParentPreview, Refused};
 use wasmcontroller_core::{
     hook::response::requests::Request,
     k8s::kind::Kind,
@@ -40,6 +40,7 @@ pub struct DiffReport {
     crds: usize,
     changes: BTreeMap<Effect, ChangeCount>,
     requests: usize,
+    refusals: usize,
     failures: usize,
     /// The kinds of children whose status the rule writes.
     with_status: Vec<Arc<Kind>>,
@@ -59,7 +60,7 @@ impl DiffReport {
 
     /// Whether nothing formatted so far would change or fail.
     pub fn is_clean(&self) -> bool {
-        self.crds == 0 && self.requests == 0 && self.failures == 0 && self.changes.is_empty()
+        self.crds == 0 && self.requests == 0 && self.refusals == 0 && self.failures == 0 && self.changes.is_empty()
     }
 
     /// The section on the rule as a whole: changes to its CRDs, notes, and kinds that are not served. It may be empty.
@@ -84,6 +85,20 @@ impl DiffReport {
             text += &self.line(0, Style::Red, &message);
         }
         if text.is_empty() { text } else { text + "\n" }
+    }
+
+    /// The section on the objects that `validate` would refuse. It may be empty.
+    pub fn refusals_section(&mut self, refused: &[Refused]) -> String {
+        self.refusals = refused.len();
+        let mut text = String::new();
+        for Refused { object, message } in refused {
+            let is_secret = object.address.kind.group_kind() == ("", "Secret");
+            let message = SecretHider::new(is_secret.then(|| object.value()).as_slice()).hide_in_text(message);
+            text += &self.line(0, Style::Bold, &object.address.to_string());
+            text += &self.line(2, Style::Red, &format!("would be refused: {message}"));
+            text += "\n";
+        }
+        text
     }
 
     /// The section on one parent. It is empty if nothing would change or fail.
@@ -181,6 +196,9 @@ impl DiffReport {
         }
         if self.crds > 0 {
             counts.push(count_of(self.crds, "CRD change"));
+        }
+        if self.refusals > 0 {
+            counts.push(count_of(self.refusals, "refusal"));
         }
         counts.push(count_of(self.failures, "failure"));
         text + &self.line(0, Style::Bold, &format!("{}: {}", count_of(self.parents, "parent"), counts.join(", ")))

@@ -5,6 +5,7 @@ mod permissions;
 use serde_json::{Value, json};
 use wasmcontroller_bundle::Definition;
 use wasmcontroller_core::{
+    hook::call::HookName,
     k8s::kind::Kind,
     rule::{Rule, endpoints::Source},
 };
@@ -37,7 +38,7 @@ pub fn manifests(definition: &Definition, catalog: &Catalog, host: ServiceAccoun
 
     let is_confined = !rule.namespaces.is_all();
     let mut crds: Vec<&str> = definition.crds.iter().filter_map(|crd| crd["metadata"]["name"].as_str()).collect();
-    if is_confined && !crds.is_empty() {
+    if is_confined && !crds.is_empty() && !rule.conversion {
         crds.clear();
         notes.push("a rule with `namespaces` gets no right to CRDs, so apply its crd.yaml yourself".into());
     }
@@ -67,6 +68,14 @@ pub fn manifests(definition: &Definition, catalog: &Catalog, host: ServiceAccoun
             account.name
         ));
     }
+    if rule.may_sync() && rule.hooks.is_none() && !rule.required_hooks().contains(&HookName::Sync) {
+        notes.push(
+            "if the module has no `sync`, list its hooks under `hooks`, and it gets no right to its parents".into(),
+        );
+    }
+    if let Some(api) = &rule.api {
+        notes.push(format!("users need a role of their own to get and list {}", api.served_kind().resource()));
+    }
     for (name, endpoint) in &rule.endpoints {
         if endpoint.sources().any(Source::differs_by_parent) {
             notes.push(format!(
@@ -75,7 +84,7 @@ pub fn manifests(definition: &Definition, catalog: &Catalog, host: ServiceAccoun
             ));
         }
     }
-    for kind in catalog.guessed() {
+    for kind in catalog.guessed().iter().filter(|kind| rule.has_parent() || !kind.is_named_by(rule.parent.kind_ref())) {
         let plural = &kind.plural;
         notes.push(format!("took {kind} to be namespaced, with the plural {plural}: pass its CRD with -f to be sure"));
     }

@@ -3,15 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use wasmcontroller_core::{
-    k8s::kind::Kind,
+    k8s::kind::{Address, Kind},
     rule::{
         ChildRule, Deletion, Rule,
         endpoints::{Endpoint, Source},
     },
+    webhook::registration::api_service_address,
 };
 use wasmcontroller_harness::catalog::Catalog;
 
 const READ: &[&str] = &["get", "list", "watch"];
+const READ_WITHOUT_CACHE: &[&str] = &["get", "list"];
 /// A server-side apply that creates an object needs both verbs.
 const APPLY: &[&str] = &["create", "patch"];
 
@@ -53,7 +55,9 @@ impl Permissions {
     pub fn for_rule(rule: &Rule, crds: &[&str], catalog: &Catalog, host_namespace: &str) -> Self {
         let mut permissions = Self::default();
         let parent = catalog.kind(rule.parent.kind_ref());
-        permissions.allow_parent(rule, &parent, catalog);
+        if rule.may_sync() {
+            permissions.allow_parent(rule, &parent, catalog);
+        }
         for child in &rule.children {
             permissions.allow_child(rule, child, &catalog.kind(child.kind_ref()));
         }
@@ -68,7 +72,8 @@ impl Permissions {
         }
         for read in &rule.reads {
             let kind = catalog.kind(read.kind_ref());
-            permissions.allow(&watched_scopes(rule, &kind, read.any_namespace), Resource::all(&kind), READ);
+            let verbs = if rule.may_sync() { READ } else { READ_WITHOUT_CACHE };
+            permissions.allow(&watched_scopes(rule, &kind, read.any_namespace), Resource::all(&kind), verbs);
         }
         for source in rule.endpoints.values().flat_map(Endpoint::sources) {
             permissions.allow_credential(rule, source, host_namespace);
@@ -76,6 +81,10 @@ impl Permissions {
         for name in crds {
             // RBAC cannot limit a POST by name. It can limit an apply that creates, which has the name in its URL.
             permissions.allow(&[None], Resource::named(&Kind::crd(), name), &[APPLY, &["get"]].concat());
+        }
+        if let Some(api) = &rule.api {
+            let Address { kind, name, .. } = api_service_address(&api.served_kind());
+            permissions.allow(&[None], Resource::named(&kind, &name), &[APPLY, &["get", "delete"]].concat());
         }
         permissions
     }

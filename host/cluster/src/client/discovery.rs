@@ -5,6 +5,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use serde::Deserialize;
+use wasmcontroller_bundle::Definition;
 use wasmcontroller_core::{
     json,
     k8s::{kind::Kind, status_schema::StatusSchema},
@@ -97,6 +98,24 @@ pub async fn resolve(
     Ok(discover(api, rule).await?.resolve(name, rule, host_namespace, finalizes)?)
 }
 
+/// Finds only the kinds, which is quick. The result is not fit for a sync.
+pub(crate) async fn resolve_for_webhooks(
+    api: &Api,
+    Definition { name, rule, .. }: &Definition,
+    host_namespace: &str,
+) -> Result<ResolvedRule, DiscoveryError> {
+    let kinds = with_own_kind(rule, served_kinds(api, rule).await?);
+    let discovered =
+        Discovered { kinds, kinds_with_status: Vec::new(), schemas: Schemas::new(), status: StatusSchema::Missing };
+    Ok(discovered.resolve(name, rule, host_namespace, false)?)
+}
+
+/// A rule that only serves a kind has that as its parent. The cluster knows it only once the rule runs.
+fn with_own_kind(rule: &Rule, found: Vec<Served>) -> Vec<Arc<Kind>> {
+    let own_kind = rule.api.iter().filter(|_| !rule.has_parent()).map(|api| api.served_kind());
+    found.into_iter().map(|served| served.kind).chain(own_kind).collect()
+}
+
 pub(crate) async fn discover(api: &Api, rule: &Rule) -> Result<Discovered, DiscoveryError> {
     let found = served_kinds(api, rule).await?;
     for served in &found {
@@ -118,13 +137,15 @@ pub(crate) async fn discover(api: &Api, rule: &Rule) -> Result<Discovered, Disco
         schemas.extend(schema.map(|schema| (kind.clone(), schema)));
     }
     let kinds_with_status = found.iter().filter(|served| served.has_status).map(|served| served.kind.clone()).collect();
-    let kinds: Vec<Arc<Kind>> = found.into_iter().map(|served| served.kind).collect();
-    Ok(Discovered { kinds, kinds_with_status, schemas, status })
+    Ok(Discovered { kinds: with_own_kind(rule, found), kinds_with_status, schemas, status })
 }
 
 /// Those of the rule's kinds that are served now.
 async fn served_kinds(api: &Api, rule: &Rule) -> Result<Vec<Served>, DiscoveryError> {
-    let api_versions: BTreeSet<&str> = rule.kind_refs().map(|kind| kind.api_version).collect();
+    let mut api_versions: BTreeSet<&str> = rule.kind_refs().map(|kind| kind.api_version).collect();
+    if !rule.has_parent() {
+        api_versions.remove(rule.parent.api_version.as_str());
+    }
     let mut found = Vec::new();
     for api_version in api_versions {
         match served(api, api_version).await {

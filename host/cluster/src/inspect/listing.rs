@@ -7,7 +7,7 @@ use wasmcontroller_core::{
     k8s::kind::Kind,
     lifecycle::{
         rule_names::RuleNames,
-        status::{State, config_map_name},
+        status::{State, config_map_name, registered_in},
     },
     marks,
 };
@@ -17,13 +17,19 @@ use crate::{
     lifecycle::release::rule_defined_by,
 };
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct ListedRule {
     pub name: String,
     /// This is text, because a later release may write states that this one lacks. `Unknown` if there is no status.
     pub state: String,
     pub revision: String,
     pub message: String,
+    /// What it has registered with the API server.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub webhooks: Vec<String>,
+    /// It has no `sync`, and so no parents.
+    #[serde(skip)]
+    pub only_answers: bool,
 }
 
 impl ListedRule {
@@ -43,7 +49,7 @@ pub async fn list_rules(api: &Api, namespace: &str) -> Result<Vec<ListedRule>, A
     for config_map in list(&format!("{}=true", marks::RULE_LABEL)).await? {
         let name = rule_defined_by(&config_map, &known_names);
         let message = format!("no host has reported on ConfigMap {}", config_map.address.name);
-        rules.insert(name.clone(), ListedRule { name, state: "Unknown".into(), revision: String::new(), message });
+        rules.insert(name.clone(), ListedRule { name, state: "Unknown".into(), message, ..ListedRule::default() });
     }
 
     for status in list(marks::STATUS_LABEL).await? {
@@ -54,7 +60,10 @@ pub async fn list_rules(api: &Api, namespace: &str) -> Result<Vec<ListedRule>, A
         }
         let data = &status.value()["data"];
         let text = |key| data[key].as_str().unwrap_or_default().to_owned();
-        let rule = ListedRule { name, state: text("state"), revision: text("revision"), message: text("message") };
+        let webhooks = registered_in(&status).describe();
+        let only_answers = !webhooks.is_empty() && status.annotation(marks::MANAGED_RESOURCES_ANNOTATION).is_none();
+        let (state, revision, message) = (text("state"), text("revision"), text("message"));
+        let rule = ListedRule { name, state, revision, message, webhooks, only_answers };
         rules.insert(rule.name.clone(), rule);
     }
     Ok(rules.into_values().collect())

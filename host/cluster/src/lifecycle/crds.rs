@@ -14,6 +14,7 @@ use wasmcontroller_core::{
     marks,
     rule::crd::{DesiredCrd, is_installed_by},
     sync::action::Precondition,
+    webhook::registration::{Target, conversion_path},
 };
 
 use crate::client::{self, Api, ApiError, Patch, Url};
@@ -27,10 +28,19 @@ pub struct CrdError {
 
 /// Applies each CRD that is missing or differs. Returns a note for each one that the rule may not apply.
 pub async fn install_crds(api: &Api, definition: &Definition) -> Result<Vec<String>, CrdError> {
+    install_crds_for(api, definition, None).await
+}
+
+/// The same in a host that answers at `target`. A CRD that the rule converts gets its webhook with its versions.
+pub(crate) async fn install_crds_for(
+    api: &Api,
+    definition: &Definition,
+    target: Option<&Target>,
+) -> Result<Vec<String>, CrdError> {
     let mut notes = Vec::new();
     for crd in &definition.crds {
         let name = crd["metadata"]["name"].as_str().unwrap_or_default();
-        match install(api, definition, &Address::new(&Kind::crd(), None, name), crd).await {
+        match install(api, definition, &Address::new(&Kind::crd(), None, name), crd, target).await {
             Ok(Installed::Already | Installed::Now(_)) => {}
             Ok(Installed::BySomeoneElse) => {
                 notes.push(format!("the CRD {name} was installed by someone else, and is used as it is"))
@@ -58,13 +68,19 @@ pub(crate) async fn install(
     definition: &Definition,
     address: &Address,
     crd: &Value,
+    target: Option<&Target>,
 ) -> Result<Installed, ApiError> {
     let rule = &definition.name;
-    let desired = DesiredCrd::new(rule, crd);
+    let stored = api.get(address).await?;
+    let conversion = match target.filter(|_| definition.converted_crd() == Some(crd)) {
+        Some(target) => Some(target.conversion(rule, crd)),
+        None => stored.as_deref().and_then(|stored| own_conversion(definition, crd, stored)),
+    };
+    let desired = DesiredCrd::new(rule, crd).with_conversion(conversion);
     let url = Url::object(address);
     let manager = marks::field_manager(rule);
     let mut body = address.object_with(desired.content.clone());
-    let Some(stored) = api.get(address).await? else {
+    let Some(stored) = stored else {
         return api.create(url, &manager, &body).await.map(Installed::Now);
     };
     if definition.rule.former_names(rule).any(|former| is_installed_by(&stored, former)) {
@@ -80,6 +96,14 @@ pub(crate) async fn install(
     }
     Precondition::of(&stored).add_to(&mut body);
     api.patch(url, &manager, Patch::Apply(&body)).await.map(Installed::Now)
+}
+
+/// The host's webhook in a stored CRD. An apply never removes it, because objects may be stored that need it.
+fn own_conversion(definition: &Definition, crd: &Value, stored: &Object) -> Option<Value> {
+    let mut stored = stored.value();
+    let is_replaced = crd["spec"]["conversion"]["strategy"] == "Webhook";
+    conversion_path(&stored, definition.rule.all_names(&definition.name)).filter(|_| !is_replaced)?;
+    Some(stored["spec"]["conversion"].take())
 }
 
 /// Gives the rule a CRD that it installed under an earlier name.

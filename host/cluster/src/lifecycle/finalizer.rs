@@ -1,9 +1,8 @@
 //! Adds or removes one finalizer outside a sync: on a rule's ConfigMap, or on a parent that is being released.
 
 use serde_json::{Value, json};
-use wasmcontroller_core::{k8s::object::Object, sync::action::Precondition};
+use wasmcontroller_core::{k8s::object::Object, marks::HOST_FIELD_MANAGER, sync::action::Precondition};
 
-use super::FIELD_MANAGER;
 use crate::client::{Api, ApiError, Patch, Url};
 
 const MAX_ATTEMPTS: usize = 8;
@@ -26,7 +25,7 @@ async fn set_finalizer(api: &Api, object: &Object, finalizer: &str, present: boo
     while current.has_finalizer(finalizer) != present {
         attempts += 1;
         let patch = finalizers_patch(current, finalizer, present);
-        match api.patch(Url::object(&object.address), FIELD_MANAGER, Patch::Merge(&patch)).await {
+        match api.patch(Url::object(&object.address), HOST_FIELD_MANAGER, Patch::Merge(&patch)).await {
             Ok(_) => break,
             Err(error) if matches!(error.code(), Some(404 | 409)) && attempts < MAX_ATTEMPTS => {}
             Err(error) => return Err(error),

@@ -7,13 +7,16 @@ mod accepted_copy;
 pub mod crds;
 mod finalizer;
 mod guard;
+pub mod migrate;
 mod own_config_map;
 mod previous_revision;
+mod registrations;
 pub mod release;
 mod reporter;
 pub(crate) mod status;
 mod supervisor;
 pub mod uninstall;
+mod unregister;
 mod validate;
 
 use std::{
@@ -34,8 +37,6 @@ use crate::{
     shared::Shared,
 };
 
-/// The field manager of the host's own writes: a rule's status, and the finalizers that are set outside a sync.
-const FIELD_MANAGER: &str = "wasmcontroller";
 /// The pause after the rules could not be read, or after a supervisor panicked.
 const RETRY_DELAY: Duration = Duration::from_secs(2);
 

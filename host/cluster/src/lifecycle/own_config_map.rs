@@ -13,7 +13,6 @@ use wasmcontroller_core::{
     sync::action::Precondition,
 };
 
-use super::FIELD_MANAGER;
 use crate::client::{self, Api, ApiError, Patch, Url, writer};
 
 pub struct OwnConfigMap {
@@ -79,7 +78,7 @@ impl OwnConfigMap {
         let mut body = self.address.object_with(content);
         let reply = match self.api.get(&self.address).await? {
             None if if_missing == IfMissing::Skip => return Ok(None),
-            None => self.api.create(url, FIELD_MANAGER, &body).await?,
+            None => self.api.create(url, marks::HOST_FIELD_MANAGER, &body).await?,
             Some(stored) => {
                 if !self.is_ours(&stored) {
                     return Err(WriteError::NameTaken(self.address.clone()));
@@ -88,7 +87,7 @@ impl OwnConfigMap {
                     return Ok(None);
                 }
                 Precondition::of(&stored).add_to(&mut body);
-                self.api.patch(url, FIELD_MANAGER, Patch::Apply(&body)).await?
+                self.api.patch(url, marks::HOST_FIELD_MANAGER, Patch::Apply(&body)).await?
             }
         };
         Ok(Some(client::parse(&self.address.kind, &reply)?))

@@ -14,9 +14,10 @@ use wasmcontroller_core::{
     },
     lifecycle::rule_names::RuleNames,
     marks,
+    webhook::conversion::Versions,
 };
 
-use super::{finalizer::remove_finalizer, status::StatusConfigMap};
+use super::{finalizer::remove_finalizer, status::StatusConfigMap, unregister::unregister};
 use crate::{
     client::{Api, ApiError, Detail, Url, discovery},
     rules::config_map_origin,
@@ -26,7 +27,11 @@ use crate::{
 pub struct Released {
     /// The parents and ConfigMaps whose finalizer was removed.
     pub objects: Vec<Address>,
+    /// What the API server no longer calls.
+    pub registrations: Vec<String>,
     pub failures: Vec<ReleaseFailure>,
+    /// The rules that were not released, because their CRD needs `convert`.
+    pub still_converting: Vec<(String, Versions)>,
 }
 
 /// A place where parents may still have the finalizer, because it could not be listed or written.
@@ -49,21 +54,25 @@ impl fmt::Display for ReleaseFailure {
 }
 
 impl Released {
-    fn add_failure(&mut self, place: String, cause: ApiError) {
+    pub(super) fn add_failure(&mut self, place: String, cause: ApiError) {
         self.failures.push(ReleaseFailure { rule: None, place, cause });
     }
 }
 
-/// Releases the rule's parents, then its ConfigMaps, and deletes its status. No child is deleted.
+/// Removes the rule's webhooks, releases its parents, then its ConfigMaps, and deletes its status. No child is deleted.
 ///
 /// Where `api` lacks the permissions, this impersonates the rule's service account, or else `host_account`.
 pub async fn release(api: &Api, namespace: &str, rule: &str, host_account: Option<&str>) -> Result<Released, ApiError> {
     let mut released = Released::default();
     let status = StatusConfigMap::new(api, namespace, rule);
-    let managed = status.read().await?.and_then(|status| status.managed);
+    let (managed, registered) = status.read().await?.map(|it| (it.managed, it.registered)).unwrap_or_default();
+    if !unregister(api, namespace, rule, &registered, host_account, &mut released).await? {
+        return Ok(released);
+    }
 
     let places: Vec<(Arc<Kind>, Option<&str>)> = match &managed {
         Some(managed) => managed.parent_scopes().into_iter().map(|scope| (managed.parent.clone(), scope)).collect(),
+        None if !registered.is_empty() => Vec::new(),
         None => possible_parent_kinds(api, &mut released).await?.into_iter().map(|kind| (kind, None)).collect(),
     };
     let account = managed.as_ref().and_then(|managed| managed.account.as_deref()).or(host_account);

@@ -8,6 +8,7 @@ use wasmcontroller_core::{k8s::kind::Kind, lifecycle::rule_names::RuleNames, mar
 use super::{
     release::{ReleaseFailure, Released, release, rule_defined_by},
     status::StatusConfigMap,
+    unregister::{remove_authority_and_service, unregister_leftovers},
 };
 use crate::{
     client::{Api, ApiError, Detail},
@@ -32,9 +33,15 @@ pub async fn release_all(api: &Api, namespace: &str, host_account: Option<&str>)
         }
         let released = release(api, namespace, &rule, host_account).await?;
         all.objects.extend(released.objects);
+        all.registrations.extend(released.registrations);
+        all.still_converting.extend(released.still_converting);
         for failure in released.failures {
             all.failures.push(ReleaseFailure { rule: Some(rule.clone()), ..failure });
         }
+    }
+    unregister_leftovers(api, namespace).await?;
+    if all.failures.is_empty() && all.still_converting.is_empty() {
+        remove_authority_and_service(api, namespace).await?;
     }
     Ok(all)
 }
@@ -47,7 +54,7 @@ async fn find_rules(api: &Api, namespace: &str) -> Result<BTreeMap<String, bool>
     for listed in config_maps {
         if let Some(rule) = listed.label(marks::STATUS_LABEL) {
             let status = StatusConfigMap::new(api, namespace, rule).read().await?;
-            let may_have_run = status.is_none_or(|status| status.managed.is_some());
+            let may_have_run = status.is_none_or(|status| status.managed.is_some() || !status.registered.is_empty());
             *rules.entry(rule.to_owned()).or_default() |= may_have_run;
         }
         if listed.has_finalizer(marks::RULE_FINALIZER)

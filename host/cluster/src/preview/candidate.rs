@@ -147,7 +147,7 @@ async fn compare_crd(
     notes: &mut Vec<String>,
 ) -> Result<Option<ObjectChange>, ApiError> {
     let before = api.get(address).await?.map(|stored| stored.value());
-    let after = match crds::install(api, definition, address, crd).await? {
+    let after = match crds::install(api, definition, address, crd, None).await? {
         Installed::Now(reply) => client::parse(&address.kind, &reply)?.value(),
         Installed::Already => return Ok(None),
         Installed::BySomeoneElse => {

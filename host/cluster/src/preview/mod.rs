@@ -10,6 +10,7 @@ mod lookups;
 mod model;
 mod overlay;
 mod parent;
+mod refusals;
 mod tracked;
 
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use async_trait::async_trait;
 pub use candidate::Candidate;
 use futures::{Stream, StreamExt, stream};
 pub use parent::ParentPreview;
+pub use refusals::{Refused, refusals};
 use tokio_util::task::AbortOnDropHandle;
 use wasmcontroller_core::{
     budget::Budget,
@@ -104,7 +106,10 @@ impl Preview {
         PreviewOptions { writes, memory, endpoint_client }: PreviewOptions,
     ) -> Result<Self, PreviewError> {
         let (api, rule) = (api.for_dry_runs(), candidate.rule.clone());
-        let all = observe_all(&rule, &ServedKinds { api: &api, candidate: &candidate, watches }).await?;
+        let all = match rule.spec.syncs_with(&*candidate.hook) {
+            true => observe_all(&rule, &ServedKinds { api: &api, candidate: &candidate, watches }).await?,
+            false => Default::default(),
+        };
 
         let (lookups, secrets) = (Lookups::new(api.clone()), SecretCache::new(&api));
         let context = Arc::new(PreviewContext { api, candidate, writes, lookups, memory, endpoint_client, secrets });

@@ -24,6 +24,7 @@ use crate::{
 };
 
 /// One version of a rule, with its module compiled.
+#[derive(Clone)]
 pub struct Revision {
     pub definition: Definition,
     /// Identifies the revision in the rule's status and in `deleteGuard.approve`.
@@ -46,6 +47,11 @@ pub enum LoadError {
     ReadFiles(#[from] wasmcontroller_bundle::Error),
     #[error("this host runs only rules that have a `serviceAccount`")]
     ServiceAccountRequired,
+    #[error("`{key}` needs a host that runs with {flag}. In the chart, set {chart_value}")]
+    FlagMissing { key: &'static str, flag: &'static str, chart_value: &'static str },
+    /// The edit has no `conversion`, and its CRD still needs that. This has the steps.
+    #[error("`conversion` cannot be removed yet: {0}")]
+    ConversionNeeded(String),
     /// No client could be made for the rule's service account.
     #[error(transparent)]
     Impersonate(ApiError),
@@ -69,7 +75,8 @@ impl LoadError {
             Self::ReadFiles(error) => error.is_transient(),
             Self::Compile(error) => error.is_transient(),
             Self::PullSecretMissing(_) | Self::ReadPullSecret { .. } | Self::ReadAcceptedCopy(_) => true,
-            Self::ServiceAccountRequired | Self::Impersonate(_) | Self::Validate(_) => false,
+            Self::ConversionNeeded(_) => true,
+            Self::FlagMissing { .. } | Self::ServiceAccountRequired | Self::Impersonate(_) | Self::Validate(_) => false,
         }
     }
 }
@@ -81,7 +88,7 @@ impl Revision {
     }
 
     /// Loads the ConfigMap `RULE.accepted`. Returns None if the rule has none.
-    pub(super) async fn load_accepted_copy(shared: &Shared, rule: &str) -> Result<Option<Self>, LoadError> {
+    pub async fn load_accepted_copy(shared: &Shared, rule: &str) -> Result<Option<Self>, LoadError> {
         let name = accepted::config_map_name(rule);
         let copy =
             match shared.api.get(&Address::new(&Kind::config_map(), Some(&shared.settings.namespace), &name)).await {
@@ -121,6 +128,7 @@ impl Revision {
         memory: &Reservation,
     ) -> Result<Self, LoadError> {
         let settings = &shared.settings;
+        check_flags(settings, &definition.rule)?;
         let api = client_for(shared, &definition.rule)?;
         let credentials = registry_credentials(shared, &definition).await?;
         let bundle = settings.loader.load_within(&definition, credentials, memory.clone()).await?;
@@ -162,6 +170,11 @@ impl Revision {
         self.hook.implements(HookName::Finalize)
     }
 
+    /// False for one that only answers the API server.
+    pub fn syncs(&self) -> bool {
+        self.definition.rule.syncs_with(&*self.hook)
+    }
+
     /// Looks up the rule's kinds in the API server's discovery, as they are served now.
     pub async fn resolve(&self, host_namespace: &str) -> Result<ResolvedRule, DiscoveryError> {
         let Definition { name, rule, .. } = &self.definition;
@@ -169,13 +182,29 @@ impl Revision {
     }
 }
 
+fn check_flags(settings: &Settings, rule: &Rule) -> Result<(), LoadError> {
+    let (key, flag, chart_value) = match rule.webhooks().last() {
+        Some(HookName::Query) if settings.operations.webhooks.is_none() => {
+            ("api", "--webhook-listen and --allow-api", "webhooks.enabled and webhooks.allowApi")
+        }
+        Some(HookName::Query) if !settings.allows_api() => ("api", "--allow-api", "webhooks.allowApi"),
+        Some(hook) if settings.operations.webhooks.is_none() => (
+            if *hook == HookName::Convert { "conversion" } else { "admission" },
+            "--webhook-listen",
+            "webhooks.enabled",
+        ),
+        _ => return Ok(()),
+    };
+    Err(LoadError::FlagMissing { key, flag, chart_value })
+}
+
 /// The client with which the rule reads and writes.
 fn client_for(shared: &Shared, rule: &Rule) -> Result<Api, LoadError> {
-    let account = match (shared.settings.operations.accounts, rule.service_account.as_deref()) {
-        (Accounts::Required, None) => return Err(LoadError::ServiceAccountRequired),
-        (Accounts::Ignored, _) => None,
-        (Accounts::Required | Accounts::Optional, account) => account,
-    };
+    let accounts = shared.settings.operations.accounts;
+    if accounts == Accounts::Required && rule.service_account.is_none() {
+        return Err(LoadError::ServiceAccountRequired);
+    }
+    let account = accounts.to_act_as(rule.service_account.as_deref());
     shared.api.acting_as(&shared.settings.namespace, account).map_err(LoadError::Impersonate)
 }
 

@@ -16,7 +16,7 @@ use wasmcontroller_core::{budget::Usage, explain::parent_state::ParentState, lif
 
 use super::{
     Monitor,
-    metrics::{CountsByLabel, EndpointMetrics, RuleMetrics},
+    metrics::{CountsByLabel, EndpointMetrics, RuleMetrics, WebhookMetrics},
 };
 use crate::{cache::CacheSize, controller::SyncState};
 
@@ -46,6 +46,8 @@ struct Scrape {
     leading: bool,
     call_memory: Usage,
     rules: Vec<(String, Arc<SyncState>)>,
+    /// By rule and hook.
+    webhooks: BTreeMap<(String, &'static str), Arc<WebhookMetrics>>,
     caches_by_resource: BTreeMap<String, CacheSize>,
 }
 
@@ -111,6 +113,11 @@ impl Collector for Scrape {
         let waiting = self.per_endpoint(|endpoint| endpoint.waiting.clone());
         encode_family(out, "endpoint_waiting", "Parents waiting for a turn at an endpoint.", waiting)?;
 
+        encode_family(out, "webhook_requests", "Requests from the API server.", self.webhook_requests())?;
+
+        let durations = self.per_webhook(|webhook| webhook.duration.clone());
+        encode_family(out, "webhook_duration_seconds", "Time to answer the API server.", durations)?;
+
         let objects = self.per_resource(|size| size.objects);
         encode_family(out, "cache_objects", "Objects in the watches' caches.", objects)?;
 
@@ -145,6 +152,7 @@ impl Scrape {
             call_memory: monitor.call_memory.usage(),
             leading: monitor.leading.load(Ordering::Relaxed),
             rules,
+            webhooks: monitor.webhooks.as_ref().map(|webhooks| webhooks.table.metrics()).unwrap_or_default(),
             caches_by_resource,
         }
     }
@@ -207,6 +215,24 @@ impl Scrape {
             for ((method, status), count) in counts {
                 let code = status.map_or("none".to_owned(), |status| status.to_string());
                 let labels = [labels.clone(), vec![("method", method.to_string()), ("code", code)]].concat();
+                series.push(Series { labels, metric: ConstCounter::new(count) });
+            }
+        }
+        series
+    }
+
+    fn per_webhook<M>(&self, metric: impl Fn(&WebhookMetrics) -> M) -> Vec<Series<M>> {
+        self.webhooks
+            .iter()
+            .map(|((rule, hook), it)| Series::new(&[("rule", rule), ("hook", hook)], metric(it)))
+            .collect()
+    }
+
+    fn webhook_requests(&self) -> Vec<Series<ConstCounter>> {
+        let mut series = Vec::new();
+        for Series { labels, metric: counts } in self.per_webhook(|webhook| webhook.requests_by_result.lock().clone()) {
+            for (result, count) in counts {
+                let labels = [labels.clone(), vec![("result", result.to_owned())]].concat();
                 series.push(Series { labels, metric: ConstCounter::new(count) });
             }
         }

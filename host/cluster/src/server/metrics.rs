@@ -58,6 +58,25 @@ fn seconds_histogram() -> Histogram {
     Histogram::new(exponential_buckets(0.00025, 4.0, 10))
 }
 
+/// For one webhook of one rule.
+pub struct WebhookMetrics {
+    pub(super) requests_by_result: CountsByLabel,
+    pub(super) duration: Histogram,
+}
+
+impl Default for WebhookMetrics {
+    fn default() -> Self {
+        Self { requests_by_result: Mutex::default(), duration: seconds_histogram() }
+    }
+}
+
+impl WebhookMetrics {
+    pub fn count(&self, result: &'static str, duration: Duration) {
+        *self.requests_by_result.lock().entry(result).or_default() += 1;
+        self.duration.observe(duration.as_secs_f64());
+    }
+}
+
 pub struct EndpointMetrics {
     /// By method and status. The status is `None` if there was no answer.
     pub(super) requests: Mutex<BTreeMap<(Method, Option<u16>), u64>>,

@@ -9,26 +9,31 @@ use std::{
     sync::{Arc, Weak, atomic::AtomicBool},
 };
 
-pub use metrics::{RuleMetrics, TimedHook};
+pub use metrics::{RuleMetrics, TimedHook, WebhookMetrics};
 use parking_lot::Mutex;
 pub use routes::serve;
 use wasmcontroller_core::{budget::Budget, lifecycle::readiness::Readiness};
 
-use crate::{cache::Watches, controller::SyncState};
+use crate::{cache::Watches, controller::SyncState, webhooks::Webhooks};
 
 /// The state that the server reports. It keeps only weak references, so a rule's metrics disappear with the rule.
 pub struct Monitor {
     pub readiness: Mutex<Readiness>,
     pub leading: AtomicBool,
+    pub webhooks: Option<Arc<Webhooks>>,
     rules: Mutex<BTreeMap<String, Weak<SyncState>>>,
     watches: Mutex<Weak<Watches>>,
     call_memory: Budget,
 }
 
 impl Monitor {
-    pub fn new(call_memory: Budget) -> Self {
+    pub fn new(call_memory: Budget, webhooks: Option<Arc<Webhooks>>) -> Self {
         let (readiness, leading, rules, watches) = Default::default();
-        Self { readiness, leading, rules, watches, call_memory }
+        Self { readiness, leading, webhooks, rules, watches, call_memory }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.readiness.lock().is_ready() && self.webhooks.as_ref().is_none_or(|webhooks| webhooks.is_ready())
     }
 
     /// Reports this rule's metrics for as long as its state exists.

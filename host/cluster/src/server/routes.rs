@@ -48,7 +48,7 @@ async fn serve_connection(stream: TcpStream, monitor: Arc<Monitor>) {
 fn respond(monitor: &Monitor, method: &Method, path: &str) -> Response<String> {
     let (status, body) = match path {
         _ if method != Method::GET && method != Method::HEAD => (StatusCode::METHOD_NOT_ALLOWED, "use GET\n".into()),
-        "/readyz" if !monitor.readiness.lock().is_ready() => (StatusCode::SERVICE_UNAVAILABLE, "not ready\n".into()),
+        "/readyz" if !monitor.is_ready() => (StatusCode::SERVICE_UNAVAILABLE, "not ready\n".into()),
         "/healthz" | "/readyz" => (StatusCode::OK, "ok\n".into()),
         "/metrics" => (StatusCode::OK, exposition::render(monitor)),
         _ => (StatusCode::NOT_FOUND, "try /healthz, /readyz or /metrics\n".into()),

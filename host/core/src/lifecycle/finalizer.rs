@@ -1,9 +1,9 @@
 //! When a rule's ConfigMap needs [`crate::marks::RULE_FINALIZER`].
 //!
 //! That finalizer keeps a deleted ConfigMap, and so the rule's module, available until no parent has the rule's own
-//! finalizer. It is added before any parent gets one.
+//! finalizer, and its webhooks are no longer registered. It is added before either.
 
-use crate::{lifecycle::managed::ManagedResources, rule::Rule};
+use crate::{lifecycle::managed::ManagedResources, rule::Rule, webhook::registration::Registered};
 
 /// The part that a ConfigMap plays in a rule which some source still defines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,10 +38,15 @@ pub fn parents_may_have_finalizer(managed: Option<&ManagedResources>, revision: 
     revision.is_some_and(|revision| revision.has_finalize_hook || revision.rule.has_host_deleted_children())
 }
 
+/// Whether the API server may be calling the rule, which must end before its module goes.
+pub fn may_be_registered(registered: &Registered, rule: Option<&Rule>) -> bool {
+    !registered.is_empty() || rule.is_some_and(|rule| !rule.webhooks().is_empty())
+}
+
 /// What to do with the finalizer of one ConfigMap. For a rule that no source defines any more, see [`super::retire`].
-pub fn config_map_finalizer(role: SourceRole, parents_may_have_finalizer: bool) -> FinalizerChange {
+pub fn config_map_finalizer(role: SourceRole, is_needed: bool) -> FinalizerChange {
     match role {
-        SourceRole::Active if parents_may_have_finalizer => FinalizerChange::Add,
+        SourceRole::Active if is_needed => FinalizerChange::Add,
         SourceRole::Active | SourceRole::Overridden => FinalizerChange::Leave,
         // The rule runs on from another source, so this ConfigMap has nothing to wait for.
         SourceRole::BeingRemoved => FinalizerChange::Remove,

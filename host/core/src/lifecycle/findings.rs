@@ -134,11 +134,15 @@ impl Findings {
         self.problem(State::after_resolve_error(error), error);
     }
 
-    /// Records the rule's kinds that the cluster does not serve, and keeps polling discovery for them.
-    pub fn check_served_kinds(&mut self, rule: &ResolvedRule) {
+    pub fn check_missing_kinds(&mut self, rule: &ResolvedRule) {
         for kind in rule.missing_kinds() {
             self.problem(State::Waiting, format!("{kind} is not served"));
         }
+    }
+
+    /// Records the rule's kinds that the cluster does not serve, and keeps polling discovery for them.
+    pub fn check_served_kinds(&mut self, rule: &ResolvedRule) {
+        self.check_missing_kinds(rule);
         for child in &rule.children {
             if child.kind.is_none() && child.spec.optional {
                 self.note(format!("the optional {} is not served", child.spec.kind_ref()));

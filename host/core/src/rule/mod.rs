@@ -266,6 +266,11 @@ impl Rule {
         self.api.as_ref().is_none_or(|api| api.kind_ref() != self.parent.kind_ref())
     }
 
+    /// False if rule.yaml alone shows that it only answers the API server.
+    pub fn may_sync(&self) -> bool {
+        self.has_parent() && self.hooks.as_ref().is_none_or(|hooks| hooks.contains(&HookName::Sync))
+    }
+
     /// Whether it syncs its parents with this module, and does not only answer the API server.
     pub fn syncs_with(&self, module: &dyn Hook) -> bool {
         self.has_parent() && module.implements(HookName::Sync)

@@ -9,7 +9,11 @@ use super::{Answered, Failure, Invocation, User, numbers, without_managed_fields
 use crate::{
     hook::call::{HookName, LogLine},
     json::JsonMap,
-    k8s::{kind::Address, object::StringMap, selector::Labels},
+    k8s::{
+        kind::Address,
+        object::{Object, StringMap},
+        selector::Labels,
+    },
     limits,
     rule::{
         Rule,
@@ -100,15 +104,33 @@ pub struct Decision {
 }
 
 impl Review {
+    /// The write of a stored object as it is: an UPDATE if `validate` is asked about those, and else a CREATE.
+    pub fn of_stored(rule: &ResolvedRule, object: &Object) -> Option<Self> {
+        let as_operation = |operation| Self {
+            operation,
+            address: object.address.clone(),
+            object: object.value(),
+            old_object: if operation == Operation::Update { object.value() } else { Value::Null },
+            user: User::default(),
+            dry_run: true,
+        };
+        let mut reviews = [Operation::Update, Operation::Create].into_iter().map(as_operation);
+        reviews.find(|review| review.is_covered_by(rule, HookName::Validate)).filter(|_| !object.is_terminating())
+    }
+
     /// Whether this hook of the rule is asked. The registration tells the API server as much of this as it can.
     pub fn is_for(&self, rule: &ResolvedRule, hook: HookName) -> bool {
+        self.is_covered_by(rule, hook) && !self.is_clean_up()
+    }
+
+    /// Whether the hook is for this operation on this object, whatever it changes.
+    pub fn is_covered_by(&self, rule: &ResolvedRule, hook: HookName) -> bool {
         let Some(settings) = rule.spec.admission_settings(hook) else { return false };
         let is_namespace = self.address.kind.group_kind() == ("", "Namespace");
         let namespace = if is_namespace { Some(self.address.name.as_str()) } else { self.address.namespace.as_deref() };
         settings.operations.contains(&self.operation)
             && self.address.kind.group_kind() == rule.parent.group_kind()
             && namespace.is_none_or(|namespace| namespace != EXEMPT_NAMESPACE && namespace != rule.host_namespace)
-            && !self.is_clean_up()
             && [&self.object, &self.old_object].into_iter().any(|object| self.selects(rule, object))
     }
 

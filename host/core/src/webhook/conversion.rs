@@ -1,5 +1,7 @@
 //! Asks `convert` for one object in another version, and decides when a CRD can do without it.
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -80,6 +82,7 @@ pub fn parents_crd<'a>(rule: &Rule, crds: &'a [Value]) -> Option<&'a Value> {
 }
 
 /// The versions in which a CRD's objects are stored, or may be asked for.
+#[derive(Debug)]
 pub struct Versions {
     pub crd: String,
     pub storage: String,
@@ -128,6 +131,27 @@ impl Versions {
         let served = (!served.is_empty()).then(|| format!("serves {}", served.join(", ")));
         let causes: Vec<String> = stored.into_iter().chain(served).collect();
         format!("{} needs `convert`, because besides {} it {}", self.crd, self.storage, causes.join(" and "))
+    }
+
+    /// For a rule's status, which is one line.
+    pub fn reason_and_steps(&self, rule: &str, host_namespace: &str) -> String {
+        let steps: Vec<String> = self.steps(rule, host_namespace).iter().map(|step| format!("`{step}`")).collect();
+        format!("{}. To do without it, run {}", self.reason(), steps.join(", then "))
+    }
+
+    /// The CRD's kind in a version that can be written. The storage version needs the least conversion.
+    pub fn kind_to_write(&self, crd: &Value) -> Arc<Kind> {
+        let (spec, text) = (&crd["spec"], |value: &Value| value.as_str().unwrap_or_default().to_owned());
+        let is_storage_served =
+            json::items(&spec["versions"]).iter().any(|it| it["storage"] == true && it["served"] == true);
+        let version = self.also_served.first().filter(|_| !is_storage_served).map_or(&self.storage, |(_, name)| name);
+        let api_version = format!("{}/{version}", text(&spec["group"]));
+        Kind::new(
+            &api_version,
+            &text(&spec["names"]["kind"]),
+            &text(&spec["names"]["plural"]),
+            spec["scope"] == "Namespaced",
+        )
     }
 
     /// The commands after which it needs none, in order. Older versions stop being served last, as clients may use them.

@@ -14,7 +14,11 @@ use crate::{
     json,
     k8s::kind::{Address, Kind},
     marks,
-    rule::{admission::FailurePolicy, resolved::ResolvedRule},
+    rule::{
+        Rule,
+        admission::{Admission, FailurePolicy},
+        resolved::ResolvedRule,
+    },
 };
 
 /// The chart's Service in front of the replicas.
@@ -42,7 +46,15 @@ pub struct Registered {
 
 impl Registered {
     pub fn is_empty(&self) -> bool {
-        !self.admission && self.conversion.is_none() && self.api.is_none()
+        self.describe().is_empty()
+    }
+
+    /// One phrase for each registration.
+    pub fn describe(&self) -> Vec<String> {
+        let admission = self.admission.then(|| "admission".to_owned());
+        let conversion = self.conversion.as_ref().map(|crd| format!("conversion of {crd}"));
+        let api = self.api.as_ref().map(|kind| format!("the API {}", kind.api_version));
+        [admission, conversion, api].into_iter().flatten().collect()
     }
 }
 
@@ -82,9 +94,12 @@ pub fn entry_name(rule: &str) -> String {
     format!("{rule}.wasmcontroller.dev")
 }
 
+pub fn api_service_kind() -> Arc<Kind> {
+    Kind::new("apiregistration.k8s.io/v1", "APIService", "apiservices", false)
+}
+
 pub fn api_service_address(served: &Kind) -> Address {
-    let kind = Kind::new("apiregistration.k8s.io/v1", "APIService", "apiservices", false);
-    Address::new(&kind, None, &format!("{}.{}", served.version(), served.group()))
+    Address::new(&api_service_kind(), None, &format!("{}.{}", served.version(), served.group()))
 }
 
 pub fn external_service_address(host_namespace: &str) -> Address {
@@ -184,10 +199,14 @@ impl Target {
 }
 
 /// For the rule's status: what becomes of a request that no host answers.
-pub fn admission_note(rule: &ResolvedRule, hook: HookName) -> Option<String> {
-    let policy = rule.spec.admission_settings(hook)?.failure_policy;
-    let outcome = if policy == FailurePolicy::Fail { "refused" } else { "let through" };
-    Some(format!("if {hook} fails or no host answers, a request is {outcome} (failurePolicy: {policy:?})"))
+pub fn admission_note(rule: &Rule) -> Option<String> {
+    let describe = |hook: HookName| {
+        let policy = rule.admission_settings(hook)?.failure_policy;
+        let outcome = if policy == FailurePolicy::Fail { "refused" } else { "let through" };
+        Some(format!("if {hook} fails, a request is {outcome} (failurePolicy: {policy:?})"))
+    };
+    let notes: Vec<String> = Admission::HOOKS.into_iter().filter_map(describe).collect();
+    Some(notes.join("; ")).filter(|note| !note.is_empty())
 }
 
 fn namespace_selector(rule: &ResolvedRule) -> Value {

@@ -5,10 +5,12 @@
 
 mod retire;
 mod start;
+mod webhooks;
 
 use std::{sync::Arc, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use futures::future::OptionFuture;
 use tokio::{
     sync::{Notify, watch},
     time::{Instant, sleep},
@@ -24,6 +26,7 @@ use wasmcontroller_core::{
         workers::{StartConditions, WorkerCommand, worker_command},
     },
     text::one_line,
+    webhook::registration::{Registered, Target},
 };
 
 use super::{accepted_copy::AcceptedCopy, reporter::Reporter, validate::validate};
@@ -32,6 +35,7 @@ use crate::{
     controller::Runner,
     rules::{RuleLoader, RuleSources, unless_superseded},
     shared::Shared,
+    webhooks::Offer,
 };
 
 const MAX_REQUEUE_DELAY: Duration = Duration::from_secs(5);
@@ -58,6 +62,11 @@ struct Supervisor {
     guard: GuardState,
     /// The status stores this too. None until a revision has been allowed to write.
     managed: Option<ManagedResources>,
+    /// And this.
+    registered: Registered,
+    /// Where the API server finds the host, as this pass knows it.
+    target: Option<Target>,
+    offer: Option<Offer>,
     /// The revision that the stored status had when this supervisor started, and which therefore ran before.
     digest_at_start: String,
     /// The notes from applying the loaded revision's crd.yaml. None until that has succeeded.
@@ -97,7 +106,10 @@ pub async fn run(shared: Arc<Shared>, name: String, mut sources: watch::Receiver
             NextPass::Resync => RESYNC_INTERVAL,
             NextPass::Never => return,
         };
+        let (webhooks, target) = (supervisor.shared.webhooks().cloned(), supervisor.target.clone());
+        let target_changed = OptionFuture::from(webhooks.as_ref().map(|it| it.target_changed(target.as_ref())));
         tokio::select! {
+            Some(()) = target_changed => {}
             () = sleep(delay) => continue,
             Ok(()) = sources.changed() => {}
             () = supervisor.runner.changed() => {}
@@ -113,10 +125,10 @@ impl Supervisor {
     async fn new(shared: Arc<Shared>, name: String, latest_sources: watch::Receiver<RuleSources>) -> Self {
         let reporter = Reporter::new(&shared.api, &shared.settings.namespace, &name);
         let runner = Runner::new(&shared, &name);
-        let (mut guard, mut managed) = (GuardState::default(), None);
+        let (mut guard, mut managed, mut registered) = (GuardState::default(), None, Registered::default());
         if let Some(status) = read_stored_status(&reporter, &name).await {
             guard = GuardState { accepted: status.revision, hold: status.hold };
-            managed = status.managed;
+            (managed, registered) = (status.managed, status.registered);
             runner.delete_window().lock().restore_hold(status.window_hold);
         }
         Self {
@@ -124,6 +136,9 @@ impl Supervisor {
             loader: RuleLoader::default(),
             runner,
             accepted_copy: AcceptedCopy::new(&shared, &name),
+            offer: shared.webhooks().map(|webhooks| Offer::new(&webhooks.table, &name)),
+            target: None,
+            registered,
             shared,
             name,
             reporter,
@@ -143,12 +158,14 @@ impl Supervisor {
         if sources.is_paused() && self.runner.is_unpaused() {
             self.runner.command_workers(WorkerCommand::Suspend);
         }
+        self.refresh_conversion(&mut findings).await;
         let Ok(()) = self.load_latest_edit(sources).await else { return NextPass::Now };
         let Ok(()) = self.fall_back_on_accepted_copy(sources).await else { return NextPass::Now };
         self.shared.monitor.readiness.lock().load_ended(&self.name);
         let Ok(managed_resources_updated) = self.start_revision(sources, &mut findings).await else {
             return NextPass::Now;
         };
+        self.update_registrations(sources, &mut findings).await;
         if sources.is_paused() {
             findings.paused();
         }
@@ -159,6 +176,7 @@ impl Supervisor {
         if sources.is_removed() && self.retire(sources, &mut findings).await {
             return NextPass::Never;
         }
+        findings.registered = self.registered.clone();
         findings.advise_on_rights(&self.name, &self.shared.settings.namespace, sources.is_removed());
         self.update_accepted_copy(sources, &mut findings).await;
         let status_reported = self.report_status(sources, &findings).await;
@@ -205,7 +223,7 @@ impl Supervisor {
 
     fn report_load_errors(&self, findings: &mut Findings) {
         let Some(error) = self.loader.error() else { return };
-        findings.load_failed(error, error.is_transient(), self.runner.has_controller());
+        findings.load_failed(error, error.is_transient(), self.runner.has_controller() || !self.registered.is_empty());
         if let Some(error) = self.loader.copy_error() {
             findings.note(format!("the accepted revision does not load either: {error}"));
             if error.is_transient() {

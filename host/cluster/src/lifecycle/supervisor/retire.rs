@@ -70,6 +70,13 @@ impl Supervisor {
             return Ok(false);
         }
 
+        // The parents cannot be read without `convert`, so it goes last. A successor that converts takes it over.
+        self.unregister_admission_and_api().await?;
+        let successor_converts = sources.successor.as_ref().is_some_and(|rule| rule.conversion);
+        if !successor_converts && !self.unregister_conversion(findings).await? {
+            return Ok(false);
+        }
+
         self.reporter.delete_stored().await?;
         self.managed = None;
         for config_map in sources.config_maps() {
@@ -86,7 +93,7 @@ impl Supervisor {
     }
 
     /// Releases the parents that need no `finalize`. Returns how many parents still have the rule's finalizer.
-    async fn release_without_controller(&self, managed: &ManagedResources) -> Result<usize, ApiError> {
+    pub(super) async fn release_without_controller(&self, managed: &ManagedResources) -> Result<usize, ApiError> {
         let api = self.shared.api.acting_as(&self.shared.settings.namespace, managed.account.as_deref())?;
         let source_was_seen = self.loader.has_seen_source();
         let should_release = |parent: &Object| may_release(parent, source_was_seen);

@@ -3,7 +3,9 @@
 use wasmcontroller_core::{
     guard::{Precheck, Verdict},
     lifecycle::{
-        finalizer::{FinalizerChange, LoadedRevision, config_map_finalizer, parents_may_have_finalizer},
+        finalizer::{
+            FinalizerChange, LoadedRevision, config_map_finalizer, may_be_registered, parents_may_have_finalizer,
+        },
         findings::Findings,
         status::State,
         workers::{WorkerCommand, must_wait_for_syncs},
@@ -18,12 +20,12 @@ use crate::{
     cache::Health,
     client::{ApiError, discovery::DiscoveryError},
     lifecycle::{
-        crds::install_crds,
+        crds::install_crds_for,
         finalizer::{add_finalizer, remove_finalizer},
         guard::{RehearsalError, rehearse},
         previous_revision,
     },
-    rules::RuleSources,
+    rules::{Revision, RuleSources},
 };
 
 impl Supervisor {
@@ -53,19 +55,33 @@ impl Supervisor {
             findings.problem(State::Waiting, format!("it takes over from the rule {names} once that has been removed"));
             return Ok(false);
         }
+        if !retiring && !self.can_answer_webhooks(findings) {
+            return Ok(false);
+        }
         // The previous revision keeps running during a rehearsal, but not once its successor has been refused.
         if !self.pass_delete_guard(sources, findings).await? {
             self.runner.stop();
             return Ok(false);
         }
+        if let (Some(offer), Some(revision)) = (&self.offer, self.loader.revision()) {
+            offer.set(revision, &self.shared.settings.namespace);
+        }
         if !retiring {
             self.apply_crds_once(findings).await;
+            if !self.confirm_conversion(findings).await {
+                self.runner.stop();
+                return Ok(false);
+            }
         }
 
         let rule = self.resolve_kinds(sources, findings).await;
         let mut is_ready = false;
         if let Some(rule) = &rule {
-            is_ready = self.start_controller(rule, findings) && self.update_managed_resources(rule, findings).await;
+            if self.loader.revision().is_some_and(Revision::syncs) {
+                is_ready = self.start_controller(rule, findings) && self.update_managed_resources(rule, findings).await;
+            } else {
+                self.run_without_controller(rule, findings).await;
+            }
         }
         if rule.is_none_or(|rule| !rule.missing_kinds().is_empty()) {
             self.restore_missing_crds(retiring, findings).await;
@@ -83,7 +99,8 @@ impl Supervisor {
             rule: &revision.definition.rule,
             has_finalize_hook: revision.has_finalize_hook(),
         });
-        let is_needed = parents_may_have_finalizer(self.managed.as_ref(), revision);
+        let is_needed = parents_may_have_finalizer(self.managed.as_ref(), revision)
+            || may_be_registered(&self.registered, revision.map(|revision| revision.rule));
 
         for (source, role) in sources.with_roles() {
             let Some(config_map) = &source.config_map else { continue };
@@ -109,6 +126,7 @@ impl Supervisor {
         let settings = &revision.definition.rule.delete_guard;
         let result = match self.guard.precheck(&revision.digest, settings, sources.is_removed()) {
             Precheck::Decided(verdict) => Ok(verdict),
+            Precheck::NeedsRehearsal if !revision.syncs() => Ok(Verdict::Accepted),
             Precheck::NeedsRehearsal => {
                 self.unless_superseded(sources, rehearse(&self.shared, revision, &self.guard)).await?
             }
@@ -139,7 +157,7 @@ impl Supervisor {
     }
 
     /// The notes are kept from the time that crd.yaml was applied for the loaded revision.
-    fn crds_are_applied(&self) -> bool {
+    pub(super) fn crds_are_applied(&self) -> bool {
         self.crd_notes.is_some()
     }
 
@@ -176,7 +194,7 @@ impl Supervisor {
         if !self.crds_are_applied() && self.has_crds() {
             self.runner.command_workers(WorkerCommand::Suspend);
         }
-        match install_crds(&revision.api, &revision.definition).await {
+        match install_crds_for(&revision.api, &revision.definition, self.target.as_ref()).await {
             Ok(notes) => self.crd_notes = Some(notes),
             Err(error) => {
                 findings.note(error);
@@ -223,6 +241,25 @@ impl Supervisor {
         }
         findings.check_served_kinds(rule);
         true
+    }
+
+    /// For a revision that only answers the API server. An earlier one may have left finalizers on its parents.
+    async fn run_without_controller(&mut self, rule: &ResolvedRule, findings: &mut Findings) {
+        self.runner.stop();
+        if self.runner.is_syncing() {
+            return findings.still_starting();
+        }
+        findings.running();
+        findings.check_missing_kinds(rule);
+        let Some(managed) = &self.managed else { return };
+        match self.release_without_controller(managed).await {
+            Ok(0) => self.managed = None,
+            Ok(waiting) => {
+                let message = format!("{waiting} parents are waiting for a `finalize` that the module no longer has");
+                findings.problem(State::Waiting, message);
+            }
+            Err(error) => findings.problem(State::Waiting, format!("could not release its parents: {error}")),
+        }
     }
 
     /// Cleans up after the previous revision, and notes what this one manages. Returns true once that is done.

@@ -1,0 +1,26 @@
+//! `wasmcontroller migrate`: stores a converted CRD's objects in its storage version, so that an old one can go.
+
+use std::process::ExitCode;
+
+use wasmcontroller_cluster::Migrated;
+
+use crate::connection::{ConnectionArgs, dns_label};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The name of a rule that has `conversion`
+    #[arg(value_parser = dns_label)]
+    rule: String,
+    #[command(flatten)]
+    connection: ConnectionArgs,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (api, namespace) = args.connection.connect_and_tell().await?;
+    let Migrated { versions, objects } = wasmcontroller_cluster::migrate(&api, &namespace, &args.rule).await?;
+    match objects {
+        Some(count) => println!("{} is now stored only in {}. Objects: {count}", versions.crd, versions.storage),
+        None => println!("{} is already stored only in {}", versions.crd, versions.storage),
+    }
+    Ok(ExitCode::SUCCESS)
+}
