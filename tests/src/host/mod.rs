@@ -51,6 +51,11 @@ impl HostBuilder {
         self
     }
 
+    /// Takes its rules from another namespace than the test's own for hosts.
+    pub fn in_namespace(self, namespace: &str) -> Self {
+        Self { api: self.api.in_namespace(namespace), ..self }
+    }
+
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.variables.push((name.into(), value.as_ref().to_owned()));
         self

@@ -124,3 +124,36 @@ steps:
     let report = offline.run(["test", "record"]).succeeds();
     assert!(report.contains("ok   record/ids"), "{report}");
 }
+
+#[test]
+fn the_how_tos_for_webhooks_run() {
+    let (test, offline) = (Test::start_private(), Offline::new());
+    let pages = ["admission", "versions", "computed"].map(|page| format!("docs/how-to/{page}.md"));
+    for (page, file, section, language) in [
+        (0, "replicas/rule.yaml", "Write the policy", "yaml"),
+        (0, "replicas/hook.js", "Write the policy", "js"),
+        (1, "pool/rule.yaml", "Add the version", "yaml"),
+        (1, "pool/crd.yaml", "Define both", "yaml"),
+        (1, "pool/hook.js", "Convert between", "js"),
+        (2, "census/rule.yaml", "Write it", "yaml"),
+        (2, "census/hook.js", "Write it", "js"),
+    ] {
+        offline.write(file, blocks(&pages[page], section, language));
+    }
+    test.apply(NAMESPACE.object("wasmcontroller", ""));
+    let balancer = Balancer::start();
+    let host = test.host().in_namespace("wasmcontroller").args(balancer.flags()).args(["--allow-api"]).start();
+    balancer.send_to(&[&host]);
+    run_script(&test, &offline, &format!("exec >output\n{}", pages.map(|page| all_commands(&page)).concat()));
+
+    let output = fs::read_to_string(offline.dir().join("output")).unwrap();
+    for expected in [
+        "spec.replicas: must be at most 10",
+        r#"{"replicas":3}"#,
+        "kubectl patch crd pools.example.com",
+        "PODS\ndefault ",
+        "removed the APIService of census.example.com/v1",
+    ] {
+        assert!(output.contains(expected), "{expected} is not in {output}");
+    }
+}

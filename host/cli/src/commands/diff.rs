@@ -64,8 +64,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let only = args.parent.map(|parent| parent.address(&candidate.rule.parent, &api)).transpose()?;
     let mut report = DiffReport::new(Palette::of(&io::stdout()));
     let memory = crate::call_memory(None, bundle.definition.rule.limits.memory);
-    let options = PreviewOptions { writes: Writes::DryRun, memory, endpoint_client: args.http.client() };
-    let refused = refusals(&api, &candidate, args.http.client(), only.as_ref()).await?;
+    let endpoint_client = args.http.client();
+    let refused = refusals(&api, &candidate, endpoint_client.clone(), only.as_ref()).await?;
+    let options = PreviewOptions { writes: Writes::DryRun, memory, endpoint_client };
     let syncs = candidate.rule.spec.syncs_with(&*candidate.hook);
     let mut preview = Preview::load(&api, candidate, options).await?;
     if let Some(parent) = only.filter(|_| syncs) {

@@ -129,6 +129,43 @@ fn the_chart_runs_controllers_and_uninstalling_releases_their_parents() {
 }
 
 #[test]
+fn with_webhooks_the_charts_rights_serve_a_policy_and_uninstalling_removes_it() {
+    let test = Test::start();
+    let deployment = install(&test, &["--set=webhooks.enabled=true"]);
+    let service = test.get(SERVICE.named("wasmcontroller-webhooks").in_namespace(&test.host_namespace));
+    let (kubeconfig, mut args) = admit(&test, &deployment);
+    assert_eq!(args.pop(), Some(format!("--webhook-listen=:{}", service["spec"]["ports"][0]["targetPort"])));
+    assert_eq!(deployment["spec"]["replicas"], 2);
+    let balancer = Balancer::start();
+    let host = test.host().kubeconfig(&kubeconfig).controllers(None).args(balancer.flags()).args(&args[3..]).start();
+    balancer.send_to(&[&host]);
+    assert!(!may(&test, HOST, "patch admissionregistration.k8s.io/validatingwebhookconfigurations another", ""));
+
+    let rule = widget_rule(
+        "admission: {validate: {}}\nhooks: [validate]\nreads: [{apiVersion: v1, kind: Secret}]\nserviceAccount: own",
+    );
+    let hook =
+        "export const validate = (request, {cluster, reject}) => cluster.get('v1', 'Secret', 'absent') ?? reject('no')";
+    grant_and_put(&test, &test.rule(), [("rule.yaml", rule.as_str()), ("hook.js", hook)].into());
+    assert!(!may(&test, "own", "patch test.example.com/widgets", "$NAMESPACE"));
+    let wait_for_code =
+        |code| test.eventually("a create", || test.dry_run_create(WIDGET.object("w", "")), |it| it.code == code);
+    wait_for_code(422);
+    test.rule().wait_for("Running");
+    host.terminate();
+
+    let mut uninstall = helm(&test, &["uninstall", HOST]);
+    let uninstall = thread::spawn(move || succeed(&mut uninstall));
+    let job = test.wait_for(JOB.named("wasmcontroller-uninstall").in_namespace(&test.host_namespace));
+    let (kubeconfig, args) = admit(&test, &job);
+    Offline::new().env("KUBECONFIG", kubeconfig).run(args).succeeds();
+    complete(&test, &job);
+    uninstall.join().unwrap();
+    wait_for_code(201);
+    assert_eq!(test.find(SECRET.named("wasmcontroller-ca").in_namespace(&test.host_namespace)), None);
+}
+
+#[test]
 fn the_strictest_values_need_nothing_cluster_wide() {
     let test = Test::start();
     let values = "--set=watchCRDs=false,requireServiceAccount=true,logFormat=json,extraArgs={--max-timeout=9s}";

@@ -88,6 +88,20 @@ impl Drop for Dev {
 }
 
 #[test]
+fn webhooks_need_no_set_up() {
+    let offline = Offline::new();
+    offline.run(["new", "site", "--lang", "js"]).succeeds();
+    let read = |name| fs::read_to_string(offline.dir().join("site").join(name)).unwrap();
+    let mutate = "export const mutate = ({object}) => ({object: {...object, spec: {...object.spec, replicas: 7}}});";
+    offline.write("site/rule.yaml", read("rule.yaml") + "admission: {mutate: {}}\n");
+    offline.write("site/hook.js", read("hook.js") + mutate);
+    let dev = Dev::start(offline, &[]);
+    dev.accept_invitation();
+    assert_eq!(dev.kubectl("get sites -o jsonpath={..spec.replicas}"), "7");
+    dev.stop(Signal::INT);
+}
+
+#[test]
 fn a_script_is_reloaded_survives_broken_saves_reaches_an_endpoint_and_its_children_are_collected() {
     let offline = Offline::new();
     offline.run(["new", "site", "--lang", "js"]).succeeds();
