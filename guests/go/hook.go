@@ -29,7 +29,8 @@ func OnFinalize[P any](hook Hook[P]) { hooks["finalize"] = hook.call }
 
 var hooks = map[string]func(request []byte, ctx *Context) ([]byte, error){}
 
-// A Rejection says that the inputs are wrong, so the host does not call again until one of them changes.
+// A Rejection says that the inputs are wrong. A sync is not tried again until one of them changes, and a request to the
+// API server is refused.
 type Rejection struct{ Message string }
 
 func (r *Rejection) Error() string { return r.Message }
@@ -42,13 +43,18 @@ func isRejection(err error) bool {
 	return errors.As(err, &rejection)
 }
 
-func (hook Hook[P]) call(document []byte, ctx *Context) (_ []byte, err error) {
+func (hook Hook[P]) call(document []byte, ctx *Context) ([]byte, error) {
+	return invoke(hook, document, ctx)
+}
+
+// invoke takes any hook from a request document to a response document.
+func invoke[In, Out any](hook func(In, *Context) (Out, error), document []byte, ctx *Context) (_ []byte, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("%s: panic: %v", panicSite(), cause)
 		}
 	}()
-	var request Request[P]
+	var request In
 	if err := decode(document, &request); err != nil {
 		// The same request would fail the same way, so a retry is pointless.
 		return nil, Reject("the request does not fit the hook's types: " + err.Error())

@@ -150,3 +150,22 @@ func TestOnlyAWholeBodyIsJSON(t *testing.T) {
 		}
 	}
 }
+
+func TestAQueryThatFindsNothingReturnsAList(t *testing.T) {
+	OnQuery(func(QueryRequest, *Context) (QueryResponse, error) { return QueryResponse{}, nil })
+	t.Cleanup(func() { delete(hooks, "query") })
+	response, _ := hooks["query"]([]byte(`{}`), new(FakeHost).Context())
+	assertJSON(t, json.RawMessage(response), `{"items":[]}`)
+}
+
+func TestAsReadsAnObjectOrItsAbsence(t *testing.T) {
+	type counter struct{ Count int64 }
+	typed, _ := As[counter](Object{"count": json.Number("9007199254740993"), "other": 1})
+	assertJSON(t, typed, `{"Count":9007199254740993}`)
+	if absent, err := As[counter](nil); absent != nil || err != nil {
+		t.Errorf("got %v, %v for no object", absent, err)
+	}
+	if _, err := As[counter](Object{"count": "many"}); err == nil {
+		t.Error("text was read as a number")
+	}
+}

@@ -156,7 +156,10 @@ export interface Context {
   cluster: Cluster;
   http: Http;
   log: Log;
-  /** Throws, to fail the call with no retry until the parent, a child or a lookup changes. */
+  /**
+   * Throws. A sync then fails with no retry until the parent, a child or a lookup changes. In a hook that answers the
+   * API server, it refuses the request with this message.
+   */
   reject(message: string): never;
   /** `kind` is bare, as "Deployment", or a key of `request.children`. */
   findChild(request: Request, kind: string, name: string): KubernetesObject | null;
@@ -168,3 +171,95 @@ export interface Context {
 
 /** The type of the exports `sync` and `finalize`. */
 export type Hook = (request: Request, context: Context) => Response | Promise<Response>;
+
+/** Who made a request, as the API server has authenticated them. */
+export interface User {
+  username: string;
+  uid: string;
+  groups: string[];
+  extra: Record<string, string[]>;
+}
+
+export type Operation = "CREATE" | "UPDATE" | "DELETE";
+
+/** What `validate` and `mutate` are given. If the rule's `operations` has DELETE, use `AdmissionRequest<Operation>`. */
+export interface AdmissionRequest<Asked extends Operation = "CREATE" | "UPDATE"> {
+  operation: Asked;
+  /** The object as it would be stored. */
+  object: Asked extends "DELETE" ? null : KubernetesObject;
+  /** The object as it is stored. Null for a CREATE. */
+  oldObject: KubernetesObject | null;
+  user: User;
+  dryRun: boolean;
+  /** The rule's `config`. */
+  config: Record<string, any>;
+}
+
+export interface FieldError {
+  /** Such as "spec.size". */
+  field?: string;
+  message: string;
+}
+
+export interface ValidateResponse {
+  /** The request is refused if there is any. */
+  errors?: FieldError[];
+  /** Shown to the user, whether or not the request is refused. */
+  warnings?: string[];
+}
+
+export interface MutateResponse {
+  /** The whole object, as it should be stored. Without it, nothing changes. */
+  object?: KubernetesObject;
+  warnings?: string[];
+}
+
+export interface ConvertRequest {
+  /** Any field but `apiVersion`, `kind` and `metadata` may be missing, even a required one or the name. */
+  object: { apiVersion: string; kind: string; metadata: Partial<Metadata>; [field: string]: any };
+  /** The version that is wanted. */
+  apiVersion: string;
+  /** The rule's `config`. */
+  config: Record<string, any>;
+}
+
+export interface ConvertResponse {
+  /** The host sets its `apiVersion` and `kind`, and all of its metadata but the labels and annotations. */
+  object: Record<string, any>;
+}
+
+export interface QueryRequest {
+  /** Absent for a list. */
+  name?: string;
+  /** Absent for a cluster-scoped kind, and for a list of all namespaces. */
+  namespace?: string;
+  user: User;
+  /** The rule's `config`. */
+  config: Record<string, any>;
+}
+
+export interface QueryResponse {
+  /** The host sets each one's `apiVersion` and `kind`, and leaves out those that were not asked for. */
+  items: { metadata: Metadata; [field: string]: any }[];
+}
+
+/** The type of the export `validate`. Returning nothing allows the request. */
+export type ValidateHook<Asked extends Operation = "CREATE" | "UPDATE"> = (
+  request: AdmissionRequest<Asked>,
+  context: Context,
+) => ValidateResponse | void | Promise<ValidateResponse | void>;
+
+/** The type of the export `mutate`. Returning nothing changes nothing, even if `object` was edited in place. */
+export type MutateHook = (
+  request: AdmissionRequest,
+  context: Context,
+) => MutateResponse | void | Promise<MutateResponse | void>;
+
+/** The type of the export `convert`, which may read nothing. */
+export type ConvertHook = (
+  request: ConvertRequest,
+  context: Omit<Context, "cluster" | "http">,
+) => ConvertResponse | Promise<ConvertResponse>;
+
+/** The type of the export `query`. */
+export type QueryHook = (request: QueryRequest, context: Context) => QueryResponse | Promise<QueryResponse>;

@@ -37,15 +37,18 @@ const context = {
 function call(hook, document) {
   try {
     const request = JSON.parse(document);
-    const replies = Object.entries(request.replies ?? {}).map(([name, reply]) => [name, withJson(reply)]);
-    return JSON.stringify(hooks[hook]({ ...request, replies: Object.fromEntries(replies) }, context));
+    if (hook === "sync" || hook === "finalize") {
+      const replies = Object.entries(request.replies ?? {}).map(([name, reply]) => [name, withJson(reply)]);
+      request.replies = Object.fromEntries(replies);
+    }
+    return JSON.stringify(hooks[hook](request, context) ?? {});
   } catch (error) {
     throw { tag: error instanceof Rejection ? "reject" : "retry", val: String(error.message ?? error) };
   }
 }
 
 export const reconcile = {
-  implemented: () => ["sync", "finalize"],
+  implemented: () => ["sync", "finalize", "validate", "mutate", "convert", "query"],
   sync: (request) => call("sync", request),
   finalize: (request) => call("finalize", request),
 };

@@ -1,4 +1,5 @@
 /** @import { Context, Request, Response } from "../../javascript/wasmcontroller.js" */
+/** @import { ConvertRequest, MutateHook, QueryHook, ValidateHook } from "../../javascript/wasmcontroller.js" */
 
 /** @param {() => unknown} lookUp */
 function refusal(lookUp) {
@@ -120,4 +121,44 @@ export function sync(request, context) {
 /** @param {Request} request */
 export function finalize(request) {
   return { status: { reason: request.reason }, finalized: request.finalizing, deleteParent: true };
+}
+
+/** @type {ValidateHook} */
+export function validate(request, { cluster, http, reject }) {
+  switch (request.config.probe) {
+    case "refuse":
+      return { errors: [{ field: "spec.size", message: "pair" }, { message: "refusé" }], warnings: ["déconseillé"] };
+    case "echo":
+      return { warnings: [JSON.stringify(request)] };
+    case "reads":
+      return { warnings: [JSON.stringify(cluster.get("v1", "Secret", "clé")), http.get("mirror", "a").body] };
+    case "reject":
+      return reject("refusé");
+    case "fail":
+      throw new Error("échec");
+  }
+}
+
+/** @type {MutateHook} */
+export function mutate({ object, config }) {
+  if (config.probe !== "label") return;
+  object.metadata.labels = { ...object.metadata.labels, tier: "web" };
+  return { object, warnings: ["étiqueté"] };
+}
+
+/**
+ * The type `ConvertHook` would not let this try a lookup.
+ *
+ * @param {ConvertRequest} request
+ * @param {Context} context
+ */
+export function convert({ object, apiVersion, config }, { cluster }) {
+  const note = config.probe === "lookup" ? refusal(() => cluster.get("v1", "Secret", "a")) : apiVersion;
+  return { object: { ...object, note } };
+}
+
+/** @type {QueryHook} */
+export function query({ name, namespace, user, config }) {
+  const asked = { name: name ?? null, namespace: namespace ?? null, user: user.username, probe: config.probe };
+  return { items: ["b", "a"].map((item) => ({ metadata: { name: item, namespace: "team" }, asked })) };
 }

@@ -6,7 +6,21 @@ import secrets
 import time
 from collections.abc import Callable
 
-from wasmcontroller import Context, HttpRequest, InvalidLookupError, Request, Response, UndeclaredLookupError
+from wasmcontroller import (
+    AdmissionRequest,
+    Context,
+    ConvertRequest,
+    ConvertResponse,
+    HttpRequest,
+    InvalidLookupError,
+    MutateResponse,
+    QueryRequest,
+    QueryResponse,
+    Request,
+    Response,
+    UndeclaredLookupError,
+    ValidateResponse,
+)
 
 
 def sync(request: Request, context: Context) -> Response:
@@ -70,6 +84,49 @@ def sync(request: Request, context: Context) -> Response:
 
 def finalize(request: Request, context: Context) -> Response:
     return {"status": {"reason": request["reason"]}, "finalized": request["finalizing"], "deleteParent": True}
+
+
+def validate(request: AdmissionRequest, context: Context) -> ValidateResponse | None:
+    match request["config"]["probe"]:
+        case "refuse":
+            return {
+                "errors": [{"field": "spec.size", "message": "pair"}, {"message": "refusé"}],
+                "warnings": ["déconseillé"],
+            }
+        case "echo":
+            return {"warnings": [json.dumps(request)]}
+        case "reads":
+            secret = context.cluster.get("v1", "Secret", "clé")
+            return {"warnings": [json.dumps(secret), context.http.get("mirror", "a").body]}
+        case "reject":
+            context.reject("refusé")
+        case "fail":
+            raise ValueError("échec")
+    return None
+
+
+def mutate(request: AdmissionRequest, context: Context) -> MutateResponse | None:
+    if request["config"]["probe"] != "label":
+        return None
+    request["object"]["metadata"]["labels"]["tier"] = "web"
+    return {"object": request["object"], "warnings": ["étiqueté"]}
+
+
+def convert(request: ConvertRequest, context: Context) -> ConvertResponse:
+    note: str | None = request["apiVersion"]
+    if request["config"]["probe"] == "lookup":
+        note = refusal(lambda name: context.cluster.get("v1", "Secret", name), "a")
+    return {"object": {**request["object"], "note": note}}
+
+
+def query(request: QueryRequest, context: Context) -> QueryResponse:
+    asked = {
+        "name": request.get("name"),
+        "namespace": request.get("namespace"),
+        "user": request["user"]["username"],
+        "probe": request["config"]["probe"],
+    }
+    return {"items": [{"metadata": {"name": name, "namespace": "team"}, "asked": asked} for name in ("b", "a")]}
 
 
 def website(request: Request) -> Response:

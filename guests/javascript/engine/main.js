@@ -6,7 +6,17 @@ import { format } from "./format.js";
 import { installGlobals } from "./globals.js";
 import { check, serve } from "./webhook.js";
 
-const HOOKS = ["sync", "finalize"];
+const SYNC_HOOKS = ["sync", "finalize"];
+const WEBHOOKS = ["validate", "mutate", "convert", "query"];
+/** What an error suggests to a hook that returned no object. */
+const EXAMPLES = /** @type {Record<string, string>} */ ({
+  sync: "{children: []}",
+  finalize: "{children: []}",
+  validate: "{errors: []}",
+  mutate: "{object}",
+  convert: "{object}",
+  query: "{items: []}",
+});
 // Called by another name, eval sees only the global scope.
 // oxlint-disable-next-line no-eval
 const evaluate = eval;
@@ -42,9 +52,12 @@ export async function run(options, request) {
     const hooks = await load();
     if (hook === null) return ["ok", stringify([...hooks.keys()]), ""];
 
-    const response = await hooks.get(hook)?.(withReplies(parse(request)), context);
+    const document = SYNC_HOOKS.includes(hook) ? withReplies(parse(request)) : parse(request);
+    const response = await hooks.get(hook)?.(document, context);
+    const isAdmission = hook === "validate" || hook === "mutate";
+    if (isAdmission && (response === undefined || response === null)) return ["ok", "{}", ""];
     if (response === null || typeof response !== "object") {
-      const message = `${hook} returned ${format([response], true)}: return an object, such as {children: []}`;
+      const message = `${hook} returned ${format([response], true)}: return an object, such as ${EXAMPLES[hook]}`;
       return ["retry", message.toWellFormed(), ""];
     }
     return ["ok", stringify(response) ?? "null", ""];
@@ -73,11 +86,16 @@ async function exportsOf(require) {
 async function load() {
   const owners = await exportsOf(refuseModule);
   const hooks = new Map();
-  for (const name of HOOKS) {
+  for (const name of SYNC_HOOKS) {
     const owner = owners.find((candidate) => candidate?.[name] !== undefined);
     if (owner === undefined) continue;
     if (typeof owner[name] !== "function") throw new TypeError(`the export ${name} is not a function`);
     hooks.set(name, owner[name].bind(owner));
+  }
+  // Only the host knows whether the rule asks for these, so anything else under such a name is no error.
+  for (const name of WEBHOOKS) {
+    const owner = owners.find((candidate) => typeof candidate?.[name] === "function");
+    if (owner !== undefined) hooks.set(name, owner[name].bind(owner));
   }
   return hooks;
 }

@@ -29,6 +29,14 @@ class Dispatch(unittest.TestCase):
         response = run("return {'children': [], 'status': request['parent']}")
         self.assertEqual(json.loads(response), {"children": [], "status": {"n": 2**53 + 1}})
 
+    def test_only_validate_and_mutate_may_return_nothing(self):
+        module = load("validate = mutate = convert = query = lambda request, context: None")
+        for hook in ("validate", "mutate"):
+            self.assertEqual(dispatch(module, hook, "{}", None), "{}")
+        for hook in ("convert", "query"):
+            with self.assertRaisesRegex(Failure, f"{hook} must return a dict"):
+                dispatch(module, hook, "{}", None)
+
     def test_failures_say_where_and_whether_to_retry(self):
         for body, message, rejected in [
             ("context.reject('no')", "no", True),

@@ -8,7 +8,9 @@ from types import ModuleType
 from ._context import Context, Host, encodable
 from ._helpers import Reject
 
-HOOKS = ("sync", "finalize")
+SYNC_HOOKS = ("sync", "finalize")
+ADMISSION_HOOKS = ("validate", "mutate")
+HOOKS = (*SYNC_HOOKS, *ADMISSION_HOOKS, "convert", "query")
 
 
 class Failure(Exception):
@@ -33,12 +35,15 @@ def dispatch(module: ModuleType, hook: str, request: str, host: Host) -> str:
         raise Failure(f"{name} defines no {hook}(request, context)")
     try:
         document = json.loads(request)
-        document.setdefault("replies", {})  # The host sends them only to a rule that has endpoints.
+        if hook in SYNC_HOOKS:
+            document.setdefault("replies", {})  # The host sends them only to a rule that has endpoints.
         response = getattr(module, hook)(document, Context(host))
     except Reject as rejection:
         raise Failure(str(rejection), rejected=True) from None
     except BaseException as error:  # sys.exit() is a failure like any other.
         raise Failure(describe(error, file)) from None
+    if response is None and hook in ADMISSION_HOOKS:
+        return "{}"
     if not isinstance(response, dict):
         raise Failure(f"{name}: {hook} must return a dict, not {type(response).__name__}")
     try:

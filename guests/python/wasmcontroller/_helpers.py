@@ -7,7 +7,7 @@ from ._documents import Object, Request
 
 
 class Reject(Exception):
-    """The inputs are wrong, so the host does not call again until one of them changes."""
+    """The inputs are wrong. A sync is not tried again until one of them changes, and a request is refused."""
 
 
 def reject(message: str) -> NoReturn:

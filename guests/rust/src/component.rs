@@ -13,18 +13,16 @@ use crate::{Context, Error, Level, LookupError, context::Host};
 
 wit_bindgen::generate!({ world: "operator", pub_export_macro: true, export_macro_name: "export_world" });
 
-pub type Hook = fn(&str, &Context) -> crate::Result<String>;
+/// A hook's name, and the function from its request document to its response document.
+pub type Hook = (&'static str, fn(&str, &Context) -> crate::Result<String>);
 
 pub trait Hooks {
-    /// In the order of `NAMES`.
     const HOOKS: &[Hook];
 }
 
-const NAMES: [&str; 2] = ["sync", "finalize"];
-
 impl<T: Hooks> reconcile::Guest for T {
     fn implemented() -> Vec<String> {
-        NAMES.into_iter().take(T::HOOKS.len()).map(String::from).collect()
+        T::HOOKS.iter().map(|(name, _)| name.to_string()).collect()
     }
 
     fn sync(request: String) -> Result<String, Failure> {
@@ -43,8 +41,8 @@ impl<T: Hooks> dispatch::Guest for T {
 }
 
 fn call(hooks: &[Hook], name: &str, request: &str) -> Result<String, Failure> {
-    let hook = NAMES.iter().position(|known| *known == name).and_then(|index| hooks.get(index));
-    let hook = hook.ok_or_else(|| Failure::Retry(format!("the module has no {name} hook")))?;
+    let hook = hooks.iter().find(|(known, _)| *known == name);
+    let (_, hook) = hook.ok_or_else(|| Failure::Retry(format!("the module has no {name} hook")))?;
     // This target has no stderr and cannot unwind, so the log is a panic's only way out.
     panic::set_hook(Box::new(|panic| {
         let place = panic.location().map(|at| format!(" at {}:{}", at.file(), at.line())).unwrap_or_default();

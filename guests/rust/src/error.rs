@@ -8,9 +8,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// A failed call. `?` turns any other error into a retry that names its line.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Error {
-    /// The host calls again, with backoff.
+    /// The host calls again, with backoff. In `validate` and `mutate`, the rule's `failurePolicy` decides.
     Retry(String),
-    /// The host calls again when the parent, a child or a lookup changes.
+    /// The host calls again when the parent, a child or a lookup changes. A request to the API server is refused.
     Reject(String),
 }
 

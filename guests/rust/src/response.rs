@@ -92,7 +92,7 @@ impl Response {
 }
 
 #[track_caller]
-fn to_json(value: impl Serialize) -> Value {
+pub(crate) fn to_json(value: impl Serialize) -> Value {
     serde_json::to_value(value).expect("the response must be JSON")
 }
 

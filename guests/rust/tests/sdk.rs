@@ -2,8 +2,8 @@ use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
 use wasmcontroller_sdk::{
-    Answer, Context, Error, Event, HttpOptions, Level, ListOptions, LookupError, Request, Response, Result, Value,
-    condition, dispatch, json, sha256, testing::FakeHost,
+    AdmissionRequest, Answer, Context, Error, Event, HttpOptions, Level, ListOptions, LookupError, Request, Response,
+    Result, ValidateResponse, Value, by_name, condition, dispatch, json, sha256, testing::FakeHost,
 };
 
 #[derive(Debug, Deserialize)]
@@ -139,4 +139,15 @@ fn a_body_must_be_json_as_a_whole_and_fit_its_type() {
     let error = |body| Answer::new(200, body).json::<Counter>().unwrap_err().to_string();
     assert!(error("404 page not found").starts_with("the body is not JSON: trailing characters"));
     assert!(error(r#"{"count": -1}"#).starts_with("the body does not fit the hook's type: count: invalid value"));
+}
+
+#[test]
+fn a_config_that_does_not_fit_fails_a_webhook_and_does_not_refuse_the_request() {
+    let allow = |_: AdmissionRequest<Counter>, _: &Context| Ok(ValidateResponse::new());
+    let validate = |config| {
+        let request = json!(AdmissionRequest::new(json!({}), config));
+        by_name::validate(allow, &request.to_string(), &FakeHost::new().context())
+    };
+    assert!(validate(json!({"count": 1})).is_ok());
+    assert!(matches!(validate(json!({"count": "many"})), Err(Error::Retry(cause)) if cause.contains("config.count")));
 }

@@ -1,9 +1,10 @@
 //! A loaded module as a [`Hook`]: takes one call from its request to its outcome.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, panic::AssertUnwindSafe, pin::pin, sync::Arc};
 
 use async_trait::async_trait;
-use tokio::sync::Semaphore;
+use futures::FutureExt;
+use tokio::sync::{Semaphore, mpsc};
 use wasmcontroller_core::{
     budget::{Allocation, Reservation},
     hook::call::{Call, Hook, HookError, HookName, LogLine, Lookup, LookupError, Outcome, Seed},
@@ -15,14 +16,18 @@ use wasmcontroller_core::{
 use crate::{
     LoadError, Module,
     background::cores,
-    guest::{self, CallContext, GuestError, LookupClient},
+    guest::{self, CallContext, GuestError, LookupClient, LookupRequest},
+    hook_list,
     limits::MESSAGE_BYTES,
     program::{CallFailure, Operation, Program, Reply},
-    scheduler::Scheduler,
+    scheduler::{Lane, Scheduler},
 };
 
 /// What a log line takes in memory, besides its text.
 const LOG_LINE_OVERHEAD_BYTES: usize = 128;
+
+/// A guest's reply, and what it logged.
+type Ended = (Reply, Vec<LogLine>);
 
 pub struct SandboxedHook {
     scheduler: Arc<Scheduler>,
@@ -30,6 +35,8 @@ pub struct SandboxedHook {
     limits: Limits,
     /// Limits how many of this module's long calls compete for a thread at once: see guest/deadline.rs.
     long_call_permits: Arc<Semaphore>,
+    /// The same for its webhooks.
+    long_webhook_permits: Arc<Semaphore>,
     hooks: BTreeSet<HookName>,
 }
 
@@ -41,31 +48,22 @@ impl SandboxedHook {
         module: &Module,
         memory: Reservation,
     ) -> Result<Self, LoadError> {
-        let file = &module.file_name;
         let mut loaded = Self {
             long_call_permits: Arc::new(Semaphore::new(cores())),
+            long_webhook_permits: Arc::new(Semaphore::new(cores())),
             scheduler,
             program: Arc::new(program),
             limits: module.limits,
             hooks: BTreeSet::new(),
         };
-        loaded.hooks = loaded.list_hooks(file, memory).await?;
-
-        if !loaded.implements(HookName::Sync) {
-            return Err(LoadError::invalid(file, "the module has no sync hook: export a function named sync"));
-        }
-        if let Some(declared) = &module.hooks
-            && loaded.hooks != declared.iter().copied().collect()
-        {
-            let cause = "the rule's `hooks` differs from the module's own: remove it, as only a WASI command needs it";
-            return Err(LoadError::invalid(file, cause));
-        }
+        let listed = loaded.list_hooks(&module.file_name, memory).await?;
+        loaded.hooks = hook_list::select(&listed, module, &loaded.program)?;
         Ok(loaded)
     }
 
-    async fn list_hooks(&self, file: &str, memory: Reservation) -> Result<BTreeSet<HookName>, LoadError> {
+    async fn list_hooks(&self, file: &str, memory: Reservation) -> Result<Vec<String>, LoadError> {
         let context = CallContext::new(0, Seed::default(), self.limits, memory, self.long_call_permits.clone());
-        let (reply, _logs) = self.run(Operation::ListHooks, context, &NoLookups).await;
+        let (reply, _logs) = self.run_on_sandbox_threads(Operation::ListHooks, context, &NoLookups).await;
         let json = match reply {
             Ok(json) => json,
             Err(failure) if failure.names_file => {
@@ -76,34 +74,30 @@ impl SandboxedHook {
         if json.len() > MESSAGE_BYTES {
             return Err(LoadError::invalid(file, format!("its list of hooks is over {} KiB", MESSAGE_BYTES >> 10)));
         }
-        let names: Vec<String> = serde_json::from_str(&json).map_err(|error| LoadError::invalid(file, error))?;
-        // Any other name is ignored, so that a module may also have hooks that only a later host calls.
-        let is_listed = |hook: &HookName| names.iter().any(|name| name == hook.as_str());
-        Ok([HookName::Sync, HookName::Finalize].into_iter().filter(is_listed).collect())
+        serde_json::from_str(&json).map_err(|error| LoadError::invalid(file, error))
     }
 
-    /// Runs the guest on the sandbox's threads, and answers its lookups in the caller's task until it ends.
-    async fn run(&self, operation: Operation, context: CallContext, lookup: &dyn Lookup) -> (Reply, Vec<LogLine>) {
+    /// The guest's lookups are still answered in the caller's task.
+    async fn run_on_sandbox_threads(&self, operation: Operation, context: CallContext, lookup: &dyn Lookup) -> Ended {
         let (scheduler, deadline) = (self.scheduler.clone(), context.deadline.clone());
-        let (lookup_client, mut lookup_requests) = LookupClient::channel();
-        let running = run_guest(scheduler.clone(), self.program.clone(), operation, context, lookup_client);
-        let mut guest = self
+        let (lookup_client, lookup_requests) = LookupClient::channel();
+        let running = run_guest(scheduler.clone(), Lane::Sync, self.program.clone(), operation, context, lookup_client);
+        let guest = self
             .scheduler
             .calls
             .spawn(async move { scheduler.heavy_calls.take_over_when(|| deadline.is_heavy(), running).await });
-        let answer_lookups = async {
-            while let Some(request) = lookup_requests.recv().await {
-                request.answer(lookup).await;
-            }
-        };
-        let joined = tokio::select! {
-            joined = &mut guest => joined,
-            () = answer_lookups => guest.await,
-        };
-        joined.unwrap_or_else(|panic| {
-            let error = HookError::Aborted(format!("the sandbox failed: {panic}"));
-            (Err(error.into()), Vec::new())
-        })
+        let joined = answer_lookups_during(guest, lookup_requests, lookup).await;
+        joined.unwrap_or_else(|panic| aborted(format!("the sandbox failed: {panic}")))
+    }
+
+    /// For a webhook, which must not queue behind syncs for a thread. It still yields after each time slice.
+    async fn run_in_callers_task(&self, operation: Operation, context: CallContext, lookup: &dyn Lookup) -> Ended {
+        let (scheduler, program) = (self.scheduler.clone(), self.program.clone());
+        let (lookup_client, lookup_requests) = LookupClient::channel();
+        let running = Box::pin(run_guest(scheduler, Lane::Webhook, program, operation, context, lookup_client));
+        let guest = AssertUnwindSafe(running).catch_unwind();
+        let caught = answer_lookups_during(guest, lookup_requests, lookup).await;
+        caught.unwrap_or_else(|_panic| aborted("the sandbox failed: it panicked".into()))
     }
 }
 
@@ -119,25 +113,52 @@ impl Hook for SandboxedHook {
             return Outcome { result, logs: Vec::new() };
         }
         let operation = Operation::Call { hook: call.hook, request: call.request.clone() };
-        let permits = self.long_call_permits.clone();
-        let context = CallContext::new(call.now, call.seed, self.limits, call.memory.clone(), permits);
-        let (reply, logs) = self.run(operation, context, &*lookup).await;
+        let context = |permits: &Arc<Semaphore>| {
+            CallContext::new(call.now, call.seed, self.limits, call.memory.clone(), permits.clone())
+        };
+        let (reply, logs) = if call.hook.is_webhook() {
+            self.run_in_callers_task(operation, context(&self.long_webhook_permits), &*lookup).await
+        } else {
+            self.run_on_sandbox_threads(operation, context(&self.long_call_permits), &*lookup).await
+        };
         Outcome { result: reply.map_err(|failure| failure.error), logs }
     }
 }
 
+async fn answer_lookups_during<T>(
+    guest: impl Future<Output = T>,
+    mut requests: mpsc::Receiver<LookupRequest>,
+    lookup: &dyn Lookup,
+) -> T {
+    let mut guest = pin!(guest);
+    let answer_lookups = async {
+        while let Some(request) = requests.recv().await {
+            request.answer(lookup).await;
+        }
+    };
+    tokio::select! {
+        ended = &mut guest => ended,
+        () = answer_lookups => guest.await,
+    }
+}
+
+fn aborted(cause: String) -> Ended {
+    (Err(HookError::Aborted(cause).into()), Vec::new())
+}
+
 async fn run_guest(
     scheduler: Arc<Scheduler>,
+    lane: Lane,
     program: Arc<Program>,
     operation: Operation,
     context: CallContext,
     lookups: LookupClient,
-) -> (Reply, Vec<LogLine>) {
+) -> Ended {
     let mut instance_memory = Allocation::empty(&context.memory);
     if let Err(postponed) = instance_memory.grow(program.instance_bytes()) {
         return (Err(HookError::from(postponed).into()), Vec::new());
     }
-    let _pool_slots = scheduler.reserve(program.code.pool_slots).await;
+    let _pool_slots = scheduler.reserve(lane, program.code.pool_slots).await;
     let running = program.run(operation, &context, lookups);
     let reply = match context.deadline.enforce(&scheduler, running).await {
         Ok(reply) => enforce_size_limits(reply),

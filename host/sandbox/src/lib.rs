@@ -6,20 +6,23 @@
 //! As in WebAssembly generally, the *guest* is the code inside the sandbox and the *host* is this program.
 //!
 //! - `hook` takes one call from its request to its outcome.
-//! - `program` knows how to call a component, a WASI command and a script.
+//! - `hook_list` decides which of a module's hooks the host calls.
+//! - `program` knows how to call a `component`, a WASI command and a script.
 //! - `script` has the JavaScript and Python engines.
 //! - `code` compiles Wasm to native code, and caches it.
 //! - `child_process` runs the compiler and the script parser under limits.
 //! - `guest` has the functions that a guest may import, and enforces the limits of a call.
-//! - `scheduler` and `background` have the threads that guests run on.
+//! - `scheduler` and `background` have the threads that guests run on. A webhook runs on its caller's instead.
 
 mod background;
 mod child_process;
 mod code;
+mod component;
 mod container;
 mod error;
 mod guest;
 mod hook;
+mod hook_list;
 mod limits;
 mod program;
 mod scheduler;

@@ -12,7 +12,8 @@ use wasmtime_wasi::I32Exit;
 use crate::{
     LoadError, Module, Sandbox,
     code::{Code, Linked},
-    guest::{CallContext, CommandState, ComponentState, ControllerPre, Failure, GuestError, LookupClient},
+    component::Component,
+    guest::{CallContext, CommandState, GuestError, LookupClient},
     limits::INSTANCE_METADATA_BYTES,
     script::{self, Script},
     wasmtime_config::SLOT_BYTES,
@@ -51,8 +52,7 @@ pub struct Program {
 }
 
 pub enum ProgramKind {
-    /// A component that implements wit/controller.wit.
-    Component(ControllerPre<ComponentState>),
+    Component(Component),
     /// A WASI command, which reads the request from stdin and writes the response to stdout. Its rule lists its hooks.
     Command(InstancePre<CommandState>, Vec<HookName>),
     Script(Script),
@@ -75,12 +75,7 @@ impl Program {
         }
         let code = sandbox.code_cache.module(&module.file_name, module.bytes.clone()).await?;
         let kind = match code.linked.clone() {
-            Linked::Component(component) => {
-                let controller = ControllerPre::new(component).map_err(|error| {
-                    error.context("this component is not of the world wasmcontroller:controller/controller@1.0.0")
-                })?;
-                ProgramKind::Component(controller)
-            }
+            Linked::Component(component) => ProgramKind::Component(Component::new(component)?),
             Linked::Command(command) => {
                 let hooks = module.hooks.clone().unwrap_or(vec![HookName::Sync]);
                 ProgramKind::Command(command, hooks)
@@ -98,7 +93,7 @@ impl Program {
     /// Runs the operation in a fresh instance. The outer error means that the guest trapped or exceeded a limit.
     pub async fn run(&self, operation: Operation, context: &CallContext, lookups: LookupClient) -> Result<Reply> {
         match &self.kind {
-            ProgramKind::Component(component) => run_component(component, operation, context, lookups).await,
+            ProgramKind::Component(component) => component.run(operation, context, lookups).await,
             ProgramKind::Command(command, hooks) => {
                 let response = match operation {
                     Operation::ListHooks => serde_json::to_string(hooks)?,
@@ -109,27 +104,6 @@ impl Program {
             ProgramKind::Script(script) => script.run(operation, context, lookups).await,
         }
     }
-}
-
-async fn run_component(
-    component: &ControllerPre<ComponentState>,
-    operation: Operation,
-    context: &CallContext,
-    lookups: LookupClient,
-) -> Result<Reply> {
-    let mut store = context.component_store(component.engine(), lookups);
-    let instance = component.instantiate_async(&mut store).await?;
-    let hooks = instance.wasmcontroller_controller_reconcile();
-    let result = match operation {
-        Operation::ListHooks => Ok(serde_json::to_string(&hooks.call_implemented(&mut store).await?)?),
-        Operation::Call { hook: HookName::Sync, request } => hooks.call_sync(&mut store, &request).await?,
-        Operation::Call { hook: HookName::Finalize, request } => hooks.call_finalize(&mut store, &request).await?,
-        Operation::Call { hook, .. } => wasmtime::bail!("{hook} is not called yet"),
-    };
-    Ok(result.map_err(|failure| match failure {
-        Failure::Retry(message) => HookError::Retry(message).into(),
-        Failure::Reject(message) => HookError::Reject(message).into(),
-    }))
 }
 
 /// Returns what the command wrote to stdout.

@@ -17,27 +17,37 @@ use std::{
 
 use tokio::{
     runtime::{self, Handle, Runtime},
-    sync::{OwnedSemaphorePermit, Semaphore},
+    sync::{Semaphore, SemaphorePermit},
     task::{JoinError, JoinHandle},
 };
 use wasmtime::Engine;
 
 use crate::{
     background::{BackgroundThreads, cores},
-    wasmtime_config::POOL_SLOTS,
+    wasmtime_config::{SYNC_POOL_SLOTS, WEBHOOK_POOL_SLOTS},
 };
 
 /// How long a guest runs before it yields its thread.
 const TIME_SLICE: Duration = Duration::from_millis(5);
 
+/// Calls in one lane share no thread, pool slot or permit with those in the other.
+#[derive(Clone, Copy)]
+pub enum Lane {
+    /// Syncs, and the run that lists a module's hooks.
+    Sync,
+    /// The hooks that the API server waits for.
+    Webhook,
+}
+
 pub struct Scheduler {
-    /// Every call starts here.
+    /// Every call but a webhook's starts here.
     pub calls: Threads,
     /// A call moves here once it is heavy, so that short calls do not take turns with it.
     pub heavy_calls: BackgroundThreads,
     /// Loading mostly waits for child processes and files.
     pub loading: Threads,
-    pool_slots: Arc<Semaphore>,
+    sync_pool_slots: Semaphore,
+    webhook_pool_slots: Semaphore,
     /// How many guests are on a thread at this moment.
     running_guests: Arc<AtomicUsize>,
     epoch_thread: Thread,
@@ -55,15 +65,20 @@ impl Scheduler {
             calls: Threads::start(builder().worker_threads(cores()).thread_name("sandbox"))?,
             heavy_calls: BackgroundThreads::start("sandbox-heavy")?,
             loading: Threads::start(builder().worker_threads(1).thread_name("sandbox-load").enable_all())?,
-            pool_slots: Arc::new(Semaphore::new(POOL_SLOTS as usize)),
+            sync_pool_slots: Semaphore::new(SYNC_POOL_SLOTS as usize),
+            webhook_pool_slots: Semaphore::new(WEBHOOK_POOL_SLOTS as usize),
             running_guests,
             epoch_thread: epoch_thread.thread().clone(),
         })
     }
 
-    /// Waits until that many slots of the instance pool are free, and takes them until the permit is dropped.
-    pub async fn reserve(&self, slots: u32) -> OwnedSemaphorePermit {
-        self.pool_slots.clone().acquire_many_owned(slots).await.expect("the semaphore is never closed")
+    /// Waits until that many of the lane's slots in the instance pool are free, and takes them until the permit is dropped.
+    pub async fn reserve(&self, lane: Lane, slots: u32) -> SemaphorePermit<'_> {
+        let free_slots = match lane {
+            Lane::Sync => &self.sync_pool_slots,
+            Lane::Webhook => &self.webhook_pool_slots,
+        };
+        free_slots.acquire_many(slots).await.expect("the semaphore is never closed")
     }
 
     /// Keeps the epoch advancing while `run_guest` runs. The timer sleeps at other times, so an idle host uses no CPU.

@@ -5,8 +5,12 @@ use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, WasmBacktraceDe
 
 use crate::limits;
 
-/// The size of the instance pool. A running call takes one slot for each of its memories, or more for many tables.
-pub const POOL_SLOTS: u32 = 256;
+/// The instance pool's slots for syncs and for loading. A running call takes one slot for each of its memories, or more
+/// for many tables.
+pub const SYNC_POOL_SLOTS: u32 = 256;
+/// The slots that only webhooks use, so that they never wait for a sync to end.
+pub const WEBHOOK_POOL_SLOTS: u32 = 64;
+const POOL_SLOTS: u32 = SYNC_POOL_SLOTS + WEBHOOK_POOL_SLOTS;
 pub const TABLES_PER_SLOT: u32 = 2;
 /// The stack and the tables of one slot.
 pub const SLOT_BYTES: usize = 4 << 20;

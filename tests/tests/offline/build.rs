@@ -60,6 +60,41 @@ fn a_failed_build_leaves_the_last_module() {
     assert_eq!(fs::read_to_string(module).unwrap(), "the last good one");
 }
 
+/// Builds a project whose one hook is `validate`, which its rule must therefore ask for.
+fn assert_builds_without_sync(offline: &Offline) {
+    offline.write("site/rule.yaml", format!("{RULE}admission: {{validate: {{}}}}\n"));
+    offline.run(["build", "site"]).succeeds();
+    offline.write("site/rule.yaml", RULE);
+    offline.run(["build", "site"]).fails(2, "the module has no sync hook");
+}
+
+#[test]
+fn rust_needs_no_sync_for_a_rule_that_only_validates() {
+    let offline = scaffold(Offline::new().with_toolchains(), "rust");
+    // Guests share one target folder, so each needs a package name of its own.
+    for file in ["site/Cargo.toml", "site/Cargo.lock"] {
+        let text = fs::read_to_string(offline.dir().join(file)).unwrap();
+        offline.write(file, text.replace(r#"name = "hook""#, r#"name = "only-validate""#));
+    }
+    let source = "use wasmcontroller_sdk::*;
+        export!(validate = allow);
+        fn allow(_: AdmissionRequest, _: &Context) -> Result<ValidateResponse> { Ok(ValidateResponse::new()) }";
+    offline.write("site/src/lib.rs", source);
+    assert_builds_without_sync(&offline);
+}
+
+#[test]
+fn go_needs_no_sync_for_a_rule_that_only_validates() {
+    let offline = scaffold(Offline::new().with_toolchains(), "go");
+    let source = r#"package main
+        import wc "wasmcontroller"
+        func init() { wc.OnValidate(allow) }
+        func main() {}
+        func allow(wc.AdmissionRequest, *wc.Context) (allowed wc.ValidateResponse, _ error) { return allowed, nil }"#;
+    offline.write("site/hook.go", source);
+    assert_builds_without_sync(&offline);
+}
+
 #[test]
 fn a_python_error_gives_the_users_file_and_line_however_it_was_saved() {
     let offline = Offline::new().with_toolchains();

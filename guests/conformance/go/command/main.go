@@ -22,6 +22,15 @@ type response struct {
 
 func main() {
 	log.SetFlags(0)
+	decoder := json.NewDecoder(os.Stdin)
+	decoder.UseNumber()
+	if webhook := webhooks[os.Args[1]]; webhook != nil {
+		var request object
+		check(decoder.Decode(&request))
+		check(json.NewEncoder(os.Stdout).Encode(webhook(request, request["config"].(object)["probe"])))
+		return
+	}
+
 	var request struct {
 		Parent, Config object
 		Finalizing     bool
@@ -29,8 +38,6 @@ func main() {
 		Replies        map[string]object
 	}
 	request.Replies = map[string]object{}
-	decoder := json.NewDecoder(os.Stdin)
-	decoder.UseNumber()
 	check(decoder.Decode(&request))
 
 	probe := request.Config["probe"]

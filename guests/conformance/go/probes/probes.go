@@ -51,3 +51,15 @@ func website(parent object) []any {
 		object{"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": object{"selector": labels}},
 	}
 }
+
+// AddLabel changes the object in place.
+func AddLabel(to object) { to["metadata"].(object)["labels"].(object)["tier"] = "web" }
+
+// Items returns two objects, out of order, that each say what query was asked.
+func Items(name, namespace, user, probe any) []any {
+	asked := object{"name": name, "namespace": namespace, "user": user, "probe": probe}
+	return []any{
+		object{"metadata": object{"name": "b", "namespace": "team"}, "asked": asked},
+		object{"metadata": object{"name": "a", "namespace": "team"}, "asked": asked},
+	}
+}

@@ -1,3 +1,5 @@
+mod webhooks;
+
 use std::{hint::black_box, time::UNIX_EPOCH};
 
 use wasmcontroller_sdk::{
@@ -5,7 +7,14 @@ use wasmcontroller_sdk::{
     Result, Value, condition, json, reject, sha256,
 };
 
-wasmcontroller_sdk::export!(sync, finalize);
+wasmcontroller_sdk::export!(
+    sync = sync,
+    finalize = finalize,
+    validate = webhooks::validate,
+    mutate = webhooks::mutate,
+    convert = webhooks::convert,
+    query = webhooks::query,
+);
 
 fn sync(request: Request, context: &Context) -> Result<Response> {
     let (response, cluster) = (Response::new(), &context.cluster);

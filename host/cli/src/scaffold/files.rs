@@ -27,6 +27,7 @@ pub const PYTHON_SDK: Files = guest_files!("python":
     "wasmcontroller/_context.py",
     "wasmcontroller/_documents.py",
     "wasmcontroller/_helpers.py",
+    "wasmcontroller/_webhooks.py",
     "wasmcontroller/py.typed",
     "wasmcontroller/testing.py",
 );
@@ -44,6 +45,7 @@ pub const GO_SDK: Files = guest_files!("go":
     "hook.go",
     "http.go",
     "memory_wasip1.go",
+    "webhooks.go",
 );
 
 pub const RUST_SDK: Files = guest_files!("rust":
@@ -58,5 +60,6 @@ pub const RUST_SDK: Files = guest_files!("rust":
     "src/request.rs",
     "src/response.rs",
     "src/testing.rs",
+    "src/webhooks.rs",
     "wit/controller.wit",
 );

@@ -68,7 +68,7 @@ async fn check_it_loads(project: &Project, output: &Path, code: &[u8]) -> Result
         bytes: code.to_vec().into(),
         hooks: project.rule.hooks.clone(),
         metacontroller: project.rule.metacontroller.clone(),
-        required_hooks: vec![wasmcontroller_core::hook::call::HookName::Sync],
+        required_hooks: project.rule.required_hooks(),
         reads_endpoints: false,
         limits: project.rule.limits,
     };

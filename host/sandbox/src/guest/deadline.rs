@@ -8,6 +8,8 @@
 //! its module's permits for each further slice. A module has one permit for each thread, so however many of its calls
 //! are in an endless loop, only that many are queued ahead of another rule's call. After [`HEAVY_CALL`] it moves to
 //! other threads, and is ahead of no short call at all.
+//!
+//! Webhooks share their caller's threads in the same way, with permits of their own. They never move to other threads.
 
 use std::{future::poll_fn, pin::pin, sync::Arc, task::Poll, time::Duration};
 
@@ -36,7 +38,7 @@ struct State {
     clock: MonotonicClock,
     cpu_time: Mutex<Duration>,
     memory: Reservation,
-    /// Shared by all calls of one module.
+    /// Shared by all calls of one module in one lane.
     long_call_permits: Arc<Semaphore>,
     /// This call's permit for its current time slice, if it needed one.
     permit: Mutex<Option<OwnedSemaphorePermit>>,

@@ -38,7 +38,7 @@ pub use self::{
     error::{GuestError, to_hook_error},
     imports::{ControllerPre, Failure, command_linker, component_linker, with_native_helpers},
     log::Log,
-    lookups::LookupClient,
+    lookups::{LookupClient, LookupRequest},
 };
 use crate::limits;
 

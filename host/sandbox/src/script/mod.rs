@@ -38,7 +38,10 @@ pub struct Script {
 
 enum Language {
     JavaScript(LineMap),
-    Python,
+    Python {
+        /// Whether another version of this program installed the engine.
+        has_foreign_engine: bool,
+    },
 }
 
 enum CompiledScript {
@@ -65,6 +68,11 @@ impl Script {
             compiled: OnceLock::new(),
         };
         Ok(Program { code: engine_code, kind: ProgramKind::Script(script) })
+    }
+
+    /// Whether its engine is not this program's own, and so may know fewer hooks.
+    pub fn has_foreign_engine(&self) -> bool {
+        matches!(self.language, Language::Python { has_foreign_engine: true })
     }
 
     pub async fn run(&self, operation: Operation, context: &CallContext, lookups: LookupClient) -> Result<Reply> {
@@ -98,7 +106,7 @@ impl Script {
             Language::JavaScript(_) => CompiledScript::JavaScript(
                 javascript::compile(&mut store, instance, &self.text, &context.memory).await?,
             ),
-            Language::Python => {
+            Language::Python { .. } => {
                 CompiledScript::Python(python::compile(&mut store, instance, &self.text, &self.file).await?)
             }
         };
@@ -123,7 +131,7 @@ impl Script {
                 None => HookError::Retry(message).into(),
             },
             // The Python engine adds the location itself, and always does for a script that fails to load.
-            Language::Python => CallFailure { error: HookError::Retry(message), names_file: is_loading },
+            Language::Python { .. } => CallFailure { error: HookError::Retry(message), names_file: is_loading },
         }
     }
 }

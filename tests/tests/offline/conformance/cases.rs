@@ -5,7 +5,6 @@ use wasmcontroller_core::{
     hook::call::{HookError, HookName, Level, Outcome},
 };
 use wasmcontroller_tests::{Value, json};
-use wit_parser::decoding::{DecodedWasm, decode};
 
 use super::{
     forms::{Form, source},
@@ -205,14 +204,6 @@ pub fn returns_requests(form: Form) {
         },
     ]);
     assert_eq!(response(form, "requests"), json!({"requests": requests}));
-}
-
-/// The host calls `sync` and `finalize` through `reconcile`, so no other case would miss this export.
-pub fn exports_dispatch(form: Form) {
-    let (_, component) = form.file();
-    let DecodedWasm::Component(resolve, world) = decode(component).unwrap() else { panic!("not a component") };
-    let exports: Vec<String> = resolve.worlds[world].exports.keys().map(|key| resolve.name_world_key(key)).collect();
-    assert!(exports.iter().any(|name| name == "wasmcontroller:controller/dispatch@1.0.0"), "{exports:?}");
 }
 
 pub fn has_the_shared_helpers(form: Form) {

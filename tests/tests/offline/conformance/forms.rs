@@ -37,6 +37,8 @@ pub enum Form {
 type File = (&'static str, Vec<u8>);
 
 const FORMS: usize = Form::GoCommand as usize + 1;
+const HOOKS: [HookName; 6] =
+    [HookName::Sync, HookName::Finalize, HookName::Validate, HookName::Mutate, HookName::Convert, HookName::Query];
 
 impl Form {
     /// Whether every number is a double, which rounds an integer beyond 2^53.
@@ -46,8 +48,8 @@ impl Form {
 
     /// With a deadline that a loaded machine cannot miss.
     pub fn hook(self) -> &'static Arc<dyn Hook> {
-        static HOOKS: [OnceLock<Arc<dyn Hook>>; FORMS] = [const { OnceLock::new() }; FORMS];
-        HOOKS[self as usize].get_or_init(|| self.load("2m"))
+        static LOADED: [OnceLock<Arc<dyn Hook>>; FORMS] = [const { OnceLock::new() }; FORMS];
+        LOADED[self as usize].get_or_init(|| self.load("2m"))
     }
 
     /// The name and the content of the module's file.
@@ -65,9 +67,9 @@ impl Form {
         let module = Module {
             file_name: file_name.to_string(),
             bytes: bytes.clone().into(),
-            hooks: (self == Self::GoCommand).then(|| vec![HookName::Sync, HookName::Finalize]),
+            hooks: (self == Self::GoCommand).then(|| HOOKS.to_vec()),
             metacontroller: None,
-            required_hooks: vec![wasmcontroller_core::hook::call::HookName::Sync],
+            required_hooks: HOOKS.to_vec(),
             reads_endpoints: true,
             limits: Limits { memory, timeout: timeout.parse().unwrap() },
         };
@@ -85,7 +87,7 @@ impl Form {
             }
             Self::CommonJs => {
                 let plain = rewrite(&script, "export function", "function");
-                ("hook.js", (plain + "module.exports = { sync, finalize };\n").into())
+                ("hook.js", (plain + "module.exports = { sync, finalize, validate, mutate, convert, query };\n").into())
             }
             Self::PythonScript => {
                 Offline::new().with_toolchains().run(["engine", "install", "python"]).succeeds();

@@ -57,6 +57,16 @@ async fn finalize_is_called_when_the_script_has_it() {
 }
 
 #[tokio::test]
+async fn convert_and_query_must_return_an_object() {
+    let forgetful = script("export function convert() {}; export function query() {}");
+    let hook = load(requiring(&[HookName::Convert, HookName::Query], forgetful)).await;
+    for (name, example) in [(HookName::Convert, "{object}"), (HookName::Query, "{items: []}")] {
+        let expected = format!("{name} returned undefined: return an object, such as {example}");
+        assert_eq!(call(&hook, Call { hook: name, ..sync_call() }).await.result, Err(HookError::Retry(expected)));
+    }
+}
+
+#[tokio::test]
 async fn a_script_reads_the_same_however_it_was_saved() {
     let source =
         "export function sync({parent}) { const text = `é\n${parent.metadata.name}`;\n  throw new Error(text);\n}\n";

@@ -3,6 +3,7 @@
 mod cache;
 mod child_processes;
 mod endpoints;
+mod hook_list;
 mod javascript;
 mod python;
 mod scheduling;
@@ -38,7 +39,7 @@ fn module(file_name: &str, bytes: impl AsRef<[u8]>) -> Module {
         bytes: bytes.as_ref().to_vec().into(),
         hooks: None,
         metacontroller: None,
-        required_hooks: vec![wasmcontroller_core::hook::call::HookName::Sync],
+        required_hooks: vec![HookName::Sync],
         reads_endpoints: false,
         limits: Limits::default(),
     }
@@ -46,6 +47,10 @@ fn module(file_name: &str, bytes: impl AsRef<[u8]>) -> Module {
 
 fn with_limits(module: Module, memory: &str, timeout: &str) -> Module {
     Module { limits: Limits { memory: memory.parse().unwrap(), timeout: timeout.parse().unwrap() }, ..module }
+}
+
+fn requiring(hooks: &[HookName], module: Module) -> Module {
+    Module { required_hooks: hooks.to_vec(), ..module }
 }
 
 async fn load(module: Module) -> Arc<dyn Hook> {

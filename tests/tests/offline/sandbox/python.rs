@@ -87,6 +87,18 @@ async fn an_engine_that_another_version_installed_is_used_if_its_interface_is_th
 }
 
 #[tokio::test]
+async fn a_missing_webhook_is_blamed_on_the_engine_only_if_another_version_installed_it() {
+    let current = load_error(requiring(&[HookName::Validate], hook("pass").await)).await;
+    assert_contains(&current, "asks for: export a function named validate");
+
+    let machine = machine_with_engine(RELEASED_ENGINE).await;
+    let rule = fs::read_to_string(machine.dir().join("site/rule.yaml")).unwrap();
+    machine.write("site/rule.yaml", rule + "admission: {validate: {}}\n");
+    let advice = "the installed Python engine is too old: run `wasmcontroller engine install python`";
+    machine.run(RENDER).fails(2, advice);
+}
+
+#[tokio::test]
 async fn installing_builds_the_current_engine_even_while_an_earlier_one_is_in_use() {
     let machine = machine_with_engine(RELEASED_ENGINE).await;
     machine.run(["engine", "install", "python"]).fails(2, "it needs python3 on PATH");

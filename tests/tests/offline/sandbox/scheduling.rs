@@ -9,6 +9,8 @@ use super::*;
 
 /// How many JavaScript calls fit in the instance pool.
 const POOL: usize = 256;
+/// How many more fit if they are webhooks.
+const WEBHOOK_POOL: usize = 64;
 
 /// Counts lookups and reads of endpoints, and answers them only while `open` is true.
 struct Gate {
@@ -113,6 +115,72 @@ async fn endless_loops_do_not_block_another_rule_and_stop_when_their_calls_are_d
         gate.wait_for(round * (POOL - 1)).await;
 
         assert_eq!(call(&other_rule, sync_call()).await.result, Ok("{}".into()));
+        assert!(spinning.try_join_next().is_none());
+    }
+}
+
+/// A module whose `sync` and `mutate` make one lookup and then never end, and whose `validate` is long but ends.
+async fn spinning_beside_validate() -> Arc<dyn Hook> {
+    let source = "export function sync(_, {cluster}) { cluster.list('v1', 'Pod'); for (;;); }
+        export const mutate = sync;
+        export function validate() { for (let n = 0; n < 3e5; n++); }";
+    let module = requiring(&[HookName::Validate, HookName::Mutate], module("hook.js", source));
+    new_sandbox(&shared_cache()).load(with_limits(module, "64Mi", "1h")).await.unwrap()
+}
+
+fn spawn_calls(hook: &Arc<dyn Hook>, name: HookName, count: usize, gate: &Arc<Gate>) -> JoinSet<Outcome> {
+    let mut calls = JoinSet::new();
+    for _ in 0..count {
+        let (hook, gate) = (hook.clone(), gate.clone());
+        calls.spawn(async move { hook.call(&Call { hook: name, ..sync_call() }, gate).await });
+    }
+    calls
+}
+
+async fn assert_validate_answers(hook: &Arc<dyn Hook>) {
+    let validate = call(hook, Call { hook: HookName::Validate, ..sync_call() });
+    let outcome = timeout(Duration::from_secs(120), validate).await.expect("validate is still waiting");
+    assert_eq!(outcome.result, Ok("{}".into()));
+}
+
+#[tokio::test]
+async fn a_webhook_runs_while_spinning_syncs_fill_the_pool() {
+    let (hook, gate) = (spinning_beside_validate().await, Gate::new(false));
+    let mut syncs = spawn_calls(&hook, HookName::Sync, POOL + 20, &gate);
+    gate.wait_for(POOL).await;
+    gate.open.send_replace(true);
+
+    assert_validate_answers(&hook).await;
+
+    assert!(syncs.try_join_next().is_none());
+}
+
+#[tokio::test]
+async fn a_webhook_runs_on_its_callers_thread_until_its_deadline() {
+    let spinner = requiring(&[HookName::Validate], module("hook.js", "export function validate() { for (;;); }"));
+    let hook = load(with_limits(spinner, "64Mi", "500ms")).await;
+    let validate = Call { hook: HookName::Validate, ..sync_call() };
+    let mut calling = hook.call(&validate, Arc::new(EchoLookup));
+    assert!(futures::poll!(&mut calling).is_pending());
+
+    // On any other thread, the guest would use up its time during this sleep.
+    tokio::time::sleep(Duration::from_secs(2)).await;
+
+    assert!(futures::poll!(&mut calling).is_pending());
+    assert_contains(&calling.await.result.unwrap_err().to_string(), "ran past its deadline of 500ms");
+}
+
+/// The test's runtime has one thread, which all of these calls share.
+#[tokio::test]
+async fn spinning_webhooks_yield_to_others_and_stop_when_their_calls_are_dropped() {
+    let (hook, gate) = (spinning_beside_validate().await, Gate::new(true));
+
+    // The second round fits in the pool only if dropping the first round's calls has freed their slots.
+    for round in 1..=2 {
+        let mut spinning = spawn_calls(&hook, HookName::Mutate, WEBHOOK_POOL - 1, &gate);
+        gate.wait_for(round * (WEBHOOK_POOL - 1)).await;
+
+        assert_validate_answers(&hook).await;
         assert!(spinning.try_join_next().is_none());
     }
 }

@@ -33,6 +33,7 @@ const PYTHON_SOURCES: &[(&str, &str)] = sources![
     "wasmcontroller/_dispatch.py" from "guests/python",
     "wasmcontroller/_documents.py" from "guests/python",
     "wasmcontroller/_helpers.py" from "guests/python",
+    "wasmcontroller/_webhooks.py" from "guests/python",
 ];
 const ENGINE_WIT: &[(&str, &str)] = sources!["engine.wit" from "host/sandbox/wit",];
 const CONTROLLER_WIT: &[(&str, &str)] = sources!["controller.wit" from "wit",];

@@ -12,7 +12,7 @@ use super::{Language, RunOutput, Script};
 use crate::{InstallError, LoadError, Module, Sandbox, guest::ComponentState, program::Program};
 
 const ENGINE_NAME: &str = "the Python engine";
-const INSTALL_ADVICE: &str = "run `wasmcontroller engine install python`";
+pub const INSTALL_ADVICE: &str = "run `wasmcontroller engine install python`";
 /// An engine that was installed before hooks could read endpoints does not import this.
 const HTTP_INTERFACE: &str = "wasmcontroller:controller/http@1.0.0";
 
@@ -70,7 +70,8 @@ pub async fn load(sandbox: &Sandbox, module: &Module) -> Result<Program, LoadErr
         let cause = format!("the installed Python engine is too old for a rule with `endpoints`: {INSTALL_ADVICE}");
         return Err(LoadError::unavailable(&module.file_name, cause));
     }
-    Script::new_program(engine, Language::Python, module, text)
+    let has_foreign_engine = path != installed::current_path(&dir);
+    Script::new_program(engine, Language::Python { has_foreign_engine }, module, text)
 }
 
 /// Compiles the script to CPython's bytecode.
