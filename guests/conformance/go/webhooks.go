@@ -51,7 +51,8 @@ func convert(request wc.ConvertRequest, ctx *wc.Context) (wc.ConvertResponse, er
 }
 
 func query(request wc.QueryRequest, _ *wc.Context) (wc.QueryResponse, error) {
-	items := probes.Items(nilIfEmpty(request.Name), nilIfEmpty(request.Namespace), request.User.Username, request.Config["probe"])
+	name, namespace := nilIfEmpty(request.Name), nilIfEmpty(request.Namespace)
+	items := probes.Items(name, namespace, request.User.Username, request.Config["probe"])
 	return wc.QueryResponse{Items: items}, nil
 }
 

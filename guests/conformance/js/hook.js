@@ -55,13 +55,12 @@ const probes = {
   outage: (_, { cluster }) => ({ status: { swallowed: refusal(() => cluster.get("v1", "Unavailable", "a")) } }),
   reads({ parent }, { http }) {
     const { text } = parent.spec;
-    const query = { name: [text, "b"] };
-    const options = { method: "POST", query, headers: { "X-Trace": "7" }, body: text, labels: { pod: "web-0" } };
+    const parts = { query: { name: [text, "b"] }, headers: { "X-Trace": "7" }, body: text, labels: { pod: "web-0" } };
     const { status, headers, body } = http.get("missing", "a");
     return {
       status: {
         plain: http.get("mirror", "clé/a%2Fb").json(),
-        full: http.get("mirror", "", options).json(),
+        full: http.get("mirror", "", { method: "POST", ...parts }).json(),
         json: http.get("mirror", "", { json: { [text]: [false, null] } }).json(),
         missing: { status, headers, body },
         number: http.get("number", "").json(),

@@ -1,7 +1,7 @@
 //! What the hooks that answer the API server are given and return.
 //!
-//! Their objects are `Value`s, because a struct would drop the fields that it does not know. The methods panic on a value
-//! that JSON cannot hold.
+//! Their objects are `Value`s, because a struct would drop the fields that it does not know. The methods panic on a
+//! value that JSON cannot hold.
 
 use std::collections::BTreeMap;
 

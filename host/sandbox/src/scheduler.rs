@@ -72,7 +72,7 @@ impl Scheduler {
         })
     }
 
-    /// Waits until that many of the lane's slots in the instance pool are free, and takes them until the permit is dropped.
+    /// Waits until that many of the lane's pool slots are free, and takes them until the permit is dropped.
     pub async fn reserve(&self, lane: Lane, slots: u32) -> SemaphorePermit<'_> {
         let free_slots = match lane {
             Lane::Sync => &self.sync_pool_slots,
