@@ -15,7 +15,7 @@ const AUDIT_POLICY: &str = r#"
 apiVersion: audit.k8s.io/v1
 kind: Policy
 rules:
-  - {level: None, users: ["system:apiserver", admin]}
+  - {level: None, users: ["system:apiserver", "system:kube-controller-manager", admin]}
   - {level: Metadata}
 "#;
 
@@ -73,7 +73,7 @@ pub fn api_server(address: SocketAddr, options: &Options) -> Vec<String> {
 
 pub fn controller_manager() -> Vec<String> {
     split_flags(
-        "--kubeconfig=kubeconfig --leader-elect=false --secure-port=0 --kube-api-qps=500 --kube-api-burst=1000
+        "--kubeconfig=controllers.kubeconfig --leader-elect=false --secure-port=0 --kube-api-qps=500 --kube-api-burst=1000
          --controllers=garbagecollector,namespace,serviceaccount,clusterrole-aggregation,pvc-protection",
     )
 }

@@ -87,6 +87,9 @@ impl ControlPlane {
             plane.address = next_address()?;
         }
         plane.write("kubeconfig", &plane.kubeconfig_for(&plane.admin))?;
+        // It has its usual name, because webhooks are not asked about the deletes with which it empties a namespace.
+        let controllers = plane.authority.user("system:kube-controller-manager", Some("system:masters"))?;
+        plane.write("controllers.kubeconfig", &plane.kubeconfig_for(&controllers))?;
         if !plane.options.without_controllers {
             plane.restart_controller_manager()?;
         }

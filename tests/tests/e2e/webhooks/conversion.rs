@@ -37,6 +37,11 @@ fn gadgets(test: &Test, versions: &[u8], conversion: bool) -> Files {
     [("rule.yaml", rule), ("crd.yaml", crd.to_string()), ("hook.js", HOOKS.to_owned())].into()
 }
 
+/// Any change to a CRD does that. The old object must then be read from storage, and converted.
+fn empty_the_api_servers_cache(test: &Test) {
+    test.merge_patch(crd(), "spec: {names: {categories: [gadgetry]}}");
+}
+
 /// Stores the Gadget `old` in v1, and then adds v2. Returns its child too.
 fn start_with_an_old_object(test: &Test) -> (Host, Balancer, Value) {
     let (host, balancer) = serve(test, gadgets(test, &[1], false));
@@ -67,8 +72,7 @@ fn a_cold_start_syncs_old_objects_and_a_write_while_conversion_is_down_disowns_n
     host.kill();
     // The API server cannot convert the first manager's fields, so it drops the object's managedFields.
     test.merge_patch(version(2).named("shared"), "spec: {replicas: 5}");
-    // Any change to a CRD empties the API server's cache, so it must read the old object from storage again.
-    test.merge_patch(crd(), "spec: {names: {categories: [gadgetry]}}");
+    empty_the_api_servers_cache(&test);
     let list = || test.request("GET", "/apis/$GROUP/v2/gadgets?limit=1", &[], "").code;
     test.eventually("the old object to be unreadable", list, |code| *code != 200);
 
@@ -121,10 +125,11 @@ fn a_broken_convert_names_its_rule_and_can_be_replaced_and_later_dropped() {
     let sound = test.rule().wait_for("Running");
     let broken = HOOKS.replace("const [from, to]", "throw new Error('oops'); const [from, to]");
     test.rule().put(gadgets(&test, &[1, 2], true).with("hook.js", broken));
-    let failed = test.expand("the rule $RULE: convert failed");
-    let read = || test.request("GET", "/apis/$GROUP/v1/namespaces/$NAMESPACE/gadgets/old", &[], "").body.to_string();
-    test.eventually("the failure", read, |reply| reply.contains(&failed) && reply.contains("oops"));
     let broken = test.rule().wait_for_new_revision(&sound);
+    empty_the_api_servers_cache(&test);
+    let failed = test.expand("the rule $RULE: convert failed");
+    let read = || test.request("GET", "/apis/$GROUP/v2/namespaces/$NAMESPACE/gadgets/old", &[], "").body.to_string();
+    test.eventually("the failure", read, |reply| reply.contains(&failed) && reply.contains("oops"));
 
     test.rule().put(gadgets(&test, &[1, 2], true).with("hook.js", format!("{HOOKS}\n")));
     let mended = test.rule().wait_for_new_revision(&broken);
