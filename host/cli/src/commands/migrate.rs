@@ -17,10 +17,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (api, namespace) = args.connection.connect_and_tell().await?;
-    let Migrated { versions, objects } = wasmcontroller_cluster::migrate(&api, &namespace, &args.rule).await?;
-    match objects {
-        Some(count) => println!("{} is now stored only in {}. Objects: {count}", versions.crd, versions.storage),
-        None => println!("{} is already stored only in {}", versions.crd, versions.storage),
-    }
+    let Migrated { crd, storage_version, objects } = wasmcontroller_cluster::migrate(&api, &namespace, &args.rule).await?;
+    println!("{crd} is now stored only in {storage_version}. Objects: {objects}");
     Ok(ExitCode::SUCCESS)
 }

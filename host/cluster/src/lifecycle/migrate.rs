@@ -1,29 +1,35 @@
-//! `wasmcontroller migrate`: stores every object of a converted CRD in its storage version, and records that.
+//! `wasmcontroller migrate`: leaves no trace of a CRD's old versions in its objects, so that those can be removed.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::sleep;
 use wasmcontroller_core::{
-    k8s::kind::{Address, Kind},
+    json,
+    k8s::{
+        kind::{Address, Kind},
+        managed_fields::{move_to_version, other_versions},
+    },
+    lifecycle::status::Status,
     marks,
     webhook::conversion::Versions,
 };
 
-use super::{registrations::conversion::ConvertedCrd, status::StatusConfigMap};
+use super::status::StatusConfigMap;
 use crate::client::{Api, ApiError, Detail, Patch, Url};
 
 const CONCURRENT_WRITES: usize = 8;
+const MAX_ATTEMPTS: usize = 8;
 /// Each API server follows a change of the storage version a moment later. One that lags would write the old version.
 const API_SERVER_LAG: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
 pub enum MigrateError {
-    #[error(
-        "the rule {rule} in the namespace {namespace} converts no CRD. If the host's is another, give it with --namespace"
-    )]
-    NoConversion { rule: String, namespace: String },
+    #[error("no rule {rule} with a CRD has run in {namespace}. If the host's namespace is another, give it with --namespace")]
+    NoCrd { rule: String, namespace: String },
+    #[error("{0} has objects in another version, and no conversion webhook. Writing them would lose their fields")]
+    NoConversion(String),
     #[error("cannot list {crd}, for which a host must be running: {cause}")]
     List { crd: String, cause: ApiError },
     #[error("cannot store {object} again: {cause}")]
@@ -35,51 +41,71 @@ pub enum MigrateError {
 }
 
 pub struct Migrated {
-    /// As they are afterwards.
-    pub versions: Versions,
-    /// `None` if no other version was stored.
-    pub objects: Option<usize>,
+    pub crd: String,
+    pub storage_version: String,
+    pub objects: usize,
 }
 
 pub async fn migrate(api: &Api, namespace: &str, rule: &str) -> Result<Migrated, MigrateError> {
-    let no_conversion = || MigrateError::NoConversion { rule: rule.to_owned(), namespace: namespace.to_owned() };
+    let no_crd = || MigrateError::NoCrd { rule: rule.to_owned(), namespace: namespace.to_owned() };
     let status = StatusConfigMap::new(api, namespace, rule).read().await?;
-    let name = status.and_then(|status| status.registered.conversion).ok_or_else(no_conversion)?;
-    let crd = ConvertedCrd::read(api, &name, &[rule]).await?.ok_or_else(no_conversion)?;
-    let (spec, mut versions) = (&crd.stored()["spec"], Versions::of(crd.stored()));
-    if versions.also_stored.is_empty() {
-        return Ok(Migrated { versions, objects: None });
+    let address = Address::new(&Kind::crd(), None, &status.and_then(crd_name).ok_or_else(no_crd)?);
+    let crd = api.get(&address).await?.ok_or_else(no_crd)?.value();
+    let versions = Versions::of(&crd);
+    if !versions.also_stored.is_empty() {
+        if crd["spec"]["conversion"]["strategy"] != "Webhook" {
+            return Err(MigrateError::NoConversion(versions.crd));
+        }
+        sleep(API_SERVER_LAG).await;
     }
 
-    sleep(API_SERVER_LAG).await;
-    let objects = store_again(api, &versions.kind_to_write(crd.stored())).await?;
+    let objects = store_all_again(api, &versions.kind_to_write(&crd), &versions).await?;
 
-    let unchanged = json!({"op": "test", "path": "/spec/versions", "value": spec["versions"]});
+    let unchanged = json!({"op": "test", "path": "/spec/versions", "value": crd["spec"]["versions"]});
     let patch = json!([unchanged, {"op": "replace", "path": "/status/storedVersions", "value": [versions.storage]}]);
-    let url = Url::object(&Address::new(&Kind::crd(), None, &name)).join("status");
-    match api.patch(url, marks::HOST_FIELD_MANAGER, Patch::Json(&patch)).await {
-        Err(error) if error.code() == Some(422) => return Err(MigrateError::CrdChanged(name)),
-        result => result?,
-    };
-    versions.also_stored.clear();
-    Ok(Migrated { versions, objects: Some(objects) })
+    match api.patch(Url::object(&address).join("status"), marks::HOST_FIELD_MANAGER, Patch::Json(&patch)).await {
+        Ok(_) => Ok(Migrated { crd: versions.crd, storage_version: versions.storage, objects }),
+        Err(error) if error.code() == Some(422) => Err(MigrateError::CrdChanged(versions.crd)),
+        Err(error) => Err(error.into()),
+    }
 }
 
-/// An empty patch changes no field, and the API server writes the object only if it was stored in another version.
-async fn store_again(api: &Api, kind: &std::sync::Arc<Kind>) -> Result<usize, MigrateError> {
+fn crd_name(status: Status) -> Option<String> {
+    status.registered.conversion.or(status.managed.map(|managed| managed.parent.resource()))
+}
+
+async fn store_all_again(api: &Api, kind: &Arc<Kind>, versions: &Versions) -> Result<usize, MigrateError> {
     let listed = api.list(kind, None, "", Detail::Metadata).await;
     let objects = listed.map_err(|cause| MigrateError::List { crd: kind.resource(), cause })?;
-    let write = async |object: Address| match api
-        .patch(Url::object(&object), marks::HOST_FIELD_MANAGER, Patch::Merge(&json!({})))
-        .await
-    {
-        Err(cause) if cause.code() != Some(404) => Err(MigrateError::Write { object, cause }),
-        _ => Ok(()),
+    let write = async |object: &Address| {
+        let mut attempts = 1;
+        loop {
+            match store_again(api, object, versions).await {
+                Err(cause) if cause.code() == Some(409) && attempts < MAX_ATTEMPTS => attempts += 1,
+                Err(cause) if cause.code() != Some(404) => return Err(MigrateError::Write { object: object.clone(), cause }),
+                _ => return Ok(()),
+            }
+        }
     };
-    let mut writes =
-        stream::iter(&objects).map(|object| write(object.address.clone())).buffer_unordered(CONCURRENT_WRITES);
+    let mut writes = stream::iter(&objects).map(|object| write(&object.address)).buffer_unordered(CONCURRENT_WRITES);
     while let Some(result) = writes.next().await {
         result?;
     }
     Ok(objects.len())
+}
+
+async fn store_again(api: &Api, address: &Address, versions: &Versions) -> Result<(), ApiError> {
+    let patch = async |patch: Value| api.patch(Url::object(address), marks::HOST_FIELD_MANAGER, Patch::Merge(&patch)).await;
+    // An empty patch changes no field, and the API server writes the object only if it was stored in another version.
+    let stored: Value = serde_json::from_str(&patch(json!({})).await?)?;
+
+    // Server-side apply fails on an object whose managedFields name a version that has been removed.
+    let (entries, api_version) = (json::items(&stored["metadata"]["managedFields"]), &address.kind.api_version);
+    let is_served = |other: &str| versions.also_served.iter().any(|(_, name)| other.ends_with(&format!("/{name}")));
+    let unserved: Vec<&str> = other_versions(entries, api_version).into_iter().filter(|other| !is_served(other)).collect();
+    if !unserved.is_empty() {
+        let entries = move_to_version(entries, &unserved, api_version);
+        patch(json!({"metadata": {"resourceVersion": stored["metadata"]["resourceVersion"], "managedFields": entries}})).await?;
+    }
+    Ok(())
 }

@@ -20,8 +20,8 @@ fn crd() -> Ref {
     CRD.named("gadgets.$GROUP")
 }
 
-/// The last of the versions is stored, and is the parent's.
-fn gadgets(test: &Test, versions: &[u8], conversion: bool) -> Files {
+/// The last of the versions is stored.
+fn gadgets_crd(test: &Test, versions: &[u8]) -> Value {
     let (mut crd, last) = (test.crd("Gadget"), versions[versions.len() - 1]);
     let define = |number: &u8| {
         let count = if *number == 1 { "size" } else { "replicas" };
@@ -31,6 +31,12 @@ fn gadgets(test: &Test, versions: &[u8], conversion: bool) -> Files {
         json!({"name": format!("v{number}"), "served": true, "storage": *number == last, "schema": schema, "subresources": {"status": {}}})
     };
     crd["spec"]["versions"] = versions.iter().map(define).collect();
+    crd
+}
+
+/// The last of the versions is the parent's.
+fn gadgets(test: &Test, versions: &[u8], conversion: bool) -> Files {
+    let (crd, last) = (gadgets_crd(test, versions), versions[versions.len() - 1]);
     let parent = format!("parent: {{apiVersion: $GROUP/v{last}, kind: Gadget}}");
     let rule =
         format!("{parent}\nchildren: [{{apiVersion: v1, kind: ConfigMap}}]\nconversion: {conversion}\nmodule: hook.js");
@@ -131,11 +137,16 @@ fn a_broken_convert_names_its_rule_and_can_be_replaced_and_later_dropped() {
     let read = || test.request("GET", "/apis/$GROUP/v2/namespaces/$NAMESPACE/gadgets/old", &[], "").body.to_string();
     test.eventually("the failure", read, |reply| reply.contains(&failed) && reply.contains("oops"));
 
-    test.rule().put(gadgets(&test, &[1, 2], true).with("hook.js", format!("{HOOKS}\n")));
-    let mended = test.rule().wait_for_new_revision(&broken);
+    let mut unserved = gadgets_crd(&test, &[1, 2]);
+    let mended = gadgets(&test, &[1, 2], true).with("hook.js", format!("{HOOKS}\n"));
+    test.rule().put(&mended);
+    let serving_both = test.rule().wait_for_new_revision(&broken);
+    unserved["spec"]["versions"][0]["served"] = false.into();
+    test.rule().put(mended.with("crd.yaml", unserved.to_string()));
+    let serving_one = test.rule().wait_for_new_revision(&serving_both);
     run(&test, &["migrate", &test.rule().name]).succeeds();
     test.rule().put(gadgets(&test, &[2], false));
-    test.rule().wait_for_new_revision(&mended);
+    test.rule().wait_for_new_revision(&serving_one);
     test.wait_for_match(crd(), "spec: {conversion: {strategy: None}}");
     test.apply(version(2).object("old", "spec: {replicas: 4}"));
     test.wait_for_match(CONFIG_MAP.named("old"), "data: {count: '4'}");
