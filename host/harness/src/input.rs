@@ -121,6 +121,7 @@ fn address_of(catalog: &Catalog, document: &Document, default_namespace: &str) -
         }
     }
     let kind = catalog.kind_of(object);
+    catalog.check_writable(&kind).map_err(|cause| document.error_at("/apiVersion", cause))?;
     let name = match &object["metadata"]["name"] {
         Value::String(name) if text::is_object_name(name) => name,
         Value::Null => return Err(document.error_at("/metadata", format!("this {} has no metadata.name", kind.kind))),

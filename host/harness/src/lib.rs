@@ -3,6 +3,7 @@
 mod answers;
 pub mod cases;
 pub mod catalog;
+mod changes;
 pub mod input;
 pub mod limits;
 mod memory;
@@ -11,6 +12,7 @@ pub mod render;
 #[cfg(test)]
 mod schemas;
 mod simulation;
+mod webhooks;
 mod world;
 
 use std::{fmt::Display, sync::Arc, time::Duration};
@@ -25,6 +27,7 @@ use wasmcontroller_core::{
     rule::Rule,
     text,
 };
+pub use webhooks::Webhooks;
 pub use world::World;
 
 /// Where the clock starts unless the user says otherwise: 2026-01-01T00:00:00Z, in Unix milliseconds.

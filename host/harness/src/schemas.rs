@@ -7,6 +7,11 @@ use serde_json::{Value, json};
 use wasmcontroller_core::{
     hook::{request::RequestDocument, response::ResponseDocument},
     rule::Rule,
+    webhook::{
+        admission::{AdmissionRequest, MutateResponse, ValidateResponse},
+        api::{QueryRequest, QueryResponse},
+        conversion::{ConvertRequest, ConvertResponse},
+    },
     yaml,
 };
 
@@ -32,6 +37,13 @@ fn the_checked_in_schemas_are_current() {
         ("rule", schema_of::<Rule>(draft7())),
         ("request", schema_of::<RequestDocument<'_>>(draft7().for_serialize())),
         ("response", schema_of::<ResponseDocument>(draft7())),
+        ("admission-request", schema_of::<AdmissionRequest<'_>>(draft7().for_serialize())),
+        ("validate-response", schema_of::<ValidateResponse>(draft7())),
+        ("mutate-response", schema_of::<MutateResponse>(draft7())),
+        ("convert-request", schema_of::<ConvertRequest<'_>>(draft7().for_serialize())),
+        ("convert-response", schema_of::<ConvertResponse>(draft7())),
+        ("query-request", schema_of::<QueryRequest<'_>>(draft7().for_serialize())),
+        ("query-response", schema_of::<QueryResponse>(draft7())),
         ("case", schema_of::<CaseDocument>(draft7())),
     ] {
         let path = repository().join(format!("schemas/{name}.json"));
@@ -49,9 +61,15 @@ fn the_checked_in_schemas_are_current() {
 #[test]
 fn the_schemas_accept_real_rules_and_cases() {
     let read = |path: &PathBuf| yaml::read("", &fs::read(path).unwrap()).unwrap().remove(0).value;
-    for folder in
-        ["examples/website", "guests/templates/common", "tests/controllers/bench", "tests/controllers/labeller"]
-    {
+    for folder in [
+        "examples/website",
+        "examples/cache",
+        "examples/required-labels",
+        "examples/usage",
+        "guests/templates/common",
+        "tests/controllers/bench",
+        "tests/controllers/labeller",
+    ] {
         let folder = repository().join(folder);
         assert!(accepts::<Rule>(&read(&folder.join("rule.yaml"))), "{}", folder.display());
         for case in input::data_files(&folder.join("tests")).unwrap() {

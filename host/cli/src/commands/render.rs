@@ -10,7 +10,7 @@ use serde_json::json;
 use wasmcontroller_core::{text, yaml};
 use wasmcontroller_harness::{
     Answers, DEFAULT_NAMESPACE, input, log_line, parse_time,
-    render::{Options, Reads, Rendered, render},
+    render::{Options, Reads, Rendered, Rendering, render},
 };
 
 use crate::{
@@ -79,6 +79,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let options = Options { namespace: args.namespace, finalize: args.finalize, now: args.now, seed: args.seed, reads };
     let rendering = render(&controller, &documents, &options).await?;
 
+    for line in &rendering.remarks.logs {
+        eprintln!("{line}");
+    }
     for Rendered { parent, requests, logs, problems, .. } in &rendering.parents {
         for line in logs {
             eprintln!("{}", log_line(parent, line));
@@ -91,23 +94,26 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             eprintln!("error: rule {}: {}", controller.name, text::one_line(&format!("{parent}: {}", problem.message)));
         }
     }
-    for warning in &rendering.warnings {
+    for error in &rendering.remarks.errors {
+        eprintln!("error: {}", text::one_line(error));
+    }
+    for warning in &rendering.remarks.warnings {
         eprintln!("warning: {}", text::one_line(warning));
     }
 
-    io::stdout().write_all(format_output(args.output, &rendering.parents).as_bytes())?;
-    let all_succeeded = rendering.parents.iter().all(|parent| parent.problems.is_empty());
-    Ok(if all_succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    io::stdout().write_all(format_output(args.output, &rendering).as_bytes())?;
+    Ok(if rendering.has_failed() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-fn format_output(output: Output, parents: &[Rendered]) -> String {
+fn format_output(output: Output, rendering: &Rendering) -> String {
+    let parents = &rendering.parents;
     let objects: Vec<_> = parents.iter().flat_map(|parent| &parent.objects).collect();
     let any_succeeded = parents.iter().any(|parent| parent.problems.is_empty());
     match output {
         Output::Plan => parents.iter().map(|parent| parent.plan.as_str()).collect::<Vec<_>>().join("\n"),
         Output::Yaml => objects.into_iter().map(yaml::write).collect::<Vec<_>>().join("---\n"),
         // An empty List would look like a controller that wants no children.
-        Output::Json if !any_succeeded => String::new(),
+        Output::Json if rendering.has_failed() && !any_succeeded => String::new(),
         Output::Json => format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": objects})),
     }
 }

@@ -55,7 +55,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         Ok(response) => {
             writeln!(io::stdout(), "{response}")?;
             let invalid = match &replacement {
-                Some(replacement) => recording.check_response(response, replacement).err(),
+                Some(replacement) => recording.check_response(response, replacement).await.err(),
                 // The recording says why its response was invalid. That still applies if the response is the same.
                 None => recording.invalid.clone().filter(|_| difference.is_none()),
             };

@@ -1,6 +1,8 @@
 //! `test --cluster`: runs cases on a throwaway control plane, and writes to it with the same code as the host.
 
 mod account;
+mod registration;
+mod webhook_server;
 mod world;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
@@ -24,7 +26,7 @@ use wasmcontroller_harness::{
     cases::{Backend, Case},
 };
 
-use self::world::RealWorld;
+use self::{registration::Registration, webhook_server::WebhookServer, world::RealWorld};
 
 const WAIT_TIMEOUT: Duration = Duration::from_secs(120);
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
@@ -33,6 +35,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(25);
 pub struct TestCluster {
     plane: ControlPlane,
     user: Arc<User>,
+    registration: Arc<Registration>,
     /// The CRDs that are installed, as they were applied.
     crds: BTreeMap<Address, Value>,
     /// Whether the garbage collector has been started since the last CRD was installed.
@@ -53,10 +56,20 @@ impl TestCluster {
         let host_namespace = namespace(HOST_NAMESPACE);
         user.apply(&host_namespace, &bare(&host_namespace)).await?;
 
+        let server = WebhookServer::start(plane.authority()).await?;
+        let registration = Arc::new(Registration::new(server, user.clone()));
+
         // Every case's CRDs are installed now, so that the garbage collector has to be restarted for them only once.
-        let mut cluster =
-            Self { plane, user, crds: BTreeMap::new(), collector_knows_crds: false, last_world: None, as_rule };
-        for crd in cases.iter().flat_map(|case| case.catalog.crds()) {
+        let mut cluster = Self {
+            plane,
+            user,
+            registration: registration.clone(),
+            crds: BTreeMap::new(),
+            collector_knows_crds: false,
+            last_world: None,
+            as_rule,
+        };
+        for crd in cases.iter().flat_map(|case| registration.crds_of(case)) {
             if !cluster.crds.contains_key(&crd_address(&crd)) {
                 // If this fails, the case that needs the CRD tries again and reports the error.
                 let _ = cluster.install_crd(crd).await;
@@ -107,6 +120,10 @@ impl TestCluster {
     /// for custom kinds. It does not wait for a built-in kind, which will never appear if it is missing.
     async fn resolve_rule(&self, case: &Case) -> Result<ResolvedRule, String> {
         let controller = &case.controller;
+        // The harness calls `query` itself, so discovery does not have the kind that stands in for a missing parent.
+        if !controller.rule.has_parent() {
+            return case.catalog.resolve(controller).map_err(|error| error.to_string());
+        }
         let finalizes = controller.hook.implements(HookName::Finalize);
         let try_resolve = || resolve(&self.user.api, &controller.name, &controller.rule, HOST_NAMESPACE, finalizes);
         wait_until(|| async {
@@ -135,16 +152,21 @@ impl Backend for TestCluster {
         if let Some(world) = self.last_world.take() {
             world.clean_up().await?;
         }
-        for crd in case.catalog.crds() {
+        for crd in self.registration.crds_of(case) {
             self.install_crd(crd).await?;
         }
         let rule = self.resolve_rule(case).await?;
         if !self.collector_knows_crds {
             self.restart_garbage_collector().await?;
         }
-        let rule_api =
-            if self.as_rule { account::grant(&self.user, case, &rule).await? } else { self.user.api.clone() };
-        let world = Arc::new(RealWorld::new(self.user.clone(), rule_api, &Arc::new(rule.clone())));
+        let rule_writes = rule.spec.syncs_with(&*case.controller.hook);
+        let rule_api = if self.as_rule && rule_writes {
+            account::grant(&self.user, case, &rule).await?
+        } else {
+            self.user.api.clone()
+        };
+        let world = RealWorld::new(self.user.clone(), rule_api, &Arc::new(rule.clone()), self.registration.clone());
+        let world = Arc::new(world);
         self.last_world = Some(world.clone());
         Ok((world, rule))
     }

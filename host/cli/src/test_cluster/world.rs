@@ -21,15 +21,17 @@ use wasmcontroller_core::{
         driver::Writer,
     },
 };
-use wasmcontroller_harness::{World, timestamp};
+use wasmcontroller_harness::{Webhooks, World, timestamp};
 
-use super::{bare, namespace, wait_for_account, wait_until};
+use super::{bare, namespace, registration::Registration, wait_for_account, wait_until};
 
 pub struct RealWorld {
     /// Makes the case's own writes.
     user: Arc<User>,
     /// Makes the rule's writes, as a running host would.
     writer: ClusterWriter,
+    rule: Arc<ResolvedRule>,
+    registration: Arc<Registration>,
     state: Mutex<State>,
 }
 
@@ -52,8 +54,40 @@ struct Timestamps {
 }
 
 impl RealWorld {
-    pub fn new(user: Arc<User>, rule_api: Api, rule: &Arc<ResolvedRule>) -> Self {
-        Self { writer: ClusterWriter::new(rule_api, rule), user, state: Mutex::default() }
+    pub fn new(user: Arc<User>, rule_api: Api, rule: &Arc<ResolvedRule>, registration: Arc<Registration>) -> Self {
+        Self {
+            writer: ClusterWriter::new(rule_api, rule),
+            user,
+            rule: rule.clone(),
+            registration,
+            state: Mutex::default(),
+        }
+    }
+
+    /// One address for an object, in whichever version of the parent's kind it is written.
+    fn canonical(&self, address: &Address) -> Address {
+        let is_parent_kind = address.kind.group_kind() == self.rule.parent.group_kind();
+        Address { kind: if is_parent_kind { &self.rule.parent } else { &address.kind }.clone(), ..address.clone() }
+    }
+
+    /// Makes a write of the case or the rule. The webhooks are asked about no others, as in memory.
+    async fn reviewed<T>(&self, addresses: &[&Address], write: impl Future<Output = T>) -> T {
+        let addresses = addresses.iter().map(|address| self.canonical(address)).collect();
+        self.registration.server.review_during(addresses, write).await
+    }
+
+    /// Applies an object, and notes what it takes to undo that.
+    async fn apply_and_track(&self, address: &Address, object: &Value) -> Result<(), String> {
+        let tracked = self.canonical(address);
+        let is_new = self.get(&tracked).await?.is_none();
+        self.user.apply(address, object).await.map_err(|error| error.to_string())?;
+        let state = &mut *self.state.lock();
+        if is_new {
+            state.created.insert(tracked);
+        } else if !state.created.contains(&tracked) {
+            state.preexisting.insert(tracked);
+        }
+        Ok(())
     }
 
     fn api(&self) -> &dyn ObjectReader {
@@ -131,10 +165,11 @@ impl RealWorld {
     /// Errors are ignored: the garbage collector may delete the object first, and the caller checks again anyway.
     async fn force_delete(&self, object: &Object) {
         if !object.meta.finalizers.is_empty() {
-            let _ = self.patch(&object.address, &json!({"metadata": {"finalizers": null}}), Part::Main).await;
+            let _ =
+                self.user.merge_patch(&object.address, &json!({"metadata": {"finalizers": null}}), Part::Main).await;
         }
         if !object.is_terminating() {
-            let _ = self.delete(&object.address).await;
+            let _ = self.user.delete(&object.address).await;
         }
     }
 
@@ -142,7 +177,7 @@ impl RealWorld {
     async fn ensure_namespace(&self, name: &str) -> Result<(), String> {
         let address = namespace(name);
         if self.get(&address).await?.is_none() {
-            self.apply(&address, &bare(&address)).await?;
+            self.apply_and_track(&address, &bare(&address)).await?;
         }
         wait_for_account(self.api(), name).await
     }
@@ -174,7 +209,8 @@ impl ObjectReader for RealWorld {
 #[async_trait]
 impl Writer for RealWorld {
     async fn send(&self, actions: &[Action]) -> Vec<Reply> {
-        let mut replies = self.writer.send(actions).await;
+        let addresses: Vec<&Address> = actions.iter().map(|action| &action.address).collect();
+        let mut replies = self.reviewed(&addresses, self.writer.send(actions)).await;
         for (reply, action) in replies.iter_mut().zip(actions) {
             let Reply::Present(object) = reply else { continue };
             if matches!(action.verb, Verb::Create { .. }) {
@@ -188,27 +224,23 @@ impl Writer for RealWorld {
 
 #[async_trait]
 impl World for RealWorld {
+    async fn register(&self, webhooks: &Arc<Webhooks>) -> Result<(), String> {
+        self.registration.register(webhooks).await
+    }
+
     async fn apply(&self, address: &Address, object: &Value) -> Result<(), String> {
         if let Some(name) = &address.namespace {
             self.ensure_namespace(name).await?;
         }
-        let is_new = self.get(address).await?.is_none();
-        self.user.apply(address, object).await.map_err(|error| error.to_string())?;
-        let state = &mut *self.state.lock();
-        if is_new {
-            state.created.insert(address.clone());
-        } else if !state.created.contains(address) {
-            state.preexisting.insert(address.clone());
-        }
-        Ok(())
+        self.reviewed(&[address], self.apply_and_track(address, object)).await
     }
 
     async fn patch(&self, address: &Address, patch: &Value, part: Part) -> Result<(), String> {
-        self.user.merge_patch(address, patch, part).await.map_err(|error| error.to_string())
+        self.reviewed(&[address], self.user.merge_patch(address, patch, part)).await.map_err(|error| error.to_string())
     }
 
     async fn delete(&self, address: &Address) -> Result<(), String> {
-        self.user.delete(address).await.map_err(|error| error.to_string())
+        self.reviewed(&[address], self.user.delete(address)).await.map_err(|error| error.to_string())
     }
 
     async fn collect_garbage(&self) -> Result<(), String> {
@@ -217,6 +249,10 @@ impl World for RealWorld {
 
     fn set_clock(&self, now: u64) {
         self.state.lock().now = now;
+    }
+
+    fn now(&self) -> u64 {
+        self.state.lock().now
     }
 
     fn normalises(&self) -> bool {

@@ -65,8 +65,8 @@ impl StepWriter {
         } else {
             self.world.apply(address, &object).await?;
         }
-        if address.kind == self.rule.parent {
-            self.last_parent = Some(address.clone());
+        if self.catalog.in_rules_version(&address.kind) == self.rule.parent {
+            self.last_parent = Some(self.catalog.address_in_rules_version(address));
         }
         match status {
             Some(status) => self.patch_status(address, status).await,

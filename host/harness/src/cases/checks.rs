@@ -1,4 +1,8 @@
-//! Checks a step's `error`, `requests`, `events`, `expect` and `absent`. Each check returns a message for each mismatch.
+//! Checks a step's `error`, `requests`, `events`, `warnings`, `expect` and `absent`.
+//!
+//! Each check returns a message for each mismatch.
+
+use std::sync::Arc;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
@@ -6,11 +10,11 @@ use wasmcontroller_core::{
     endpoint::request::HttpRequest,
     hook::response::Event,
     json::{Comparison, JsonMap},
-    k8s::object::Object,
+    k8s::{kind::Address, object::Object},
     text, yaml,
 };
 
-use super::{format::ExpectedEvent, load::Step, subset};
+use super::{format::ExpectedEvent, load::Step, served::Served, subset};
 use crate::{World, answers::RequestPattern, diff};
 
 /// Each expected text must be part of some error, and each error must contain some expected text.
@@ -57,6 +61,23 @@ pub fn events(expected: &[ExpectedEvent], actual: &[Event]) -> Option<String> {
     Some(mismatch)
 }
 
+/// Each expected text must be part of some warning, and other warnings are allowed. An empty list allows none at all.
+pub fn warnings(expected: &[String], actual: &[String]) -> Option<String> {
+    let expectation = match expected.iter().find(|part| !actual.iter().any(|warning| warning.contains(*part))) {
+        Some(part) => format!("a warning that says {part:?}"),
+        None if expected.is_empty() && !actual.is_empty() => "no warning".to_owned(),
+        None => return None,
+    };
+    let mut mismatch = format!("expected {expectation}, and the hooks gave");
+    if actual.is_empty() {
+        mismatch += " none";
+    }
+    for warning in actual {
+        mismatch += &format!("\n  {warning}");
+    }
+    Some(mismatch)
+}
+
 impl ExpectedEvent {
     fn matches(&self, event: &Event) -> bool {
         event.reason == self.reason
@@ -78,11 +99,11 @@ impl ExpectedEvent {
 }
 
 /// Checks `expect` and `absent`. An error means that an object could not be read.
-pub async fn objects(step: &Step, world: &dyn World) -> Result<Vec<String>, String> {
+pub async fn objects(step: &Step, world: &dyn World, served: &Served) -> Result<Vec<String>, String> {
     let mut mismatches = Vec::new();
     for (address, expected) in &step.expect {
         let name = text::one_line(&address.to_string());
-        let Some(object) = world.get(address).await? else {
+        let Some(object) = find(address, world, served).await? else {
             mismatches.push(format!("{name} does not exist"));
             continue;
         };
@@ -91,7 +112,7 @@ pub async fn objects(step: &Step, world: &dyn World) -> Result<Vec<String>, Stri
         }
     }
     for address in &step.absent {
-        let Some(object) = world.get(address).await? else { continue };
+        let Some(object) = find(address, world, served).await? else { continue };
         let mut mismatch = format!("{address} exists");
         if object.is_terminating() {
             mismatch += &format!(", held by {}", object.meta.finalizers.join(", "));
@@ -99,6 +120,13 @@ pub async fn objects(step: &Step, world: &dyn World) -> Result<Vec<String>, Stri
         mismatches.push(text::one_line(&mismatch));
     }
     Ok(mismatches)
+}
+
+async fn find(address: &Address, world: &dyn World, served: &Served) -> Result<Option<Arc<Object>>, String> {
+    match served.get(address) {
+        Some(found) => Ok(found.clone()),
+        None => Ok(world.get(address).await?),
+    }
 }
 
 /// A diff of the expected fields against the same fields of the object, if they differ.

@@ -34,17 +34,22 @@ pub struct StepDocument {
     #[schemars(with = "AnswerMap")]
     #[serde(rename = "answers")]
     _answers: Value,
+    /// Who makes the step's writes and gets its served objects, as `validate`, `mutate` and `query` are told.
+    #[schemars(with = "Option<NameOrUser>")]
+    #[serde(rename = "user")]
+    _user: Value,
     /// Objects, or files of them, relative to the case.
     #[schemars(with = "OneOrMany<ObjectOrFile>")]
     pub apply: Value,
-    /// A merge patch for each named object. It may set `status`.
+    /// A merge patch for each named object. It may set `status`. With `conversion`, its `apiVersion` chooses the version.
     pub patch: BTreeMap<String, JsonMap>,
     /// Objects to delete.
     #[schemars(with = "OneOrMany<String>")]
     pub delete: Value,
     /// Moves the clock on.
     pub advance: Option<Period>,
-    /// Fields that each named object must have. A null is a field that it must not have.
+    /// Fields that each named object must have. A null is a field that it must not have. With `conversion`, their
+    /// `apiVersion` chooses the version.
     #[schemars(with = "BTreeMap<String, JsonMap>")]
     pub expect: BTreeMap<String, Value>,
     /// Objects that must not exist.
@@ -55,6 +60,9 @@ pub struct StepDocument {
     /// All the requests that the step must send to endpoints, in order. `[]` means none.
     #[schemars(with = "Option<Vec<ExpectedRequest>>")]
     pub requests: Option<Vec<Value>>,
+    /// Part of each warning that `validate` or `mutate` must give. `[]` means none.
+    #[schemars(with = "OneOrMany<String>")]
+    pub warnings: Value,
     /// Part of the message of each failure that the step must end with.
     #[schemars(with = "OneOrMany<String>")]
     pub error: Value,
@@ -72,7 +80,20 @@ pub struct ExpectedEvent {
     pub message: String,
 }
 
-// The two types below only describe keys in the schema. Those keys are parsed as `Value`, and load.rs reads their
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "User")]
+pub struct UserDocument {
+    pub username: String,
+    /// Defaults to `system:authenticated` alone.
+    pub groups: Option<Vec<String>>,
+    #[serde(default)]
+    pub uid: String,
+    #[serde(default)]
+    pub extra: BTreeMap<String, Vec<String>>,
+}
+
+// The types below only describe keys in the schema. Those keys are parsed as `Value`, and load.rs reads their
 // items one by one so that each error has its line.
 #[derive(JsonSchema)]
 #[schemars(untagged, inline)]
@@ -88,4 +109,12 @@ pub enum OneOrMany<T> {
 enum ObjectOrFile {
     File(String),
     Object(JsonMap),
+}
+
+#[derive(JsonSchema)]
+#[schemars(untagged)]
+#[expect(dead_code, reason = "only its schema is used")]
+enum NameOrUser {
+    Name(String),
+    User(UserDocument),
 }

@@ -13,16 +13,18 @@ use wasmcontroller_core::{
     k8s::kind::{Address, Kind},
     rule::Rule,
     text,
+    webhook::User,
     yaml::{self, Document, SourceError},
 };
 
-use super::format::{CaseDocument, ExpectedEvent, StepDocument};
+use super::format::{CaseDocument, ExpectedEvent, StepDocument, UserDocument};
 use crate::{
     Controller, DEFAULT_NAMESPACE, DEFAULT_NOW,
     answers::{Answers, RequestPattern},
     catalog::Catalog,
     input::{self, Input},
     parse_time,
+    webhooks::{default_user, user_named},
 };
 
 pub struct Case {
@@ -43,6 +45,7 @@ pub(super) struct Step {
     /// Where the step starts in the case's file.
     pub line: u64,
     pub answers: Answers,
+    pub user: User,
     pub apply: Vec<Input>,
     pub patch: Vec<(Address, Value)>,
     pub delete: Vec<Address>,
@@ -51,6 +54,7 @@ pub(super) struct Step {
     pub absent: Vec<Address>,
     pub events: Option<Vec<ExpectedEvent>>,
     pub requests: Option<Vec<RequestPattern>>,
+    pub warnings: Option<Vec<String>>,
     pub errors: Vec<String>,
     pub snapshot: Option<PathBuf>,
 }
@@ -138,6 +142,24 @@ fn read_applied_objects(step: &Document, folder: &Path) -> Result<Vec<Document>,
     Ok(objects)
 }
 
+fn read_user(document: &Document) -> Result<User, SourceError> {
+    match &document.value {
+        Value::Null => Ok(default_user()),
+        Value::String(name) => Ok(user_named(name)),
+        Value::Object(_) => {
+            let UserDocument { username, groups, uid, extra } = document.parse()?;
+            let named = user_named(&username);
+            Ok(User { groups: groups.unwrap_or(named.groups), username, uid, extra })
+        }
+        _ => Err(document.error_at("", "`user` takes a name, or a map with `username` and `groups`")),
+    }
+}
+
+/// Reads one text or a list of them.
+fn read_texts(document: &Document) -> Result<Vec<String>, SourceError> {
+    document.one_or_many().iter().map(Document::parse).collect()
+}
+
 /// Turns the steps of one case into [`Step`]s.
 struct StepLoader<'a> {
     rule: &'a Rule,
@@ -155,11 +177,13 @@ struct StepLoader<'a> {
 impl<'a> StepLoader<'a> {
     /// `objects` are all those that the case applies.
     fn new(rule: &'a Rule, catalog: &'a Catalog, objects: &[&'a Value], snapshot_prefix: PathBuf) -> Self {
-        let mut kinds: BTreeSet<_> = rule.kind_refs().map(|name| catalog.kind(name)).collect();
-        kinds.extend(objects.iter().map(|object| catalog.kind_of(object)));
+        let mut kinds: BTreeSet<_> =
+            rule.kind_refs().map(|name| catalog.in_rules_version(&catalog.kind(name))).collect();
+        let kind_of = |object: &Value| catalog.in_rules_version(&catalog.kind_of(object));
+        kinds.extend(objects.iter().copied().map(kind_of).chain(catalog.served().cloned()));
 
         let parent_kind = catalog.kind(rule.parent.kind_ref());
-        let first_parent = objects.iter().copied().find(|object| catalog.kind_of(object) == parent_kind);
+        let first_parent = objects.iter().copied().find(|object| kind_of(object) == parent_kind);
         let parent_namespace = first_parent.and_then(|parent| parent["metadata"]["namespace"].as_str());
         let default_namespace = parent_namespace.filter(|name| !name.is_empty()).unwrap_or(DEFAULT_NAMESPACE);
         Self { rule, catalog, kinds, default_namespace, snapshot_prefix, snapshot_names: BTreeSet::new() }
@@ -170,10 +194,11 @@ impl<'a> StepLoader<'a> {
         let inputs = objects.iter().map(|object| Input::new(self.catalog, object, self.default_namespace));
         let requests = document.field("requests").one_or_many();
         let requests = requests.iter().map(|request| RequestPattern::load(self.rule, request));
-        Ok(Step {
+        let step = Step {
             line: document.line_of(""),
             answers: Answers::load(self.rule, &document.field("answers"))?,
             requests: step.requests.map(|_| requests.collect()).transpose()?,
+            user: read_user(&document.field("user"))?,
             apply: inputs.collect::<Result<_, _>>()?,
             patch: self.fields_by_address(document, "patch", step.patch)?,
             delete: self.addresses(document, "delete")?,
@@ -181,9 +206,15 @@ impl<'a> StepLoader<'a> {
             expect: self.fields_by_address(document, "expect", step.expect)?,
             absent: self.addresses(document, "absent")?,
             events: step.events,
-            errors: document.field("error").one_or_many().iter().map(Document::parse).collect::<Result<_, _>>()?,
+            warnings: (!step.warnings.is_null()).then(|| read_texts(&document.field("warnings"))).transpose()?,
+            errors: read_texts(&document.field("error"))?,
             snapshot: step.snapshot.map(|name| self.snapshot_path(name, document)).transpose()?,
-        })
+        };
+        let patched = step.patch.iter().map(|(address, _)| ("/patch", address));
+        for (pointer, address) in patched.chain(step.delete.iter().map(|address| ("/delete", address))) {
+            self.catalog.check_writable(&address.kind).map_err(|cause| document.error_at(pointer, cause))?;
+        }
+        Ok(step)
     }
 
     /// Resolves the map under `patch` or `expect`, from objects' names to fields.
@@ -202,9 +233,17 @@ impl<'a> StepLoader<'a> {
                 return Err(entry.error_at("", cause));
             }
             let address = self.parse_address(&name).map_err(|cause| entry.error_at("", cause))?;
+            let address = self.in_version_of(&fields, address).map_err(|cause| entry.error_at("/apiVersion", cause))?;
             resolved.push((address, fields));
         }
         Ok(resolved)
+    }
+
+    /// For a kind that the rule converts, the `apiVersion` among some fields says which version they are in.
+    fn in_version_of(&self, fields: &Value, address: Address) -> Result<Address, String> {
+        let versions = self.catalog.converted().filter(|versions| versions.of_rule == address.kind);
+        let (Some(versions), Some(api_version)) = (versions, fields["apiVersion"].as_str()) else { return Ok(address) };
+        Ok(Address { kind: versions.served_as(api_version)?, ..address })
     }
 
     /// Resolves the objects' names under `delete` or `absent`.

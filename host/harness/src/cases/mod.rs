@@ -5,6 +5,8 @@ mod checks;
 mod format;
 mod junit;
 mod load;
+mod round_trips;
+mod served;
 mod snapshot;
 pub(crate) mod subset;
 
@@ -23,9 +25,9 @@ use wasmcontroller_core::{
     endpoint::request::HttpRequest, hook::response::Event, rule::resolved::ResolvedRule, sync::driver::Report, text,
 };
 
-use self::{actions::StepWriter, load::Step, snapshot::AppliedObjects};
+use self::{actions::StepWriter, load::Step, round_trips::RoundTrips, served::Served, snapshot::AppliedObjects};
 use crate::{
-    World,
+    Webhooks, World,
     answers::FakeEndpoints,
     limits, log_line,
     memory::Memory,
@@ -80,17 +82,22 @@ impl Case {
         result: &mut CaseResult,
     ) -> Result<(), String> {
         let file = text::one_line(&self.file);
-        let (world, rule) =
-            backend.prepare(self).await.map_err(|cause| format!("{file}: {}", text::one_line(&cause)))?;
+        let cannot_start = |cause: String| format!("{file}: {}", text::one_line(&cause));
+        let (world, rule) = backend.prepare(self).await.map_err(cannot_start)?;
         let endpoints = Arc::new(FakeEndpoints::for_case());
         let outside = Outside::Fake(endpoints.clone());
         let simulation = Simulation::new(rule, self.controller.hook.clone(), world.clone(), outside, self.now, "");
         let writer = StepWriter::new(simulation.rule.clone(), self.catalog.clone(), world.clone());
-        let mut runner =
-            StepRunner { simulation, endpoints, writer, applied: AppliedObjects::default(), update_snapshots };
+        let webhooks = Webhooks::register(&simulation, self.catalog.clone()).await.map_err(cannot_start)?;
+        let (applied, round_trips) = Default::default();
+        let mut runner = StepRunner { simulation, webhooks, endpoints, writer, applied, round_trips, update_snapshots };
 
         for (index, step) in self.steps.iter().enumerate() {
-            let output = runner.run(step).await;
+            let mut output = runner.run(step).await;
+            if index + 1 == self.steps.len() {
+                output.errors.extend(served::check_list(&runner.webhooks, step).await.err());
+            }
+            output.take_notes(&runner.webhooks);
             let mismatches = match runner.check(step, &output, &mut result.updated).await {
                 Ok(mismatches) => mismatches,
                 Err(cause) => vec![text::one_line(&cause)],
@@ -123,9 +130,11 @@ fn failure_details(mismatches: &[String], logs: &[String]) -> String {
 /// The state that carries over from one step of a case to the next.
 struct StepRunner {
     simulation: Simulation,
+    webhooks: Arc<Webhooks>,
     endpoints: Arc<FakeEndpoints>,
     writer: StepWriter,
     applied: AppliedObjects,
+    round_trips: RoundTrips,
     update_snapshots: bool,
 }
 
@@ -135,9 +144,14 @@ impl StepRunner {
         let mut output = StepOutput::default();
         self.endpoints.add(&step.answers);
         self.simulation.retry_requests();
-        if let Err(error) = self.writer.write(step).await {
-            output.errors.push(error);
-        }
+        self.webhooks.act_as(step.user.clone());
+        let written = self.writer.write(step).await;
+        // An object that was refused need not be one that `convert` can handle.
+        let stored_inputs = if written.is_ok() { &step.apply[..] } else { &[] };
+        output.errors.extend(written.err());
+        output.take_notes(&self.webhooks);
+
+        self.webhooks.act_as_host();
         let mut on_sync = |report: &Report| {
             self.applied.record(report);
             output.record(report);
@@ -155,6 +169,10 @@ impl StepRunner {
         for (parent, problem) in self.simulation.problems() {
             output.errors.push(format!("{parent}: {}: {}", problem.reason, problem.message));
         }
+
+        let round_trips = self.round_trips.check(&self.webhooks, &*self.simulation.world, stored_inputs).await;
+        output.errors.extend(round_trips.err());
+        output.served = served::get_named(&self.webhooks, step, &mut output.errors).await;
         output
     }
 
@@ -169,9 +187,12 @@ impl StepRunner {
         if let Some(expected) = &step.requests {
             mismatches.extend(checks::requests(expected, &output.requests));
         }
-        mismatches.extend(checks::objects(step, world).await?);
+        mismatches.extend(checks::objects(step, world, &output.served).await?);
         if let Some(expected) = &step.events {
             mismatches.extend(checks::events(expected, &output.events));
+        }
+        if let Some(expected) = &step.warnings {
+            mismatches.extend(checks::warnings(expected, &output.warnings));
         }
         if let Some(path) = &step.snapshot {
             let actual = self.applied.snapshot(&self.simulation.rule, world).await?;
@@ -191,11 +212,15 @@ impl StepRunner {
 /// What happened during one step, apart from changes to objects.
 #[derive(Default)]
 struct StepOutput {
-    /// A write of the step that failed, syncs that never settled, and the failures of each parent's last sync.
+    /// A write of the step that failed, syncs that never settled, the failures of each parent's last sync, and the
+    /// faults of the hooks that answer the API server.
     errors: Vec<String>,
     /// Each distinct event once.
     events: Vec<Event>,
     requests: Vec<HttpRequest>,
+    /// Those of `validate` and `mutate`.
+    warnings: Vec<String>,
+    served: Served,
     /// The hook's last log lines.
     logs: Vec<String>,
 }
@@ -210,7 +235,18 @@ impl StepOutput {
                 self.events.push(event);
             }
         }
-        self.logs.extend(report.logs.iter().map(|line| log_line(&report.observed.parent.address, line)));
+        self.add_logs(report.logs.iter().map(|line| log_line(&report.observed.parent.address, line)));
+    }
+
+    fn take_notes(&mut self, webhooks: &Webhooks) {
+        let notes = webhooks.take_notes();
+        self.errors.extend(notes.faults);
+        self.warnings.extend(notes.warnings);
+        self.add_logs(notes.logs);
+    }
+
+    fn add_logs(&mut self, lines: impl IntoIterator<Item = String>) {
+        self.logs.extend(lines);
         let excess = self.logs.len().saturating_sub(limits::LOG_LINES);
         self.logs.drain(..excess);
     }

@@ -10,9 +10,11 @@ use kube_cel::ErrorKind;
 use serde_json::{Value, json};
 use wasmcontroller_core::{
     json::{self, JsonMap},
-    k8s::schema,
+    k8s::{object::Part, schema},
     text,
 };
+
+use crate::changes;
 
 /// The values of `format` that mean the same in JSON Schema and in Kubernetes. Other formats are not checked.
 const CHECKED_FORMATS: [&str; 4] = ["date", "date-time", "ipv4", "ipv6"];
@@ -38,13 +40,21 @@ pub struct Validation {
 }
 
 impl Validation {
+    /// A status write is not refused for what is wrong with the rest of the object.
+    pub fn keep_faults_of(&mut self, part: Part) {
+        if part == Part::Status {
+            self.faults.retain(|(pointer, _)| pointer.is_empty() || pointer.starts_with("/status"));
+        }
+    }
+
     /// The one-line message with which the object is refused, or `None` if it is valid.
     pub fn refusal(&self) -> Option<String> {
         let mut messages = Vec::new();
         for (pointer, cause) in &self.faults {
-            messages.push(match pointer.strip_prefix('/') {
-                Some(path) => format!("{}: {cause}", path.replace('/', ".").replace("~1", "/").replace("~0", "~")),
-                None => cause.clone(),
+            messages.push(if pointer.is_empty() {
+                cause.clone()
+            } else {
+                format!("{}: {cause}", changes::field_at(pointer))
             });
         }
         let line = text::first_few(&messages, "; ");
@@ -64,14 +74,39 @@ impl Schema {
         }
     }
 
-    /// Prunes nulls and fills in defaults, then validates the result. For an update, `old` is the stored object.
-    pub fn admit(&self, object: &mut Value, old: Option<&Value>) -> Validation {
+    /// What the API server does before it asks any webhook: prunes nulls, refuses unknown fields, fills in defaults.
+    pub fn decode(&self, object: &mut Value) -> Validation {
         let mut validation = Validation::default();
+        if self.open_api.is_object() {
+            check_structure(&self.open_api, object, "", &mut validation.faults);
+            self.structural.apply_defaults(object);
+        }
+        validation
+    }
+
+    /// Removes the fields that the schema does not declare, and returns their names.
+    pub fn prune(&self, object: &mut Value) -> Vec<String> {
+        let mut faults = Vec::new();
+        check_structure(&self.open_api, object, "", &mut faults);
+        let mut pruned = Vec::new();
+        for (pointer, _) in faults {
+            // A fault of a list's item is a duplicate key, which is for validation to refuse.
+            if let Some((parent, key)) = pointer.rsplit_once('/')
+                && let Some(Value::Object(fields)) = object.pointer_mut(parent)
+            {
+                fields.remove(&key.replace("~1", "/").replace("~0", "~"));
+                pruned.push(changes::field_at(&pointer));
+            }
+        }
+        pruned
+    }
+
+    /// Decodes the object, then validates the result. For an update, `old` is the stored object.
+    pub fn admit(&self, object: &mut Value, old: Option<&Value>) -> Validation {
+        let mut validation = self.decode(object);
         if !self.open_api.is_object() {
             return validation;
         }
-        check_structure(&self.open_api, object, "", &mut validation.faults);
-        self.structural.apply_defaults(object);
         self.check_json_schema(object, &mut validation);
         // As on the API server, CEL rules are skipped for an invalid object, so they never see a value of a wrong type.
         if validation.faults.is_empty() {

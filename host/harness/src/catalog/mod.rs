@@ -2,17 +2,18 @@
 
 mod admission;
 mod built_in;
+mod versions;
 
 use std::sync::{Arc, LazyLock};
 
-pub(crate) use admission::Schema;
+pub(crate) use admission::{Schema, Validation};
 pub use built_in::BUILT_IN;
 use serde_json::{Value, json};
 use wasmcontroller_core::{
     hook::call::HookName,
     json,
     k8s::{
-        kind::{Kind, group_of, regular_plural},
+        kind::{Address, Kind, group_of, regular_plural},
         schema,
         status_schema::StatusSchema,
     },
@@ -20,8 +21,10 @@ use wasmcontroller_core::{
         KindRef, Rule,
         resolved::{ResolveContext, ResolveError, ResolvedRule},
     },
+    webhook::conversion::parents_crd,
 };
 
+use self::versions::Versions;
 use crate::{Controller, HOST_NAMESPACE};
 
 static ANY_OBJECT: LazyLock<Arc<schema::Schema>> =
@@ -36,6 +39,10 @@ pub struct Catalog {
     custom: Vec<(Arc<Kind>, Schema)>,
     /// The kinds that the rule or the objects name, and that are neither built in nor defined by a CRD.
     guessed: Vec<Arc<Kind>>,
+    /// The kind of the rule's `api`.
+    served: Option<Arc<Kind>>,
+    /// Only for a rule with `conversion`.
+    converted: Option<Versions>,
 }
 
 impl Catalog {
@@ -47,7 +54,8 @@ impl Catalog {
 
     /// As [`Catalog::new`], for a rule whose module has not been loaded.
     pub fn of_rule<'a>(rule: &'a Rule, crds: &'a [Value], objects: impl Iterator<Item = &'a Value> + Clone) -> Self {
-        let mut catalog = Self { crds: Vec::new(), custom: Vec::new(), guessed: Vec::new() };
+        let served = rule.api.as_ref().map(|api| api.served_kind());
+        let mut catalog = Self { crds: Vec::new(), custom: Vec::new(), guessed: Vec::new(), served, converted: None };
         let other_crds = objects.clone().filter(|object| object["kind"] == Kind::crd().kind.as_str());
         for crd in crds.iter().chain(other_crds) {
             catalog.add_crd(crd);
@@ -60,6 +68,8 @@ impl Catalog {
                 catalog.guessed.push(guess_kind(name));
             }
         }
+        let converted_crd = parents_crd(rule, crds).filter(|_| rule.conversion);
+        catalog.converted = converted_crd.map(|crd| Versions::new(catalog.kind(rule.parent.kind_ref()), crd));
         catalog
     }
 
@@ -93,7 +103,7 @@ impl Catalog {
 
     fn known_kinds(&self) -> impl Iterator<Item = &Arc<Kind>> {
         let custom = self.custom.iter().map(|(kind, _)| kind);
-        custom.chain(&self.guessed).chain(BUILT_IN.iter().map(|(kind, _)| kind))
+        custom.chain(&self.served).chain(&self.guessed).chain(BUILT_IN.iter().map(|(kind, _)| kind))
     }
 
     /// The kind that `name` refers to, or a guess if it is unknown.
@@ -119,6 +129,40 @@ impl Catalog {
         Some(self.schema(kind).map_or(&ANY_OBJECT, |schema| &schema.structural))
     }
 
+    /// Removes the fields that the kind's CRD does not declare, and returns their names.
+    pub(crate) fn prune(&self, kind: &Kind, object: &mut Value) -> Vec<String> {
+        self.schema(kind).map(|schema| schema.prune(object)).unwrap_or_default()
+    }
+
+    /// The kind whose objects the rule's `query` computes.
+    pub(crate) fn served(&self) -> Option<&Arc<Kind>> {
+        self.served.as_ref()
+    }
+
+    /// The versions between which the rule converts its parent's kind.
+    pub(crate) fn converted(&self) -> Option<&Versions> {
+        self.converted.as_ref()
+    }
+
+    /// The rule's parent kind for any version of it that the rule converts, and otherwise `kind` itself.
+    pub(crate) fn in_rules_version(&self, kind: &Arc<Kind>) -> Arc<Kind> {
+        let of_rule = self.converted.as_ref().map(|versions| &versions.of_rule);
+        of_rule.filter(|of_rule| of_rule.group_kind() == kind.group_kind()).unwrap_or(kind).clone()
+    }
+
+    pub(crate) fn address_in_rules_version(&self, address: &Address) -> Address {
+        Address { kind: self.in_rules_version(&address.kind), ..address.clone() }
+    }
+
+    /// Fails for a kind whose objects no API server would store.
+    pub(crate) fn check_writable(&self, kind: &Arc<Kind>) -> Result<(), String> {
+        if self.served.as_ref().is_some_and(|served| served.group_kind() == kind.group_kind()) {
+            return Err(format!("a {} is computed by `query`, so it cannot be written", kind.kind));
+        }
+        let versions = self.converted.as_ref().filter(|versions| versions.of_rule.group_kind() == kind.group_kind());
+        versions.map_or(Ok(()), |versions| versions.served_as(&kind.api_version).map(drop))
+    }
+
     /// The kinds whose plural and scope are only guesses.
     pub fn guessed(&self) -> &[Arc<Kind>] {
         &self.guessed
@@ -142,7 +186,7 @@ impl Catalog {
     }
 
     /// Resolves the controller's rule for use with objects in memory.
-    pub(crate) fn resolve(&self, controller: &Controller) -> Result<ResolvedRule, ResolveError> {
+    pub fn resolve(&self, controller: &Controller) -> Result<ResolvedRule, ResolveError> {
         let kinds: Vec<_> = controller.rule.kind_refs().map(|name| self.kind(name)).collect();
         let status = self.status_schema(&self.kind(controller.rule.parent.kind_ref()));
         let schemas =

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use wasmcontroller_core::{
+    hook::call::HookName,
     json::{self, JsonMap},
     marks,
     redact::{self, Encoding, Placeholders, Redactor},
@@ -14,13 +15,19 @@ use wasmcontroller_core::{
 use super::{
     answers::answers_to,
     format::{LookupAnswer, LookupRequest, Recording},
+    webhooks::WebhookRequest,
 };
 use crate::{input, timestamp};
 
+/// For an object that the API server had yet to name, or of which `convert` was shown only a part.
+const MADE_UP_NAME: &str = "recorded";
+
 impl Recording {
-    /// The YAML of a case that applies the recorded objects, and passes if the syncs that follow succeed.
+    /// The YAML of a case that applies the recorded objects, and passes if the calls that follow succeed.
     pub fn to_case(&self) -> serde_json::Result<String> {
-        let mut objects = self.objects()?;
+        let webhook_request = self.hook.is_webhook().then(|| serde_json::from_str(&self.request)).transpose()?;
+        let subjects = webhook_request.as_ref().map(subjects_of).unwrap_or_default();
+        let mut objects = self.objects(&subjects)?;
         let secrets: Vec<&Value> = objects.iter().filter(|object| redact::is_secret(object)).collect();
         let redactor = Redactor::new(secrets.iter().copied());
         let mut stand_ins = StandIns::new(&secrets);
@@ -39,9 +46,17 @@ impl Recording {
             clean_metadata(object, &uids);
             redactor.redact_object(object, &mut stand_ins);
         }
+        let mut heading = "# From a recorded call, with other Secret values and another seed.\n".to_owned();
+        let mut call_step = None;
+        if let Some(request) = &webhook_request {
+            call_step = self.step_that_calls(request, &mut objects);
+            heading += &redactor.redact_text(&self.advice_on(request), &mut stand_ins);
+        }
+        if let Some(user) = call_step.as_mut().and_then(|step| step.get_mut("user")) {
+            redactor.redact_strings(user, &mut stand_ins);
+        }
         step["apply"] = objects.into();
 
-        let mut heading = "# From a recorded call, with other Secret values and another seed.\n".to_owned();
         let answers = answers_to(&self.lookups)?;
         if !answers.is_empty() {
             heading +=
@@ -50,7 +65,8 @@ impl Recording {
             redactor.redact_strings(&mut step["answers"], &mut stand_ins);
         }
 
-        let mut case = json!({"now": timestamp(self.now), "steps": [step]});
+        let mut case =
+            json!({"now": timestamp(self.now), "steps": Vec::from_iter([step].into_iter().chain(call_step))});
         let request: Value = serde_json::from_str(&self.request)?;
         for (name, reply) in request["replies"].as_object().into_iter().flatten() {
             let outcome = reply.get("status").map_or("an error".to_owned(), |status| format!("status {status}"));
@@ -64,8 +80,38 @@ impl Recording {
         Ok(heading + &yaml::write(&case))
     }
 
-    /// The parent, its children and the objects that lookups returned, each once.
-    fn objects(&self) -> serde_json::Result<Vec<Value>> {
+    /// The step that repeats the request. It takes the request's object from the end of `objects`.
+    fn step_that_calls(&self, request: &WebhookRequest, objects: &mut Vec<Value>) -> Option<Value> {
+        // A user's `extra` may identify a credential.
+        let user = json!({"username": request.user.username, "groups": request.user.groups});
+        Some(match self.hook {
+            HookName::Query => json!({"user": user}),
+            HookName::Convert => {
+                let object = objects.pop().filter(Value::is_object)?;
+                json!({"expect": {name_in_case(&object): {"apiVersion": request.api_version}}, "apply": object})
+            }
+            _ if request.object.is_object() => json!({"user": user, "apply": objects.pop()?}),
+            _ => json!({"user": user, "delete": name_in_case(objects.last()?)}),
+        })
+    }
+
+    /// A comment on what the case cannot repeat by itself.
+    fn advice_on(&self, request: &WebhookRequest) -> String {
+        let place: Vec<&str> = request.namespace.as_deref().into_iter().chain(request.subject()).collect();
+        match self.hook {
+            HookName::Query if !place.is_empty() => format!(
+                "# The call was for {}. The case lists the whole kind: name an object under `expect` to get it.\n",
+                text::one_line(&place.join("/"))
+            ),
+            HookName::Convert if request.subject().is_none() => {
+                "# The call was for part of an object. Add the fields that the CRD requires.\n".to_owned()
+            }
+            _ => String::new(),
+        }
+    }
+
+    /// The parent, its children and the objects that lookups returned, each once, and then `subjects`.
+    fn objects(&self, subjects: &[Value]) -> serde_json::Result<Vec<Value>> {
         let (parent, children) = self.parent_and_children()?;
         let mut objects = vec![parent];
         objects.extend(children);
@@ -78,10 +124,26 @@ impl Recording {
             }
         }
         objects.retain(Value::is_object);
-        let mut seen = BTreeSet::new();
-        objects.retain(|object| seen.insert((object["apiVersion"].to_string(), name_in_case(object))));
+        let identity = |object: &Value| (object["apiVersion"].to_string(), name_in_case(object));
+        let mut seen: BTreeSet<_> = subjects.iter().map(identity).collect();
+        objects.retain(|object| seen.insert(identity(object)));
+        objects.extend_from_slice(subjects);
         Ok(objects)
     }
+}
+
+/// The request's old object and then its new one, as far as it has them, each with a name.
+fn subjects_of(request: &WebhookRequest) -> Vec<Value> {
+    let mut subjects = vec![request.old_object.clone(), request.object.clone()];
+    subjects.retain(Value::is_object);
+    for object in &mut subjects {
+        if object["metadata"]["name"].as_str().is_none_or(str::is_empty) {
+            let prefix = object["metadata"]["generateName"].as_str().unwrap_or_default();
+            let name = json!({"metadata": {"name": format!("{prefix}{MADE_UP_NAME}")}});
+            json::merge(object, &name);
+        }
+    }
+    subjects
 }
 
 /// `KIND/NAMESPACE/NAME`, or `KIND/NAME` for a cluster-scoped object.

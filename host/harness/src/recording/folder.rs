@@ -13,7 +13,10 @@ use std::{
 use serde_json::{Value, json};
 use wasmcontroller_core::{digest, limits::FILE_BYTES};
 
-use super::format::{MODULE_FILE, Recording};
+use super::{
+    format::{MODULE_FILE, Recording},
+    webhooks::WebhookRequest,
+};
 use crate::limits::RECORDINGS;
 
 const PRIVATE_FOLDER_MODE: u32 = 0o700;
@@ -168,10 +171,20 @@ fn is_subfolder_name(name: &str) -> bool {
 /// `TIME-PARENT-HASH.json`. The parent's name is shortened, and each character but letters and digits becomes `-`.
 fn file_name(recording: &Recording, hash: &str) -> String {
     let time = jiff::Timestamp::from_millisecond(recording.now as i64).unwrap_or_default();
-    let request: Value = serde_json::from_str(&recording.request).unwrap_or_default();
-    let parent = request["parent"]["metadata"]["name"].as_str().unwrap_or_default().chars().take(63);
-    let parent: String = parent.map(|letter| if letter.is_ascii_alphanumeric() { letter } else { '-' }).collect();
+    let safe = |letter: char| if letter.is_ascii_alphanumeric() { letter } else { '-' };
+    let parent: String = subject_of(recording).chars().take(63).map(safe).collect();
     format!("{}-{parent}-{hash}.json", time.strftime("%Y%m%dT%H%M%S%.3fZ"))
+}
+
+/// The parent's name. A call that has no parent goes by its hook, and by its object if that has a name.
+fn subject_of(recording: &Recording) -> String {
+    let hook = recording.hook;
+    if hook.is_webhook() {
+        let request: WebhookRequest = serde_json::from_str(&recording.request).unwrap_or_default();
+        return request.subject().map_or(hook.to_string(), |name| format!("{hook}-{name}"));
+    }
+    let request: Value = serde_json::from_str(&recording.request).unwrap_or_default();
+    request["parent"]["metadata"]["name"].as_str().unwrap_or_default().to_owned()
 }
 
 /// `None` if this is not the name of a recording.

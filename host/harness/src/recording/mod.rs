@@ -8,6 +8,7 @@ mod recorder;
 mod replay;
 #[cfg(test)]
 mod tests;
+mod webhooks;
 
 pub use format::{ModuleInfo, Recording};
 pub use recorder::{Calls, Recorder};

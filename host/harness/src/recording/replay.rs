@@ -50,7 +50,10 @@ impl Recording {
     }
 
     /// Fails with the reason if a host that runs `controller` would refuse `response` to the recorded request.
-    pub fn check_response(&self, response: &str, controller: &Controller) -> Result<(), String> {
+    pub async fn check_response(&self, response: &str, controller: &Controller) -> Result<(), String> {
+        if self.hook.is_webhook() {
+            return self.check_webhook_response(response, controller).await;
+        }
         let (parent, children) = self.parent_and_children().map_err(|error| error.to_string())?;
         let catalog = Catalog::new(controller, children.iter().chain([&parent]));
         let rule = catalog.resolve(controller).map_err(|error| error.to_string())?;

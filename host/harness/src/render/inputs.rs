@@ -15,9 +15,9 @@ use wasmcontroller_core::{
     yaml::Document,
 };
 
-use super::{Error, Options};
+use super::{Error, Options, Remarks, admission};
 use crate::{
-    catalog::Catalog,
+    Webhooks,
     input::Input,
     memory::{Memory, USER_MANAGER},
 };
@@ -30,26 +30,39 @@ pub struct Inputs {
     pub handwritten: BTreeSet<Address>,
     /// The uids that those were given.
     pub made_up_uids: BTreeSet<String>,
-    pub warnings: Vec<String>,
+    /// The fields that `mutate` changed in each parent.
+    mutated: BTreeMap<Address, Vec<String>>,
 }
 
 impl Inputs {
-    pub fn store(
-        rule: &ResolvedRule,
-        catalog: &Catalog,
+    pub async fn store(
+        webhooks: &Webhooks,
         memory: &Memory,
         documents: &[Document],
         options: &Options,
+        remarks: &mut Remarks,
     ) -> Result<Self, Error> {
+        let (rule, catalog) = (&*webhooks.rule, &*webhooks.catalog);
+        // What the webhooks look up must be stored before they are asked.
+        let mut documents: Vec<&Document> = documents.iter().collect();
+        documents.sort_by_key(|document| webhooks.see_writes_to(&catalog.kind_of(&document.value)));
+
         let mut inputs = Self::default();
         let mut seen: BTreeMap<Address, &Document> = BTreeMap::new();
         let mut unselected = Vec::new();
         for document in documents {
-            let input = Input::new(catalog, document, &options.namespace)?;
-            let address = input.address.clone();
+            let mut input = Input::new(catalog, document, &options.namespace)?;
+            let address = catalog.address_in_rules_version(&input.address);
             if let Some(first) = seen.insert(address.clone(), document) {
                 let cause = format!("{address} is given twice, first at {}:{}", first.file, first.line_of(""));
                 return Err(document.error_at("", cause).into());
+            }
+            if webhooks.see_writes_to(&address.kind) {
+                let Some(admitted) = admission::admit(webhooks, memory, document, input, remarks).await? else {
+                    continue;
+                };
+                input = admitted.input;
+                inputs.mutated.insert(address.clone(), admitted.mutated);
             }
             let invalid = |cause: WriteError| document.error_at("", format!("{address}: {cause}"));
 
@@ -85,15 +98,19 @@ impl Inputs {
 
         let unselected = (!unselected.is_empty())
             .then(|| format!("the rule does not select {}", text::first_few(&unselected, ", ")));
-        if inputs.parents.is_empty() {
+        if inputs.parents.is_empty() && remarks.errors.is_empty() && rule.spec.api.is_none() {
             let found = unselected.unwrap_or_else(|| count_by_kind(seen.keys()));
             return Err(Error::NoParent { kind: rule.parent.to_string(), found });
         }
-        inputs.warnings.extend(unselected);
+        remarks.warnings.extend(unselected);
         if options.finalize && !rule.finalizes {
-            inputs.warnings.push("the module has no `finalize` hook, so nothing is called".into());
+            remarks.warnings.push("the module has no `finalize` hook, so nothing is called".into());
         }
         Ok(inputs)
+    }
+
+    pub fn mutated_fields(&self, parent: &Address) -> &[String] {
+        self.mutated.get(parent).map_or(&[], Vec::as_slice)
     }
 }
 

@@ -8,7 +8,7 @@ use wasmcontroller_core::{
 use super::inputs::Inputs;
 use crate::input::{self, Input};
 
-/// The children that the hook wants, then the parent if the hook changes it.
+/// The children that the hook wants, then the parent if a hook changes it.
 pub fn of(rule: &ResolvedRule, inputs: &Inputs, parent: &Input, report: &Report) -> Vec<Value> {
     let Some(response) = report.response.as_ref().filter(|_| report.problems.is_empty()) else { return Vec::new() };
     let is_gone = (response.finalized && report.observed.parent.is_terminating()) || response.delete_parent;
@@ -17,20 +17,26 @@ pub fn of(rule: &ResolvedRule, inputs: &Inputs, parent: &Input, report: &Report)
 
     let patch = response.patch.clone().unwrap_or_default();
     let sets_status = rule.decorates() && response.status.as_ref().is_some_and(|status| !status.is_empty());
-    if sets_status || !patch.is_empty() {
+    if sets_status || !patch.is_empty() || !inputs.mutated_fields(&parent.address).is_empty() {
         // The whole parent is printed, because a client-side apply removes the fields that it no longer lists.
-        let mut object = parent.value.clone();
-        model::drop_server_metadata(&mut object);
+        let mut object = admitted(parent);
         let mut patch = Value::Object(patch);
         take_merged_lists(&mut patch, &report.observed.parent.value());
         json::merge(&mut object, &patch);
-        input::take(&mut object, "status");
         if let Some(status) = input::take(&mut report.observed.parent.value(), "status").filter(|_| sets_status) {
             object["status"] = status;
         }
         objects.push(object);
     }
     objects
+}
+
+/// An input as `mutate` left it, without what the API server and controllers set.
+pub fn admitted(input: &Input) -> Value {
+    let mut object = input.value.clone();
+    model::drop_server_metadata(&mut object);
+    input::take(&mut object, "status");
+    object
 }
 
 /// Replaces each list in `patch` with the one in the patched parent, which also has everybody else's items.

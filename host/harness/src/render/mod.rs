@@ -1,5 +1,6 @@
-//! `wasmcontroller render`: syncs each parent among some objects once, in memory.
+//! `wasmcontroller render`: admits and syncs each parent among some objects once, in memory, and lists a served kind.
 
+mod admission;
 mod inputs;
 mod manifests;
 mod ownership;
@@ -22,12 +23,13 @@ use wasmcontroller_core::{
 
 use self::inputs::Inputs;
 use crate::{
-    Answers, Controller, DEFAULT_NOW, World,
+    Answers, Controller, DEFAULT_NOW, Webhooks, World,
     answers::FakeEndpoints,
     catalog::Catalog,
     memory::Memory,
     parse_time, seed_from,
     simulation::{Outside, Simulation},
+    webhooks::default_user,
 };
 
 pub struct Options {
@@ -59,14 +61,26 @@ pub enum Error {
     Store(String),
 }
 
+#[derive(Default)]
 pub struct Rendering {
+    /// The parents, and then the objects of the served kind.
     pub parents: Vec<Rendered>,
+    pub remarks: Remarks,
+}
+
+/// What there is to say apart from each parent's sync.
+#[derive(Default)]
+pub struct Remarks {
+    /// What the hooks that answer the API server logged, as lines that are safe to print.
+    pub logs: Vec<String>,
     pub warnings: Vec<String>,
+    /// What those hooks refused, and how they failed.
+    pub errors: Vec<String>,
 }
 
 pub struct Rendered {
     pub parent: Address,
-    /// The children that the hook wants, then the parent if the hook changes it.
+    /// The children that the hook wants, then the parent if a hook changes it.
     pub objects: Vec<Value>,
     /// What the host would do, as lines of text.
     pub plan: String,
@@ -77,33 +91,88 @@ pub struct Rendered {
     pub problems: Vec<Problem>,
 }
 
+impl Rendering {
+    pub fn has_failed(&self) -> bool {
+        !self.remarks.errors.is_empty() || self.parents.iter().any(|parent| !parent.problems.is_empty())
+    }
+}
+
+impl Rendered {
+    /// For an object that is not synced.
+    fn only(address: Address, object: Value, plan: String) -> Self {
+        let (requests, logs, problems) = Default::default();
+        Self { parent: address, objects: vec![object], plan, requests, logs, problems }
+    }
+}
+
 pub async fn render(controller: &Controller, documents: &[Document], options: &Options) -> Result<Rendering, Error> {
     let catalog = Arc::new(Catalog::new(controller, documents.iter().map(|document| &document.value)));
     let rule = catalog.resolve(controller)?;
     let now = options.now.unwrap_or_else(|| default_now(documents));
     let memory = Memory::new(catalog.clone(), &rule.name, now);
-    let inputs = Inputs::store(&rule, &catalog, &memory, documents, options)?;
     let seed = options.seed.as_deref().unwrap_or_default();
     let outside = match &options.reads {
         Reads::Given(answers) => Outside::Fake(Arc::new(FakeEndpoints::for_render(answers.clone()))),
         Reads::Real(transport) => Outside::Real(transport.clone()),
     };
     let mut simulation = Simulation::new(rule, controller.hook.clone(), memory.clone(), outside, now, seed);
-    ownership::mark_children(&simulation, &memory, &inputs).await.map_err(Error::Store)?;
+    let webhooks = Webhooks::register(&simulation, catalog).await.map_err(Error::Store)?;
+    let mut rendering = Rendering::default();
+    let inputs = Inputs::store(&webhooks, &memory, documents, options, &mut rendering.remarks).await?;
 
-    let mut rendering = Rendering { parents: Vec::new(), warnings: inputs.warnings.clone() };
-    let mut all = observe_all(&simulation.rule, &*memory).await.map_err(|error| Error::Store(error.to_string()))?;
+    if simulation.syncs() {
+        webhooks.act_as_host();
+        sync_parents(&mut simulation, &memory, &inputs, options, &mut rendering).await?;
+    } else {
+        for input in &inputs.parents {
+            let plan = plan::heading(&input.address, inputs.mutated_fields(&input.address));
+            let plan = plan + &plan::entry("admit", "the object");
+            rendering.parents.push(Rendered::only(input.address.clone(), manifests::admitted(input), plan));
+        }
+    }
+    list_served_kind(&webhooks, &mut rendering).await;
+
+    let (notes, remarks) = (webhooks.take_notes(), &mut rendering.remarks);
+    remarks.logs.extend(notes.logs);
+    remarks.errors.extend(notes.faults);
+    remarks.warnings.extend(notes.warnings.into_iter().chain(memory.take_warnings()));
+    Ok(rendering)
+}
+
+async fn list_served_kind(webhooks: &Webhooks, rendering: &mut Rendering) {
+    let Some(kind) = webhooks.catalog.served() else { return };
+    let items = webhooks.query(&Address::new(kind, None, ""), &default_user()).await.unwrap_or_else(|failure| {
+        rendering.remarks.errors.push(format!("could not list {}: {failure}", kind.resource()));
+        Vec::new()
+    });
+    for item in items {
+        let metadata = &item["metadata"];
+        let address = Address::new(kind, metadata["namespace"].as_str(), metadata["name"].as_str().unwrap_or_default());
+        let plan = plan::heading(&address, &[]) + &plan::entry("serve", "the object");
+        rendering.parents.push(Rendered::only(address, item, plan));
+    }
+}
+
+async fn sync_parents(
+    simulation: &mut Simulation,
+    memory: &Memory,
+    inputs: &Inputs,
+    options: &Options,
+    rendering: &mut Rendering,
+) -> Result<(), Error> {
+    ownership::mark_children(simulation, memory, inputs).await.map_err(Error::Store)?;
+    let mut all = observe_all(&simulation.rule, memory).await.map_err(|error| Error::Store(error.to_string()))?;
     let mut should_check_randomness = options.seed.is_none();
     for input in &inputs.parents {
         let Some(observed) = all.remove(&input.address) else { continue };
         let report = simulation.sync(observed.clone()).await;
         let warnings = report.events.iter().filter(|event| event.r#type == EventType::Warning);
         let warnings = warnings.map(|event| format!("{}: {}: {}", input.address, event.reason, event.message));
-        rendering.warnings.extend(warnings);
+        rendering.remarks.warnings.extend(warnings);
 
-        if should_check_randomness && depends_on_seed(&simulation, &observed, &report).await {
+        if should_check_randomness && depends_on_seed(simulation, &observed, &report).await {
             should_check_randomness = false;
-            rendering.warnings.push(format!(
+            rendering.remarks.warnings.push(format!(
                 "{}: the children hold random values, which anyone can work out from the default seed; pass a secret \
                  --seed before you apply them",
                 input.address
@@ -111,8 +180,8 @@ pub async fn render(controller: &Controller, documents: &[Document], options: &O
         }
         rendering.parents.push(Rendered {
             parent: input.address.clone(),
-            objects: manifests::of(&simulation.rule, &inputs, input, &report),
-            plan: plan::describe(&simulation.rule, &report),
+            objects: manifests::of(&simulation.rule, inputs, input, &report),
+            plan: plan::describe(&simulation.rule, &report, inputs.mutated_fields(&input.address)),
             requests: report.requests,
             logs: report.logs,
             problems: report.problems,
@@ -121,14 +190,12 @@ pub async fn render(controller: &Controller, documents: &[Document], options: &O
 
     // Only the first sync is shown. Those that follow are run to find a hook that fails later, or never settles.
     if rendering.parents.iter().all(|parent| parent.problems.is_empty()) {
-        rendering.warnings.extend(simulation.settle(&mut |_| {}).await.err());
+        let warnings = &mut rendering.remarks.warnings;
+        warnings.extend(simulation.settle(&mut |_| {}).await.err());
         let later = simulation.problems();
-        rendering
-            .warnings
-            .extend(later.map(|(parent, problem)| format!("{parent}: a later sync fails: {}", problem.message)));
+        warnings.extend(later.map(|(parent, problem)| format!("{parent}: a later sync fails: {}", problem.message)));
     }
-    rendering.warnings.extend(memory.take_warnings());
-    Ok(rendering)
+    Ok(())
 }
 
 /// Whether the hook returns other children for the same parent when it is given another seed.

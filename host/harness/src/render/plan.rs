@@ -13,13 +13,23 @@ use wasmcontroller_core::{
     text, yaml,
 };
 
-pub fn describe(rule: &ResolvedRule, report: &Report) -> String {
+/// The start of an object's plan: its name, and each field that `mutate` changed.
+pub fn heading(address: &Address, mutated: &[String]) -> String {
+    let mutations: String = mutated.iter().map(|field| entry("mutate", field)).collect();
+    format!("{}\n{mutations}", text::one_line(&address.to_string()))
+}
+
+pub fn entry(word: &str, rest: &str) -> String {
+    format!("  {word:<10}{}\n", text::one_line(rest))
+}
+
+pub fn describe(rule: &ResolvedRule, report: &Report, mutated: &[String]) -> String {
     let parent = &report.observed.parent;
     let name = |address: &Address| {
         format!("{} {}", address.kind.kind, address.name_relative_to(parent.address.namespace.as_deref()))
     };
-    let mut out = format!("{}\n", text::one_line(&parent.address.to_string()));
-    let mut line = |word: &str, rest: &str| out.push_str(&format!("  {word:<10}{}\n", text::one_line(rest)));
+    let mut out = heading(&parent.address, mutated);
+    let mut line = |word: &str, rest: &str| out.push_str(&entry(word, rest));
 
     let mut requests =
         report.requests.iter().map(|request| format!("{}: {}", request.name, request.http.with_details()));

@@ -33,11 +33,11 @@ pub struct Simulation {
     pub rule: Arc<ResolvedRule>,
     pub hook: Arc<dyn Hook>,
     pub world: Arc<dyn World>,
-    outside: Outside,
+    pub outside: Outside,
     /// The virtual clock, in Unix milliseconds.
     now: u64,
     /// The text from which the seed of each sync is derived.
-    seed: String,
+    pub seed: String,
     last_syncs: BTreeMap<Address, LastSync>,
     /// How often [`Simulation::settle`] has been called. It is part of each seed, so that no call repeats a seed.
     settle_calls: usize,
@@ -47,10 +47,29 @@ pub struct Simulation {
 }
 
 /// What is behind the rule's endpoints.
+#[derive(Clone)]
 pub enum Outside {
     Fake(Arc<FakeEndpoints>),
     /// The services themselves, which are only read. The credentials are the world's Secrets.
     Real(Arc<dyn Transport>),
+}
+
+impl Outside {
+    /// The endpoints as a call about `parent` reaches them.
+    pub fn endpoints_of(
+        &self,
+        rule: &Arc<ResolvedRule>,
+        world: &Arc<dyn World>,
+        parent: &Address,
+    ) -> Arc<dyn Endpoints> {
+        match self {
+            Self::Fake(endpoints) => endpoints.clone(),
+            Self::Real(transport) => {
+                let caller = Caller { rule: rule.clone(), parent: parent.clone(), objects: world.clone() };
+                Arc::new(ReadOnly { transport: transport.clone(), caller })
+            }
+        }
+    }
 }
 
 /// A copy of what the delete guard asks the simulation.
@@ -113,13 +132,12 @@ impl Simulation {
     }
 
     pub fn endpoints_of(&self, parent: &Address) -> Arc<dyn Endpoints> {
-        match &self.outside {
-            Outside::Fake(endpoints) => endpoints.clone(),
-            Outside::Real(transport) => {
-                let caller = Caller { rule: self.rule.clone(), parent: parent.clone(), objects: self.world.clone() };
-                Arc::new(ReadOnly { transport: transport.clone(), caller })
-            }
-        }
+        self.outside.endpoints_of(&self.rule, &self.world, parent)
+    }
+
+    /// False for a rule that only answers the API server.
+    pub fn syncs(&self) -> bool {
+        self.rule.spec.syncs_with(&*self.hook)
     }
 
     /// Lets each request that has failed, or is being repeated, be sent once more without waiting.
@@ -245,6 +263,9 @@ impl Simulation {
     /// Waits for garbage collection, then observes each parent that the rule handles, and forgets all others.
     async fn observe_parents(&mut self) -> Result<Vec<Observed>, String> {
         self.world.collect_garbage().await?;
+        if !self.syncs() {
+            return Ok(Vec::new());
+        }
         let mut parents = observe_all(&self.rule, &*self.world).await?;
         parents.retain(|_, observed| self.rule.mode(&observed.parent) != Mode::Ignore);
         for (gone, _) in self.last_syncs.extract_if(.., |address, _| !parents.contains_key(address)) {
