@@ -136,3 +136,24 @@ async fn a_refused_lookup_is_refused_again_in_a_replay() {
     assert_eq!(replay.outcome.result, Err(HookError::Retry("Err(Undeclared(\"no\"))".into())));
     assert_eq!(replay.difference, None);
 }
+
+#[tokio::test]
+async fn a_call_with_no_parent_is_named_by_its_hook_and_its_object() {
+    let dir = TempDir::new().unwrap();
+    let recorder = Recorder::start(dir.path(), Calls::All, 1 << 20).unwrap();
+    let info = ModuleInfo::new("hook.wasm", b"", None, Limits::default());
+    let recording_hook = recorder.wrap("rule", info, Bytes::new(), Arc::new(FakeHook));
+    let calls = [
+        (HookName::Validate, json!({"object": null, "oldObject": {"metadata": {"name": "a"}}})),
+        (HookName::Mutate, json!({"object": {"metadata": {"name": "../b"}}, "oldObject": null})),
+        (HookName::Convert, json!({"object": {"metadata": {}}})),
+        (HookName::Query, json!({"name": "c"})),
+        (HookName::Query, json!({})),
+    ];
+    for (now, (hook, request)) in (0..).zip(calls) {
+        let call = Call { hook, request: request.to_string(), now, seed: [0; 32], memory: Default::default() };
+        recording_hook.call(&call, Arc::new(RefusingLookup)).await;
+    }
+    recorder.flush().await;
+    assert_eq!(recorded_parents(dir.path()), ["validate-a", "mutate----b", "convert", "query-c", "query"]);
+}

@@ -5,6 +5,8 @@ mod endpoints;
 mod render;
 mod render_inputs;
 mod replay;
+mod replay_webhooks;
+mod webhooks;
 
 use wasmcontroller_tests::*;
 
