@@ -17,7 +17,8 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (api, namespace) = args.connection.connect_and_tell().await?;
-    let Migrated { crd, storage_version, objects } = wasmcontroller_cluster::migrate(&api, &namespace, &args.rule).await?;
+    let Migrated { crd, storage_version, objects } =
+        wasmcontroller_cluster::migrate(&api, &namespace, &args.rule).await?;
     println!("{crd} is now stored only in {storage_version}. Objects: {objects}");
     Ok(ExitCode::SUCCESS)
 }

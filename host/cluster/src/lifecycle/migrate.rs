@@ -26,7 +26,9 @@ const API_SERVER_LAG: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
 pub enum MigrateError {
-    #[error("no rule {rule} with a CRD has run in {namespace}. If the host's namespace is another, give it with --namespace")]
+    #[error(
+        "no rule {rule} with a CRD has run in {namespace}. If the host's namespace is another, give it with --namespace"
+    )]
     NoCrd { rule: String, namespace: String },
     #[error("{0} has objects in another version, and no conversion webhook. Writing them would lose their fields")]
     NoConversion(String),
@@ -82,7 +84,9 @@ async fn store_all_again(api: &Api, kind: &Arc<Kind>, versions: &Versions) -> Re
         loop {
             match store_again(api, object, versions).await {
                 Err(cause) if cause.code() == Some(409) && attempts < MAX_ATTEMPTS => attempts += 1,
-                Err(cause) if cause.code() != Some(404) => return Err(MigrateError::Write { object: object.clone(), cause }),
+                Err(cause) if cause.code() != Some(404) => {
+                    return Err(MigrateError::Write { object: object.clone(), cause });
+                }
                 _ => return Ok(()),
             }
         }
@@ -95,17 +99,22 @@ async fn store_all_again(api: &Api, kind: &Arc<Kind>, versions: &Versions) -> Re
 }
 
 async fn store_again(api: &Api, address: &Address, versions: &Versions) -> Result<(), ApiError> {
-    let patch = async |patch: Value| api.patch(Url::object(address), marks::HOST_FIELD_MANAGER, Patch::Merge(&patch)).await;
+    let patch =
+        async |patch: Value| api.patch(Url::object(address), marks::HOST_FIELD_MANAGER, Patch::Merge(&patch)).await;
     // An empty patch changes no field, and the API server writes the object only if it was stored in another version.
     let stored: Value = serde_json::from_str(&patch(json!({})).await?)?;
 
     // Server-side apply fails on an object whose managedFields name a version that has been removed.
     let (entries, api_version) = (json::items(&stored["metadata"]["managedFields"]), &address.kind.api_version);
     let is_served = |other: &str| versions.also_served.iter().any(|(_, name)| other.ends_with(&format!("/{name}")));
-    let unserved: Vec<&str> = other_versions(entries, api_version).into_iter().filter(|other| !is_served(other)).collect();
+    let unserved: Vec<&str> =
+        other_versions(entries, api_version).into_iter().filter(|other| !is_served(other)).collect();
     if !unserved.is_empty() {
         let entries = move_to_version(entries, &unserved, api_version);
-        patch(json!({"metadata": {"resourceVersion": stored["metadata"]["resourceVersion"], "managedFields": entries}})).await?;
+        patch(
+            json!({"metadata": {"resourceVersion": stored["metadata"]["resourceVersion"], "managedFields": entries}}),
+        )
+        .await?;
     }
     Ok(())
 }
