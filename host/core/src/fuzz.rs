@@ -36,7 +36,7 @@ reads: [{apiVersion: v1, kind: Namespace}]
 endpoints:
   dns: {url: 'https://{pod}.{name}.test:53/v2/', headers: {A: b, C: {secret: d, key: e}}, ca: {parentSecret: '{name}-ca'}}
 admission: {validate: {operations: [CREATE, DELETE], timeout: 3s}, mutate: }
-api: {apiVersion: a.test/v1, kind: Sum, scope: Cluster, columns: [{name: N, jsonPath: '.a[0]'}]}
+api: {apiVersion: a.test/v1, kind: Sum, scope: Cluster, columns: [{name: First, jsonPath: '.a[0]'}]}
 module: 'hook.js'
 config:
   copy: *first
