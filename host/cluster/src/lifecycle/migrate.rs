@@ -11,7 +11,6 @@ use wasmcontroller_core::{
         kind::{Address, Kind},
         managed_fields::{move_to_version, other_versions},
     },
-    lifecycle::status::Status,
     marks,
     webhook::conversion::Versions,
 };
@@ -27,7 +26,7 @@ const API_SERVER_LAG: Duration = Duration::from_secs(5);
 #[derive(Debug, thiserror::Error)]
 pub enum MigrateError {
     #[error(
-        "no rule {rule} with a CRD has run in {namespace}. If the host's namespace is another, give it with --namespace"
+        "no rule {rule} in {namespace} has a CRD with several versions. If the host's namespace is another, give it with --namespace"
     )]
     NoCrd { rule: String, namespace: String },
     #[error("{0} has objects in another version, and no conversion webhook. Writing them would lose their fields")]
@@ -50,8 +49,7 @@ pub struct Migrated {
 
 pub async fn migrate(api: &Api, namespace: &str, rule: &str) -> Result<Migrated, MigrateError> {
     let no_crd = || MigrateError::NoCrd { rule: rule.to_owned(), namespace: namespace.to_owned() };
-    let status = StatusConfigMap::new(api, namespace, rule).read().await?;
-    let address = Address::new(&Kind::crd(), None, &status.and_then(crd_name).ok_or_else(no_crd)?);
+    let address = Address::new(&Kind::crd(), None, &crd_name(api, namespace, rule).await?.ok_or_else(no_crd)?);
     let crd = api.get(&address).await?.ok_or_else(no_crd)?.value();
     let versions = Versions::of(&crd);
     if !versions.also_stored.is_empty() {
@@ -72,8 +70,16 @@ pub async fn migrate(api: &Api, namespace: &str, rule: &str) -> Result<Migrated,
     }
 }
 
-fn crd_name(status: Status) -> Option<String> {
-    status.registered.conversion.or(status.managed.map(|managed| managed.parent.resource()))
+/// A rule that has been removed has no status, but its CRD has its label.
+async fn crd_name(api: &Api, namespace: &str, rule: &str) -> Result<Option<String>, ApiError> {
+    let status = StatusConfigMap::new(api, namespace, rule).read().await?;
+    if let Some(name) = status.and_then(|status| status.registered.conversion) {
+        return Ok(Some(name));
+    }
+    let mut installed =
+        api.list(&Kind::crd(), None, &format!("{}={rule}", marks::INSTALLED_BY_LABEL), Detail::Whole).await?;
+    installed.retain(|crd| json::items(&crd.value()["spec"]["versions"]).len() > 1);
+    Ok(if let [only] = installed.as_slice() { Some(only.address.name.clone()) } else { None })
 }
 
 async fn store_all_again(api: &Api, kind: &Arc<Kind>, versions: &Versions) -> Result<usize, MigrateError> {

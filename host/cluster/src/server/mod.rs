@@ -33,7 +33,8 @@ impl Monitor {
     }
 
     pub fn is_ready(&self) -> bool {
-        self.readiness.lock().is_ready() && self.webhooks.as_ref().is_none_or(|webhooks| webhooks.is_ready())
+        let rules_are_ready = self.readiness.lock().is_ready();
+        self.webhooks.as_ref().map_or(rules_are_ready, |webhooks| webhooks.is_ready(rules_are_ready))
     }
 
     /// Reports this rule's metrics for as long as its state exists.

@@ -10,6 +10,7 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 use wasmcontroller_core::{
+    hook::call::HookName,
     k8s::{
         kind::{Address, Kind},
         object::Object,
@@ -111,16 +112,15 @@ impl Follower {
             let sources = latest.borrow_and_update().clone();
             self.publish(true);
             // The accepted revision comes first, because the latest edit may take minutes to compile.
-            let mut is_complete = self.load_accepted().await;
+            self.load_accepted().await;
             self.publish(true);
             if unless_superseded(&sources, latest.clone(), self.load_latest(&sources)).await.is_none() {
                 continue;
             }
-            is_complete |= self.find_accepted_among_loaded();
+            self.find_accepted_among_loaded();
+            self.remember_converter();
             self.publish(false);
-            if is_complete {
-                self.shared.monitor.readiness.lock().load_ended(&self.name);
-            }
+            self.shared.monitor.readiness.lock().load_ended(&self.name);
         }
     }
 
@@ -128,20 +128,19 @@ impl Follower {
         self.table.set_followed(&self.name, Some(Followed { is_loading, ..self.followed.clone() }));
     }
 
-    /// Returns false if it may load later. The replica then stays unready, so that an upgrade stops no other.
-    async fn load_accepted(&mut self) -> bool {
+    async fn load_accepted(&mut self) {
         let namespace = &self.shared.settings.namespace;
         let address = Address::new(&Kind::config_map(), Some(namespace), &status::config_map_name(&self.name));
-        let Ok(stored) = self.config_maps.whole(&address).await else { return false };
+        let Ok(stored) = self.config_maps.whole(&address).await else { return };
         let status = stored.as_deref().and_then(Status::from_config_map);
         (self.followed.accepted_digest, self.followed.registered) =
             status.map(|status| (status.revision, status.registered)).unwrap_or_default();
         if self.find_accepted_among_loaded() {
-            return true;
+            return;
         }
         if self.followed.registered.is_empty() {
             self.followed.accepted = None;
-            return true;
+            return;
         }
         match Revision::load_accepted_copy(&self.shared, &self.name).await {
             Ok(copy) => {
@@ -149,11 +148,9 @@ impl Follower {
                 if let Some(copy) = copy.filter(|copy| copy.digest == self.followed.accepted_digest) {
                     self.followed.accepted = Some(Served::new(&copy, &self.shared.settings.namespace));
                 }
-                true
             }
             Err(error) => {
                 tracing::warn!(rule = %self.name, "cannot load the accepted revision: {}", one_line(&error.to_string()));
-                !error.is_transient()
             }
         }
     }
@@ -165,6 +162,12 @@ impl Follower {
         };
         self.followed.accepted = Some(found.clone());
         true
+    }
+
+    fn remember_converter(&mut self) {
+        let Followed { registered, latest, last_converter, .. } = &mut self.followed;
+        let earlier = last_converter.take().filter(|_| registered.conversion.is_some());
+        *last_converter = latest.clone().filter(|latest| latest.has(HookName::Convert)).or(earlier);
     }
 
     async fn load_latest(&mut self, sources: &RuleSources) {

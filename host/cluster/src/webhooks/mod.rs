@@ -17,7 +17,10 @@ mod tls;
 mod workers;
 
 use std::{
-    sync::{Arc, LazyLock},
+    sync::{
+        Arc, LazyLock,
+        atomic::{AtomicBool, Ordering},
+    },
     thread::available_parallelism,
     time::Duration,
 };
@@ -54,6 +57,7 @@ pub struct Webhooks {
     identity: watch::Sender<Result<Identity, String>>,
     /// Its readiness says whether the modules have been compiled. Nothing else of it is used.
     loading: Arc<Monitor>,
+    has_been_ready: AtomicBool,
     workers: Workers,
     front_proxy: FrontProxy,
     draining: CancellationToken,
@@ -73,6 +77,7 @@ impl Webhooks {
             table: Arc::default(),
             identity: watch::Sender::new(Err(String::new())),
             loading: Arc::new(Monitor::new(settings.call_memory.clone(), None)),
+            has_been_ready: AtomicBool::new(false),
             workers: Workers::new(settings),
             front_proxy: FrontProxy::new(api),
             draining: CancellationToken::new(),
@@ -86,8 +91,12 @@ impl Webhooks {
         Running { webhooks, _tasks: tasks.map(AbortOnDropHandle::new) }
     }
 
-    pub fn is_ready(&self) -> bool {
-        !self.draining.is_cancelled() && self.identity.borrow().is_ok() && self.loading.readiness.lock().is_ready()
+    /// Once ready, it stays so until it drains. A watch that fails does so on all replicas, which can still answer.
+    pub fn is_ready(&self, rules_are_ready: bool) -> bool {
+        let is_ready_now =
+            rules_are_ready && self.identity.borrow().is_ok() && self.loading.readiness.lock().is_ready();
+        let was_ready = self.has_been_ready.fetch_or(is_ready_now, Ordering::Relaxed);
+        (is_ready_now || was_ready) && !self.draining.is_cancelled()
     }
 
     /// What the registrations must say. The error is empty while the host is only starting.

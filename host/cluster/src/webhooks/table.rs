@@ -62,6 +62,8 @@ pub(super) struct Followed {
     pub registered: Registered,
     pub accepted: Option<Arc<Served>>,
     pub latest: Option<Arc<Served>>,
+    /// An edit that was held may have applied its CRD, which then needs it whatever is edited next.
+    pub last_converter: Option<Arc<Served>>,
     /// A revision that is missing may be about to arrive.
     pub is_loading: bool,
 }
@@ -79,7 +81,9 @@ impl Entry {
     }
 
     fn revisions(&self) -> impl Iterator<Item = &Arc<Served>> {
-        self.accepted().into_iter().chain(self.followed.iter().flat_map(|followed| &followed.latest))
+        self.accepted()
+            .into_iter()
+            .chain(self.followed.iter().flat_map(|it| it.latest.iter().chain(&it.last_converter)))
     }
 
     /// A hook is registered just before the status names its revision. Until then, the latest edit is that revision.

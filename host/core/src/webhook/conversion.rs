@@ -154,18 +154,16 @@ impl Versions {
         )
     }
 
-    /// The commands after which it needs none, in order. Older versions stop being served last, as clients may use them.
+    /// The commands after which it needs none, in order. `migrate` is last, as it tidies up after unserved versions.
     pub fn steps(&self, rule: &str, host_namespace: &str) -> Vec<String> {
         let mut steps = Vec::new();
-        if !self.also_stored.is_empty() {
-            steps.push(format!("wasmcontroller migrate {rule} --namespace {host_namespace}"));
-        }
         for (index, name) in &self.also_served {
             let path = format!("/spec/versions/{index}");
             let test = json!({"op": "test", "path": format!("{path}/name"), "value": name});
             let patch = json!([test, {"op": "replace", "path": format!("{path}/served"), "value": false}]);
             steps.push(format!("kubectl patch crd {} --type=json --patch='{patch}'", self.crd));
         }
+        steps.push(format!("wasmcontroller migrate {rule} --namespace {host_namespace}"));
         steps
     }
 }

@@ -114,17 +114,6 @@ impl Invocation<'_> {
     }
 }
 
-/// Checks that a response has the shape that this hook's must have. It is for a response whose request has gone.
-pub fn check_shape(hook: HookName, response: &str) -> Result<(), String> {
-    match hook {
-        HookName::Validate => parse_response::<admission::ValidateResponse>(response).map(drop),
-        HookName::Mutate => parse_response::<admission::MutateResponse>(response).map(drop),
-        HookName::Convert => parse_response::<conversion::ConvertResponse>(response).map(drop),
-        HookName::Query => parse_response::<api::QueryResponse>(response).map(drop),
-        HookName::Sync | HookName::Finalize => Err(format!("{hook} is not a webhook")),
-    }
-}
-
 fn parse_response<D: DeserializeOwned>(response: &str) -> Result<D, String> {
     let explain = |error: &dyn std::fmt::Display| text::clip(&yaml::explain(&error.to_string()), 500);
     let value: Value = serde_json::from_str(response).map_err(|error| explain(&error))?;

@@ -138,6 +138,19 @@ fn registrations_follow_the_accepted_revision_and_go_with_the_rule() {
 }
 
 #[test]
+fn an_edit_whose_parent_is_not_served_leaves_the_earlier_revision_answering() {
+    let test = Test::start();
+    let policy = widget_webhooks("admission: {validate: {}}", VALIDATE);
+    let (_host, _balancer) = serve(&test, policy.clone());
+    test.rule().put(
+        policy.with("rule.yaml", crate::host::widget_rule("admission: {validate: {}}").replace("Widget", "Wigdet")),
+    );
+    test.rule().wait_for_message("is not served");
+    wait_for_answer(&test, &sized("w", 2), 422);
+    test.dry_run_create(sized("w", 1)).ok();
+}
+
+#[test]
 fn a_rule_fails_and_names_the_flag_that_its_host_lacks() {
     let test = Test::start();
     test.rule().put(widget_webhooks("admission: {validate: {}}", VALIDATE));

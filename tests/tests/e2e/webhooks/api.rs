@@ -46,6 +46,15 @@ fn a_served_kind_works_with_kubectl_refuses_strangers_and_goes_with_release() {
     test.wait_until_gone(NAMESPACE.named(doomed.namespace()));
 
     host.kill();
+    test.rule().put([("rule.yaml", RULE), ("hook.js", QUERY)]);
+    let without_the_flag = test.host().args(balancer.flags()).start();
+    test.wait_until_gone(API_SERVICE.named("v1.$GROUP"));
+    without_the_flag.kill();
+    host.restart();
+    balancer.send_to(&[&host]);
+    test.rule().wait_for("Running");
+
+    host.kill();
     run(&test, &["release", "--all"]).succeeds();
     assert_eq!(test.find(API_SERVICE.named("v1.$GROUP")), None);
     assert!(test.find(API_SERVICE.named("v1.test.example.com")).is_some());

@@ -102,21 +102,27 @@ fn conversion_stays_until_the_steps_that_release_prints_have_been_followed() {
     let (_host, _balancer, _) = start_with_an_old_object(&test);
     let strategy = || test.get(crd())["spec"]["conversion"]["strategy"].clone();
 
-    test.rule().put(gadgets(&test, &[1, 2], false));
-    test.rule().wait_for_message("`conversion` cannot be removed yet");
+    let converting = gadgets(&test, &[1, 2], true);
+    for edit in [gadgets(&test, &[1, 2], false), gadgets(&test, &[2], false).without("crd.yaml")] {
+        test.rule().put(&converting);
+        test.rule().wait_for("Running");
+        test.rule().put(edit);
+        test.rule().wait_for_message("`conversion` cannot be removed yet");
+    }
     let refusal = run(&test, &["release", &test.rule().name]).fails(1, "may have objects stored in v1 and serves v1");
     test.rule().remove();
-    test.rule().wait_for_message("To do without it, run `wasmcontroller migrate $RULE");
+    test.rule().wait_for_message("To do without it, run `kubectl patch crd gadgets.$GROUP");
     assert_eq!(strategy(), "Webhook");
 
     let steps: Vec<&str> = refusal.lines().filter_map(|line| line.strip_prefix("  ")).collect();
-    assert_eq!(steps[0], test.expand("wasmcontroller migrate $RULE --namespace $HOST_NAMESPACE"));
+    let (succeeded, printed) = kubectl(&test, &steps[0].replace("kubectl ", "").replace('\'', ""));
+    assert!(succeeded, "{printed}");
+    assert_eq!(steps[1..], [test.expand("wasmcontroller migrate $RULE --namespace $HOST_NAMESPACE")]);
     let migrated = run(&test, &["migrate", &test.rule().name]).succeeds();
     assert_eq!(migrated, test.expand("gadgets.$GROUP is now stored only in v2. Objects: 1\n"));
-    let (succeeded, printed) = kubectl(&test, &steps[1].replace("kubectl ", "").replace('\'', ""));
-    assert!(succeeded && steps.len() == 2, "{printed}");
 
     test.wait_until_gone(test.rule().config_map());
+    assert_eq!(run(&test, &["migrate", &test.rule().name]).succeeds(), migrated);
     assert_eq!((strategy(), &test.get(crd())["status"]["storedVersions"]), (json!("None"), &json!(["v2"])));
     assert_eq!(
         test.merge_patch(version(2).named("old"), "spec: {colour: red}")["spec"],
@@ -159,4 +165,24 @@ fn a_crd_that_someone_else_installed_is_not_synced_as_if_it_converted() {
     test.rule().put(gadgets(&test, &[2, 1], true));
     let _host = test.host().args(Balancer::start().flags()).start();
     assert!(test.rule().wait_for("Failed").message.contains("to be applied by this rule"));
+}
+
+#[test]
+fn an_edit_that_is_held_after_its_crd_was_applied_goes_on_converting() {
+    let test = Test::start();
+    let (_host, _balancer) = serve(&test, gadgets(&test, &[1], false));
+    for number in 0..12 {
+        test.apply(version(1).object(&format!("g{number}"), "spec: {size: 3}"));
+    }
+    test.eventually("the children", || test.names(CONFIG_MAP).len(), |count| *count == 12);
+    let childless = HOOKS.replace("const data", "return {children: []}; const data");
+    test.rule().put(gadgets(&test, &[1, 2], true).with("hook.js", childless));
+    test.rule().wait_for("Held");
+
+    test.rule().put(gadgets(&test, &[1], false));
+    test.rule().wait_for("Failed");
+    test.rule().remove();
+    test.rule().wait_for_message("To do without it");
+    empty_the_api_servers_cache(&test);
+    test.wait_for_match(version(2).named("g0"), "spec: {replicas: 3}");
 }

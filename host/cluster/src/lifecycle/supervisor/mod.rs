@@ -199,7 +199,8 @@ impl Supervisor {
         // A rule that is being removed applies no CRD, and its module may still be needed to finalize parents.
         if let Ok(revision) = &result
             && !sources.is_removed()
-            && let Err(error) = validate(revision, &self.shared.settings.namespace).await
+            && let Err(error) =
+                validate(revision, &self.shared.settings.namespace, self.registered.conversion.as_deref()).await
         {
             result = Err(error);
         }
@@ -223,7 +224,9 @@ impl Supervisor {
 
     fn report_load_errors(&self, findings: &mut Findings) {
         let Some(error) = self.loader.error() else { return };
-        findings.load_failed(error, error.is_transient(), self.runner.has_controller() || !self.registered.is_empty());
+        let answers = self.shared.webhooks().is_some_and(|it| it.table.accepted(&self.name).is_some())
+            && !self.registered.is_empty();
+        findings.load_failed(error, error.is_transient(), self.runner.has_controller() || answers);
         if let Some(error) = self.loader.copy_error() {
             findings.note(format!("the accepted revision does not load either: {error}"));
             if error.is_transient() {

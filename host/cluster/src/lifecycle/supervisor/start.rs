@@ -126,7 +126,6 @@ impl Supervisor {
         let settings = &revision.definition.rule.delete_guard;
         let result = match self.guard.precheck(&revision.digest, settings, sources.is_removed()) {
             Precheck::Decided(verdict) => Ok(verdict),
-            Precheck::NeedsRehearsal if !revision.syncs() => Ok(Verdict::Accepted),
             Precheck::NeedsRehearsal => {
                 self.unless_superseded(sources, rehearse(&self.shared, revision, &self.guard)).await?
             }
@@ -189,6 +188,9 @@ impl Supervisor {
     }
 
     async fn apply_crds(&mut self, findings: &mut Findings) {
+        if !self.record_conversion(findings).await {
+            return;
+        }
         let Some(revision) = self.loader.revision() else { return };
         // The previous revision must not see its parents as a new schema prunes them.
         if !self.crds_are_applied() && self.has_crds() {

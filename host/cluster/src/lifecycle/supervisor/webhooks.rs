@@ -14,7 +14,7 @@ use crate::{
         api_service::{self, RegisterError},
         conversion::ConvertedCrd,
     },
-    rules::RuleSources,
+    rules::{Revision, RuleSources},
     webhooks::Served,
 };
 
@@ -48,17 +48,34 @@ impl Supervisor {
         }
     }
 
+    /// This comes before the CRDs are applied, which they may be for a revision that is then held. Returns false while
+    /// another CRD is in the way.
+    pub(super) async fn record_conversion(&mut self, findings: &mut Findings) -> bool {
+        let Some(Revision { definition, .. }) = self.loader.revision() else { return true };
+        let Some(crd) = definition.converted_crd() else { return true };
+        let (name, account) =
+            (crd["metadata"]["name"].as_str().map(str::to_owned), definition.rule.service_account.clone());
+        if self.registered.conversion != name {
+            match self.unregister_conversion(findings).await {
+                Ok(true) => {}
+                Ok(false) => return false,
+                Err(error) => {
+                    report(findings, "could not remove the conversion webhook of its earlier CRD", &error);
+                    return false;
+                }
+            }
+        }
+        (self.registered.conversion, self.registered.account) = (name, account);
+        true
+    }
+
     /// Returns false if the loaded revision converts, and the stored CRD does not call it. A sync would then lose fields.
     pub(super) async fn confirm_conversion(&mut self, findings: &mut Findings) -> bool {
         let Some(revision) = self.loader.revision() else { return true };
         let Some(crd) = revision.definition.converted_crd() else { return true };
         let name = crd["metadata"]["name"].as_str().unwrap_or_default();
         match ConvertedCrd::read(&revision.api, name, &[&self.name]).await {
-            Ok(Some(_)) => {
-                self.registered.conversion = Some(name.to_owned());
-                self.registered.account = revision.definition.rule.service_account.clone();
-                return true;
-            }
+            Ok(Some(_)) => return true,
             Ok(None) => {
                 findings
                     .problem(State::Failed, format!("`conversion` needs the CRD {name} to be applied by this rule"));
@@ -84,8 +101,25 @@ impl Supervisor {
             self.register_admission(&served, &target, findings).await;
             self.register_api(&served, &target, findings).await;
         }
+        self.give_up_what_the_host_does_not_serve(findings).await;
         if no_longer_converts && let Err(error) = self.unregister_conversion(findings).await {
             report(findings, "could not remove the conversion webhook of its CRD", &error);
+        }
+    }
+
+    /// The host has lost a flag. An APIService would harm the whole cluster, so it goes. To let requests through
+    /// unchecked is the user's decision.
+    async fn give_up_what_the_host_does_not_serve(&mut self, findings: &mut Findings) {
+        if !self.shared.settings.allows_api()
+            && let Err(error) = self.unregister_api().await
+        {
+            report(findings, "could not remove its APIService", &error);
+        }
+        if self.shared.webhooks().is_none() && !self.registered.is_empty() {
+            let (name, namespace) = (&self.name, &self.shared.settings.namespace);
+            findings.note(format!(
+                "the API server still calls its webhooks, in vain: `wasmcontroller release {name} --namespace {namespace}` removes them"
+            ));
         }
     }
 
