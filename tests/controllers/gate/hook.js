@@ -36,5 +36,6 @@ export function query({ name, user, config }, { cluster, reject }) {
 }
 
 export function sync({ parent: { spec }, config }) {
-  return { patch: { metadata: { labels: config.paints ? { paint: spec.colour } : {} } }, deleteParent: spec.width === 0 };
+  const labels = config.paints ? { paint: spec.colour } : {};
+  return { patch: { metadata: { labels } }, deleteParent: spec.width === 0 };
 }

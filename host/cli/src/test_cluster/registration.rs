@@ -82,10 +82,12 @@ impl Registration {
     }
 
     fn probe_entry(&self, hook: HookName, path: &str) -> Value {
+        let rule =
+            json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["CREATE"]});
         json!({
             "name": "probe.test.wasmcontroller.dev",
             "clientConfig": self.server.target.conversion_at(path)["webhook"]["clientConfig"],
-            "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["CREATE"]}],
+            "rules": [rule],
             "objectSelector": {"matchLabels": {PROBE_LABEL: hook}},
             "sideEffects": "None",
             "admissionReviewVersions": ["v1"],

@@ -41,7 +41,7 @@ pub struct StepDocument {
     /// Objects, or files of them, relative to the case.
     #[schemars(with = "OneOrMany<ObjectOrFile>")]
     pub apply: Value,
-    /// A merge patch for each named object. It may set `status`. With `conversion`, its `apiVersion` chooses the version.
+    /// A merge patch for each named object. It may set `status`. With `conversion`, its `apiVersion` is its version.
     pub patch: BTreeMap<String, JsonMap>,
     /// Objects to delete.
     #[schemars(with = "OneOrMany<String>")]

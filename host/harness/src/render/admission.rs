@@ -12,7 +12,7 @@ use crate::{
     World,
     input::Input,
     memory::Memory,
-    webhooks::{Refused, Refuser, Webhooks},
+    webhooks::{Refused, Refuser, Webhooks, default_user},
 };
 
 pub struct Admitted {
@@ -47,6 +47,19 @@ pub async fn admit(
             Ok(None)
         }
     }
+}
+
+/// Whether `mutate` makes something else of the same input when it is given another seed.
+pub async fn depends_on_seed(webhooks: &Webhooks, given: Input, admitted: &Admitted) -> bool {
+    if admitted.mutated.is_empty() {
+        return false;
+    }
+    // Each turn has its own seeds.
+    webhooks.act_as(default_user());
+    let again = webhooks.mutate_and_check(&given.address, given.value, &Value::Null, Part::Main).await;
+    // The first call has logged and warned already.
+    webhooks.take_notes();
+    again.is_ok_and(|again| again.object != admitted.input.value)
 }
 
 async fn through_webhooks(webhooks: &Webhooks, memory: &Memory, given: Input) -> Result<Admitted, Refused> {

@@ -15,7 +15,7 @@ use wasmcontroller_core::{
     yaml::Document,
 };
 
-use super::{Error, Options, Remarks, admission};
+use super::{Error, Options, RANDOM_VALUES_ADVICE, Remarks, admission};
 use crate::{
     Webhooks,
     input::Input,
@@ -58,9 +58,12 @@ impl Inputs {
                 return Err(document.error_at("", cause).into());
             }
             if webhooks.see_writes_to(&address.kind) {
-                let Some(admitted) = admission::admit(webhooks, memory, document, input, remarks).await? else {
+                let Some(admitted) = admission::admit(webhooks, memory, document, input.clone(), remarks).await? else {
                     continue;
                 };
+                if options.seed.is_none() && admission::depends_on_seed(webhooks, input, &admitted).await {
+                    remarks.warnings.push(format!("{address}: mutate adds {RANDOM_VALUES_ADVICE}"));
+                }
                 input = admitted.input;
                 inputs.mutated.insert(address.clone(), admitted.mutated);
             }

@@ -32,6 +32,9 @@ use crate::{
     webhooks::default_user,
 };
 
+const RANDOM_VALUES_ADVICE: &str =
+    "random values, which anyone can work out from the default seed; pass a secret --seed before you apply them";
+
 pub struct Options {
     /// For inputs that name none.
     pub namespace: String,
@@ -172,11 +175,7 @@ async fn sync_parents(
 
         if should_check_randomness && depends_on_seed(simulation, &observed, &report).await {
             should_check_randomness = false;
-            rendering.remarks.warnings.push(format!(
-                "{}: the children hold random values, which anyone can work out from the default seed; pass a secret \
-                 --seed before you apply them",
-                input.address
-            ));
+            rendering.remarks.warnings.push(format!("{}: the children hold {RANDOM_VALUES_ADVICE}", input.address));
         }
         rendering.parents.push(Rendered {
             parent: input.address.clone(),

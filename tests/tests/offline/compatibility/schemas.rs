@@ -13,7 +13,14 @@ enum Writer {
     Host,
 }
 
-const SCHEMAS: [(&str, &str, Writer); 5] = [
+const SCHEMAS: [(&str, &str, Writer); 12] = [
+    ("admission-request", "schemas/admission-request.json", Writer::Host),
+    ("validate-response", "schemas/validate-response.json", Writer::User),
+    ("mutate-response", "schemas/mutate-response.json", Writer::User),
+    ("convert-request", "schemas/convert-request.json", Writer::Host),
+    ("convert-response", "schemas/convert-response.json", Writer::User),
+    ("query-request", "schemas/query-request.json", Writer::Host),
+    ("query-response", "schemas/query-response.json", Writer::User),
     ("case", "schemas/case.json", Writer::User),
     ("request", "schemas/request.json", Writer::Host),
     ("response", "schemas/response.json", Writer::User),
@@ -26,12 +33,18 @@ struct Describer<'a> {
     root: &'a Value,
     writer: Writer,
     lines: &'a mut BTreeSet<String>,
+    /// The references that lead here. A definition may contain itself, as an answer's `then` does.
+    followed: Vec<String>,
 }
 
 impl Describer<'_> {
     fn describe(&mut self, path: &str, schema: &Value) {
-        if let Some(reference) = schema["$ref"].as_str() {
+        if let Some(reference) = schema["$ref"].as_str()
+            && !self.followed.iter().any(|followed| followed == reference)
+        {
+            self.followed.push(reference.to_owned());
             self.describe(path, self.root.pointer(reference.trim_start_matches('#')).unwrap());
+            self.followed.pop();
         }
         for combinator in ["allOf", "anyOf", "oneOf"] {
             for part in one_or_many(&schema[combinator]) {
@@ -77,7 +90,7 @@ fn no_released_key_of_a_schema_is_gone() {
     let mut lines = BTreeSet::new();
     for (name, file, writer) in SCHEMAS {
         let root: Value = serde_json::from_slice(&fs::read(repository().join(file)).unwrap()).unwrap();
-        Describer { root: &root, writer, lines: &mut lines }.describe(name, &root);
+        Describer { root: &root, writer, lines: &mut lines, followed: Vec::new() }.describe(name, &root);
     }
     Release::assert_list_is_kept("schemas", &lines);
 }

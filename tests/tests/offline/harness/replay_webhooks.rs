@@ -22,7 +22,9 @@ fn replay(offline: &Offline, hook: &str, request: &Value, flags: &[&str]) -> Out
 
 fn admission(operation: &str, old_object: &Value, object: &Value) -> Value {
     let user = json!({"username": "alice", "uid": "", "groups": ["admins"], "extra": {"credential-id": ["JTI=7"]}});
-    json!({"operation": operation, "object": object, "oldObject": old_object, "user": user, "dryRun": false, "config": {}})
+    json!({
+        "operation": operation, "object": object, "oldObject": old_object, "user": user, "dryRun": false, "config": {},
+    })
 }
 
 /// A request of each hook of tests/controllers/gate.

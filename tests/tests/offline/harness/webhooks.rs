@@ -94,6 +94,17 @@ fn render_fails_for_a_broken_hook_that_a_cluster_would_ignore() {
 }
 
 #[test]
+fn render_warns_of_what_mutate_generates_from_the_default_seed() {
+    let offline = copy_of("examples/required-labels");
+    let warnings = |flags: &[&str]| offline.run([&["render", "app", "-f", "app/shop.yaml"], flags].concat()).stderr;
+    assert_eq!(warnings(&[]), "");
+    let mutate = "({object}) => ({object: {token: Math.random(), ...object}})";
+    offline.write("app/hook.js", format!("export const validate = () => ({{}}); export const mutate = {mutate}"));
+    assert!(warnings(&[]).starts_with("warning: Deployment shop/checkout: mutate adds random values"));
+    assert_eq!(warnings(&["--seed", "secret"]), "");
+}
+
+#[test]
 fn render_prints_a_served_kind() {
     let offline = copy_of("examples/usage");
     let printed = offline.run(["render", "app", "-f", "app/pods.yaml", "-n", "shop"]).succeeds();
