@@ -1,4 +1,5 @@
 // Keeps a record for each Site in a service, and reads before it writes.
+/** @type {import("./wasmcontroller.js").Hook} */
 export function sync({parent: {metadata: {name}, spec}}, {http}) {
   const found = http.get("records", name);
   if (found.status === 200) return {status: {url: found.body}};

@@ -9,6 +9,7 @@ mod client;
 mod controller;
 mod endpoints;
 mod heavy;
+mod hook_log;
 mod host;
 pub mod inspect;
 mod lease;

@@ -7,7 +7,7 @@ use futures::FutureExt;
 use tokio::sync::{Semaphore, mpsc};
 use wasmcontroller_core::{
     budget::{Allocation, Reservation},
-    hook::call::{Call, Hook, HookError, HookName, LogLine, Lookup, LookupError, Outcome, Seed},
+    hook::call::{Call, Hook, HookError, HookName, LogLine, Lookup, LookupError, NoLookups, Outcome, Seed},
     limits::RESPONSE_BYTES,
     rule::Limits,
     text::{clip, one_line},
@@ -63,7 +63,9 @@ impl SandboxedHook {
 
     async fn list_hooks(&self, file: &str, memory: Reservation) -> Result<Vec<String>, LoadError> {
         let context = CallContext::new(0, Seed::default(), self.limits, memory, self.long_call_permits.clone());
-        let (reply, _logs) = self.run_on_sandbox_threads(Operation::ListHooks, context, &NoLookups).await;
+        let no_lookups =
+            NoLookups(LookupError::Invalid("lookups and reads of endpoints work only inside a hook".into()));
+        let (reply, _logs) = self.run_on_sandbox_threads(Operation::ListHooks, context, &no_lookups).await;
         let json = match reply {
             Ok(json) => json,
             Err(failure) if failure.names_file => {
@@ -186,29 +188,5 @@ fn enforce_size_limits(reply: Reply) -> Reply {
             }
             Err(CallFailure { error, names_file })
         }
-    }
-}
-
-/// Refuses every lookup and read. It is used while a module loads, when there is no parent to look anything up for.
-struct NoLookups;
-
-impl NoLookups {
-    fn refusal() -> LookupError {
-        LookupError::Invalid("lookups work only inside a hook".into())
-    }
-}
-
-#[async_trait]
-impl Lookup for NoLookups {
-    async fn get(&self, _: &str, _: &str, _: &str, _: Option<&str>) -> Result<Option<String>, LookupError> {
-        Err(Self::refusal())
-    }
-
-    async fn list(&self, _: &str, _: &str, _: &str) -> Result<String, LookupError> {
-        Err(Self::refusal())
-    }
-
-    async fn read_endpoint(&self, _: &str, _: &str, _: &str) -> Result<String, LookupError> {
-        Err(LookupError::Invalid("reads of endpoints work only inside a hook".into()))
     }
 }

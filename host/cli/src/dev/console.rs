@@ -17,7 +17,7 @@ use crate::terminal::{Palette, Style};
 /// Used unless `RUST_LOG` is set. Unlike `run`'s default, it shows syncs that write nothing, and the hook's debug
 /// lines.
 const DEFAULT_FILTER: &str = "error,kube_client=off,kube_runtime=off,wasmcontroller=info,wasmcontroller_cluster::controller::sync=debug,\
-     wasmcontroller_cluster::webhooks::report=debug";
+     wasmcontroller_cluster::hook_log=debug";
 
 /// How many characters of a revision's digest are shown.
 const SHORT_REVISION_LENGTH: usize = "sha256:".len() + 12;

@@ -12,10 +12,7 @@ use wasmcontroller_core::{
     endpoint::{Endpoints, history::Outcome},
     explain::parent_state::{ParentState, ParentSummary},
     guard::{window::SyncCause, window_writer::WindowWriter},
-    hook::{
-        call::{Level, LogLine},
-        response::Event,
-    },
+    hook::response::Event,
     k8s::{kind::Address, object::Object},
     sync::{
         delete_events,
@@ -281,16 +278,7 @@ fn with_jitter(period: Duration) -> Duration {
 
 /// Logs the hook's output, the writes and the problems. `wasmcontroller dev` selects these lines by this module's path.
 fn log(report: &Report) {
-    for LogLine { level, message } in &report.logs {
-        let message = one_line(message);
-        match level {
-            Level::Debug => tracing::debug!("hook: {message}"),
-            Level::Info => tracing::info!("hook: {message}"),
-            Level::Warn => tracing::warn!("hook: {message}"),
-            Level::Error => tracing::error!("hook: {message}"),
-        }
-    }
-
+    crate::hook_log::write(&report.logs);
     log_writes(report);
     for problem in &report.problems {
         tracing::warn!(reason = %problem.reason, "{}", one_line(&problem.message));

@@ -1,9 +1,9 @@
-//! Logs and counts how each request ended. `wasmcontroller dev` selects these lines by this module's path.
+//! Logs and counts how each request ended.
 
 use std::{fmt::Display, sync::Arc, time::Instant};
 
 use wasmcontroller_core::{
-    hook::call::{HookName, Level, LogLine},
+    hook::call::{HookName, LogLine},
     text::{clip, one_line},
 };
 
@@ -37,15 +37,7 @@ impl<'a> Report<'a> {
         }
         let (rule, object) = (clip(self.rule, 100), clip(&one_line(&subject.to_string()), 400));
         let _span = tracing::warn_span!("webhook", %rule, hook = %self.hook, parent = %object).entered();
-        for LogLine { level, message } in logs {
-            let message = one_line(message);
-            match level {
-                Level::Debug => tracing::debug!("hook: {message}"),
-                Level::Info => tracing::info!("hook: {message}"),
-                Level::Warn => tracing::warn!("hook: {message}"),
-                Level::Error => tracing::error!("hook: {message}"),
-            }
-        }
+        crate::hook_log::write(logs);
         if let Some(failure) = failure {
             tracing::warn!("{}", one_line(failure));
         }

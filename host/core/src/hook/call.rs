@@ -146,6 +146,24 @@ pub trait Lookup: Send + Sync {
     }
 }
 
+/// Refuses every lookup and every read with this error.
+pub struct NoLookups(pub LookupError);
+
+#[async_trait]
+impl Lookup for NoLookups {
+    async fn get(&self, _: &str, _: &str, _: &str, _: Option<&str>) -> Result<Option<String>, LookupError> {
+        Err(self.0.clone())
+    }
+
+    async fn list(&self, _: &str, _: &str, _: &str) -> Result<String, LookupError> {
+        Err(self.0.clone())
+    }
+
+    async fn read_endpoint(&self, _: &str, _: &str, _: &str) -> Result<String, LookupError> {
+        Err(self.0.clone())
+    }
+}
+
 /// Why a lookup has no answer.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum LookupError {

@@ -12,7 +12,6 @@ mod tests;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -20,7 +19,7 @@ use serde_json::Value;
 use crate::{
     budget::Reservation,
     hook::{
-        call::{Call, Hook, HookError, HookName, LogLine, Lookup, LookupError, Seed},
+        call::{Call, Hook, HookError, HookName, LogLine, Lookup, LookupError, NoLookups, Seed},
         lookup::GrantedLookup,
     },
     json, limits,
@@ -88,7 +87,7 @@ impl Invocation<'_> {
             return Answered { result: Err(failed(postponed.to_string())), logs: Vec::new() };
         }
         let call = Call { hook, request, now: self.now, seed: self.seed, memory: self.memory.clone() };
-        let lookup = self.lookup.clone().map_or(Arc::new(NoLookups) as Arc<dyn Lookup>, |lookup| lookup);
+        let lookup = self.lookup.clone().map_or_else(no_lookups, |lookup| lookup);
 
         // The check runs inside the call, so that the recorder sees its result.
         let mut checked = Err("it was not checked".to_owned());
@@ -134,25 +133,7 @@ fn without_managed_fields(mut object: Value) -> Value {
     object
 }
 
-struct NoLookups;
-
-impl NoLookups {
-    fn refusal() -> LookupError {
-        LookupError::Undeclared("`convert` may read nothing, because the API server needs it to read anything".into())
-    }
-}
-
-#[async_trait]
-impl Lookup for NoLookups {
-    async fn get(&self, _: &str, _: &str, _: &str, _: Option<&str>) -> Result<Option<String>, LookupError> {
-        Err(Self::refusal())
-    }
-
-    async fn list(&self, _: &str, _: &str, _: &str) -> Result<String, LookupError> {
-        Err(Self::refusal())
-    }
-
-    async fn read_endpoint(&self, _: &str, _: &str, _: &str) -> Result<String, LookupError> {
-        Err(Self::refusal())
-    }
+fn no_lookups() -> Arc<dyn Lookup> {
+    let cause = "`convert` may read nothing, because the API server needs it to read anything";
+    Arc::new(NoLookups(LookupError::Undeclared(cause.into())))
 }

@@ -1,5 +1,6 @@
 //! Tests of which requests reach a hook, and of what the API server is told about its response.
 
+use async_trait::async_trait;
 use serde_json::json;
 
 use super::{

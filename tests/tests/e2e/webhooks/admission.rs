@@ -187,3 +187,25 @@ fn diff_lists_the_objects_that_a_new_validate_would_refuse() {
     assert_eq!((code, stdout), (Some(1), test.expand(&expected)), "{stderr}");
     assert_eq!(test.writes_since(mark), NO_WRITES);
 }
+
+#[test]
+fn a_call_that_fails_on_a_host_is_recorded_and_replays_with_what_it_looked_up() {
+    let test = Test::start();
+    test.apply(CONFIG_MAP.object("limits", "data: {size: three}"));
+    let hook = "export function validate(request, {cluster}) { throw new Error(cluster.get('v1', 'ConfigMap', 'limits').data.size) }";
+    test.rule().put(widget_webhooks("admission: {validate: {}}\nreads: [{apiVersion: v1, kind: ConfigMap}]", hook));
+    let (balancer, recordings) = (Balancer::start(), test.dir().join("recordings"));
+    let host = test.host().args(balancer.flags()).args(["--record".as_ref(), recordings.as_os_str()]).start();
+    balancer.send_to(&[&host]);
+    wait_for_answer(&test, &sized("w", 1), 500);
+    assert!(host.terminate().success());
+
+    let entries = |folder| std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let recording = entries(recordings)
+        .filter(|path| path.is_dir())
+        .flat_map(entries)
+        .find(|path| path.to_str().unwrap().contains("-validate-w-"))
+        .unwrap();
+    let Output { stdout, stderr, .. } = Offline::new().run(["replay".as_ref(), recording.as_os_str()]);
+    assert!(format!("{stdout}{stderr}").contains("Error: three"), "{stdout}{stderr}");
+}

@@ -45,6 +45,7 @@ impl Broker {
         // Erlang would start its port mapper as a daemon, which would leave the process group and outlive the tests.
         let mut mapper = Command::new(server.with_file_name("epmd"));
         mapper.env_clear().args(["-address", "127.0.0.1", "-port", &epmd.port().to_string()]);
+        #[expect(clippy::zombie_processes, reason = "it runs until its process group ends with the tests")]
         processes.spawn(&mut mapper).unwrap();
         eventually("epmd to listen", || TcpStream::connect(epmd), Result::is_ok).unwrap();
         let mut node = processes.spawn(&mut node_command(&server, &dir, epmd, distribution)).unwrap();
