@@ -106,6 +106,11 @@ impl Rule {
     }
 }
 
+/// Empties the host's folder of controllers.
+pub fn remove_rules(stage: &Stage) -> Result<()> {
+    Ok(fs::remove_dir_all(stage.file(CONTROLLERS))?)
+}
+
 /// How many syncs a host has finished, by its own metrics. None may have failed.
 pub async fn syncs(host: &Process) -> Result<usize> {
     let failures = by_rule(host, "wasmcontroller_sync_failures_total").await?;

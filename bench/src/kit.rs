@@ -48,6 +48,17 @@ impl Kit {
         }
         Ok(fs::read(path)?)
     }
+
+    /// The path of the controller-runtime manager.
+    pub fn controller_runtime(&self) -> Result<PathBuf> {
+        let path = self.modules.path().join("controller-runtime");
+        if !path.exists() {
+            let mut build = Command::new("go");
+            build.args(["build", "-o"]).arg(&path).current_dir(controller("controller-runtime"));
+            ensure!(build.status().context("cannot run go")?.success(), "cannot build the controller-runtime manager");
+        }
+        Ok(path)
+    }
 }
 
 pub fn module(file_name: &str, bytes: Vec<u8>) -> Module {

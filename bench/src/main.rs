@@ -18,7 +18,7 @@ use clap::{Parser, ValueEnum, value_parser};
 use crate::{
     contender::Contender,
     kit::Kit,
-    parts::{Results, Sizes, calls, children, converge, endpoint, rules, worst},
+    parts::{Results, Sizes, calls, children, converge, endpoint, rules, webhook, worst},
 };
 
 #[derive(Parser)]
@@ -59,6 +59,8 @@ enum Part {
     Worst,
     /// A healthy rule beside one with a slow endpoint
     Endpoint,
+    /// A create with a validating webhook, beside controller-runtime
+    Webhook,
 }
 
 fn chosen<T: ValueEnum + PartialEq>(named: &[T]) -> Vec<T> {
@@ -104,6 +106,12 @@ async fn run(part: Part, contenders: &[Contender], kit: &Kit, results: &mut Resu
         Part::Children => results.children.push(children::run(kit, sizes.children).await?),
         Part::Calls => results.calls.extend(calls::run(kit, sizes.calls).await?),
         Part::Endpoint => results.endpoint.push(endpoint::run(kit, sizes.small, sizes.edits).await?),
+        // This part runs all of its rounds in the first, on one set of parents.
+        Part::Webhook if !results.webhook.is_empty() => {}
+        Part::Webhook => {
+            let time_for = Duration::from_millis(sizes.webhook_milliseconds);
+            results.webhook = webhook::run(kit, sizes.large, results.rounds, time_for).await?;
+        }
         Part::Worst => {
             results.worst.push(worst::run(kit, sizes.edits, Duration::from_secs(sizes.worst_seconds)).await?)
         }

@@ -6,6 +6,7 @@ pub mod converge;
 pub mod endpoint;
 pub mod resync;
 pub mod rules;
+pub mod webhook;
 pub mod worst;
 
 use serde::Serialize;
@@ -22,6 +23,8 @@ pub struct Sizes {
     pub calls: usize,
     /// How long the worst modules run.
     pub worst_seconds: u64,
+    /// How long creates are timed, for one webhook under one load.
+    pub webhook_milliseconds: u64,
 }
 
 impl Sizes {
@@ -35,6 +38,7 @@ impl Sizes {
             children: [tenth, 10 * tenth],
             calls: parents,
             worst_seconds: parents as u64 / 5,
+            webhook_milliseconds: 8 * parents as u64,
         }
     }
 }
@@ -51,12 +55,13 @@ pub struct Results {
     pub calls: Vec<calls::Cost>,
     pub worst: Vec<worst::Run>,
     pub endpoint: Vec<endpoint::Run>,
+    pub webhook: Vec<webhook::Run>,
 }
 
 impl Results {
     pub fn new(sizes: Sizes, rounds: u8) -> Self {
-        let (runs, rules, children, calls, worst, endpoint) = Default::default();
-        Self { sizes, rounds, runs, rules, children, calls, worst, endpoint }
+        let (runs, rules, children, calls, worst, endpoint, webhook) = Default::default();
+        Self { sizes, rounds, runs, rules, children, calls, worst, endpoint, webhook }
     }
 
     pub fn runs_of(&self, contender: Contender, parents: usize) -> impl Iterator<Item = &converge::Run> {

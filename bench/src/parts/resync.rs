@@ -25,7 +25,7 @@ use crate::{
 };
 
 /// Far less than a pass over every parent takes, so that resyncs are always waiting.
-const RESYNC: &str = "1s";
+pub const RESYNC: &str = "1s";
 const BETWEEN_EDITS: Duration = Duration::from_millis(10);
 
 #[derive(Debug, Serialize)]

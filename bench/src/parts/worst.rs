@@ -27,7 +27,7 @@ const CALL_MEBIBYTES: u64 = 512;
 const PARENTS_PER_RULE: usize = 12;
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(100);
 
-const SCRIPT: &str = include_str!("../../controllers/worst/hook.js");
+pub const SCRIPT: &str = include_str!("../../controllers/worst/hook.js");
 const SCRIPTED: [&str; 8] = [
     "spins",
     "fills-memory",

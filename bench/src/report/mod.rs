@@ -34,6 +34,7 @@ pub fn markdown(results: &Results) -> Result<String> {
         tables::calls(results),
         tables::worst(results),
         tables::endpoint(results),
+        tables::webhook(results),
     ];
     Ok(sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n"))
 }

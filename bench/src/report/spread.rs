@@ -4,7 +4,11 @@ use std::fmt;
 
 use crate::{
     contender::Contender,
-    parts::{Results, converge::Run},
+    parts::{
+        Results,
+        converge::Run,
+        webhook::{self, Load, Server},
+    },
 };
 
 #[derive(Clone, Copy)]
@@ -38,6 +42,15 @@ impl Results {
         measure: impl Fn(&Run) -> T,
     ) -> Option<Spread> {
         Spread::of(self.runs_of(contender, parents).filter_map(|run| measure(run).into()))
+    }
+
+    pub(super) fn webhook_spread(
+        &self,
+        server: Server,
+        load: Load,
+        measure: impl Fn(&webhook::Run) -> Option<f64>,
+    ) -> Option<Spread> {
+        Spread::of(self.webhook.iter().filter(|run| run.server == server && run.load == load).filter_map(measure))
     }
 }
 

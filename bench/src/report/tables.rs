@@ -8,7 +8,15 @@ use super::{
 };
 use crate::{
     contender::Contender,
-    parts::{Results, converge::Run, endpoint, resync::Resync, rules::PARENTS_PER_RULE, worst},
+    parts::{
+        Results,
+        converge::Run,
+        endpoint,
+        resync::Resync,
+        rules::PARENTS_PER_RULE,
+        webhook::{self, Load, Server},
+        worst,
+    },
     slow_service::DELAY,
 };
 
@@ -91,6 +99,38 @@ pub fn endpoint(results: &Results) -> String {
 }
 
 type EndpointMeasure = fn(&endpoint::Run) -> f64;
+
+pub fn webhook(results: &Results) -> String {
+    let heads = [
+        "",
+        "Median ms",
+        "p99",
+        "No webhook, median ms",
+        "No webhook, p99",
+        "Creates",
+        "Failed",
+        "Cores",
+        "Syncs a second",
+    ];
+    let measures: [fn(&webhook::Run) -> Option<f64>; 8] = [
+        |run| Some(run.checked.median),
+        |run| Some(run.checked.p99),
+        |run| Some(run.unchecked.median),
+        |run| Some(run.unchecked.p99),
+        |run| Some(run.creates as f64),
+        |run| Some(run.failures as f64),
+        |run| Some(run.cores),
+        |run| run.syncs_per_second,
+    ];
+    let rows = Load::ALL.into_iter().flat_map(|load| {
+        Server::ALL.map(|server| {
+            let figures = measures.map(|measure| results.webhook_spread(server, load, measure));
+            row(&format!("{}: {}", load.label(), server.label()), figures)
+        })
+    });
+    let title = format!("A create with a validating webhook, beside {} parents", count(results.sizes.large));
+    table(&title, &heads, rows.flatten())
+}
 
 fn row<const N: usize>(label: &str, figures: [Option<Spread>; N]) -> Option<Vec<String>> {
     figures[0]?;

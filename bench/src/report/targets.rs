@@ -1,4 +1,4 @@
-//! Each target, judged on the medians. One about writes, calls or watches is judged on the worst round.
+//! Each target, judged on the medians. One about writes, calls, watches or failures is judged on the worst round.
 
 use super::{
     spread::{Spread, count, figure},
@@ -6,7 +6,12 @@ use super::{
 };
 use crate::{
     contender::Contender::{self, Floor, Kopf, KubeRs, Module, Script},
-    parts::{Results, converge::Run, worst::CAP_MEBIBYTES},
+    parts::{
+        Results,
+        converge::Run,
+        webhook::{Load, Server},
+        worst::CAP_MEBIBYTES,
+    },
 };
 
 #[derive(Clone, Copy)]
@@ -42,7 +47,7 @@ impl Target {
 
 pub fn table_of(results: &Results) -> String {
     let targets = [results.sizes.small, results.sizes.large].into_iter().flat_map(|parents| at_size(results, parents));
-    let rows = targets.chain(of_growth(results)).filter_map(|target| target.row());
+    let rows = targets.chain(of_growth(results)).chain(of_webhooks(results)).filter_map(|target| target.row());
     table("Targets", &["Measure", "Target", Module.label(), Script.label(), ""], rows)
 }
 
@@ -113,10 +118,23 @@ fn of_growth(results: &Results) -> Vec<Target> {
     ]
 }
 
+fn of_webhooks(results: &Results) -> Vec<Target> {
+    let p99 = |server, load| Some(results.webhook_spread(server, load, |run| Some(run.checked.p99))?.median);
+    let ratio = |load| Some(p99(Server::Host, load)? / p99(Server::ControllerRuntime, load)?);
+    let failures = results.webhook.iter().filter(|run| run.server == Server::Host).map(|run| run.failures).max();
+    let target =
+        |measure, limit, value: Option<f64>| Target::new(measure, limit, |host| value.filter(|_| host == Script));
+    vec![
+        target("p99 of a validated create ÷ controller-runtime's", AtMost(1.0), ratio(Load::Idle)),
+        target("p99 of a validated create during a resync ÷ controller-runtime's", AtMost(1.0), ratio(Load::Resync)),
+        target("Valid creates refused or timed out", AtMost(0.0), failures.map(|most| most as f64)),
+    ]
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::parts::Sizes;
+    use crate::parts::{Sizes, resync::Latency, webhook};
 
     fn run(contender: Contender, seconds: f64, restart_writes: usize) -> Run {
         Run {
@@ -130,6 +148,36 @@ mod tests {
             restart_writes: Some(restart_writes),
             resync: None,
         }
+    }
+
+    #[test]
+    fn a_webhook_is_compared_under_the_same_load_and_only_the_hosts_failures_count() {
+        let run = |server, load, p99, failures| webhook::Run {
+            server,
+            load,
+            checked: Latency { median: 1.0, p99 },
+            unchecked: Latency { median: 1.0, p99: 1.0 },
+            creates: 100,
+            failures,
+            cores: 1.0,
+            syncs_per_second: None,
+        };
+        let mut results = Results::new(Sizes::of(1000), 1);
+        results.webhook = vec![
+            run(Server::Host, Load::Idle, 4.0, 0),
+            run(Server::ControllerRuntime, Load::Idle, 5.0, 7),
+            run(Server::Host, Load::Resync, 30.0, 0),
+            run(Server::ControllerRuntime, Load::Resync, 20.0, 0),
+            run(Server::Host, Load::Spinning, 9.0, 1),
+        ];
+        assert_eq!(
+            table_of(&results).lines().skip(4).collect::<Vec<_>>(),
+            [
+                "| p99 of a validated create ÷ controller-runtime's | at most 1 |  | 0.80 | Met |",
+                "| p99 of a validated create during a resync ÷ controller-runtime's | at most 1 |  | 1.50 | **Missed** |",
+                "| Valid creates refused or timed out | at most 0 |  | 1 | **Missed** |",
+            ]
+        );
     }
 
     #[test]
