@@ -6,23 +6,26 @@ use anyhow::Result;
 use serde_json::json;
 use wasmcontroller_control_plane::{cache_dir, tools::GuestRust};
 
-use super::{cluster::Cluster, load::ROLLED_OUT, manual::Manual};
+use super::{Args, Part, cluster::Cluster, load::ROLLED_OUT, manual::Manual};
 use crate::{guests, shell::Run};
 
-pub fn run(cluster: &Cluster, manual: &Manual, registry: &str, plain_http: bool) -> Result<()> {
+pub fn run(cluster: &Cluster, manual: &Manual, registry: &str, args: &Args) -> Result<()> {
     eprintln!("==> Building the examples");
     let mut build = cluster.command(
         r#"for name in website etcd-cluster; do wasmcontroller build "$CHECKOUT/examples/$name"; done
            cp -R "$CHECKOUT"/examples/{website,etcd-cluster,sampledb} ."#,
     );
     build.envs(GuestRust::find(&cache_dir()?)?.variables()).env("CARGO_TARGET_DIR", guests::rust_target_dir()).run()?;
-    push_etcd_module(cluster, manual, registry, plain_http)?;
+    push_etcd_module(cluster, manual, registry, args.plain_http)?;
 
-    for (name, kind, check) in [
-        ("website", "websites", website as fn(&Cluster) -> Result<()>),
-        ("etcd-cluster", "etcdclusters", etcd),
-        ("sampledb", "sampledbs", sampledb),
+    for (part, name, kind, check) in [
+        (Part::Website, "website", "websites", website as fn(&Cluster) -> Result<()>),
+        (Part::EtcdCluster, "etcd-cluster", "etcdclusters", etcd),
+        (Part::Sampledb, "sampledb", "sampledbs", sampledb),
     ] {
+        if !args.runs(part) {
+            continue;
+        }
         eprintln!("==> The example {name}");
         cluster.sh(&manual.add_controller(name).replace("kubectl apply", "kubectl apply --server-side"))?;
         cluster.wait_for(&format!("kubectl get {kind} -n $NS -o name"), "")?;

@@ -6,9 +6,17 @@ use super::cluster::Cluster;
 
 /// Where the test's parents are. Scripts have it as `$NS`.
 pub const NAMESPACE: &str = "wasmcontroller-smoke";
+/// It stands in for the namespace `shop` of the example required-labels.
+pub const SHOP_NAMESPACE: &str = "wasmcontroller-smoke-shop";
+pub const CACHE_CRD: &str = "caches.caches.example.com";
+/// With the conversion in [`CACHE_CRD`], these make the API server call the host.
+pub const REGISTRATIONS: &str = "validatingwebhookconfiguration/wasmcontroller.wasmcontroller \
+                                 mutatingwebhookconfiguration/wasmcontroller.wasmcontroller \
+                                 apiservice/v1.reports.example.com";
 
-const NAMESPACES: [&str; 3] = ["wasmcontroller", "free-tier-trial", NAMESPACE];
-const CRDS: [&str; 5] = [
+const NAMESPACES: [&str; 4] = ["wasmcontroller", "free-tier-trial", NAMESPACE, SHOP_NAMESPACE];
+const CRDS: [&str; 6] = [
+    CACHE_CRD,
     "greeters.example.com",
     "counters.smoke.example.com",
     "websites.extensions.example.com",
@@ -16,15 +24,21 @@ const CRDS: [&str; 5] = [
     "sampledbs.databases.example.com",
 ];
 /// Those whose rights are cluster-wide.
-const RULES: [&str; 5] = ["free-tier", "counter", "website", "etcd-cluster", "sampledb"];
+const RULES: [&str; 8] =
+    ["free-tier", "counter", "website", "etcd-cluster", "sampledb", "cache", "required-labels", "usage"];
 /// What the README's tutorial makes in the namespace `default`.
 const TUTORIAL: &str = "configmap/greeter configmap/greeter.status configmap/greeter.accepted deployment/sample \
                         lease/wasmcontroller-heartbeat";
 pub const HOST_ROLE: &str = "wasmcontroller:wasmcontroller";
+/// The chart adds these with webhooks. The first is also the name of a RoleBinding in kube-system.
+pub const WEBHOOK_ROLES: [&str; 2] =
+    ["wasmcontroller:wasmcontroller:host:webhooks", "wasmcontroller:wasmcontroller:host:uninstall"];
 
 fn cluster_scoped_objects() -> String {
     let roles = RULES.map(|rule| format!("{HOST_ROLE}:{rule}")).into_iter().chain([HOST_ROLE.to_owned()]);
+    let roles = roles.chain(WEBHOOK_ROLES.map(String::from));
     let mut objects: Vec<_> = roles.map(|role| format!("clusterrole/{role} clusterrolebinding/{role}")).collect();
+    objects.push(REGISTRATIONS.to_owned());
     objects.extend(CRDS.map(|crd| format!("crd/{crd}")));
     objects.extend(NAMESPACES.map(|namespace| format!("namespace/{namespace}")));
     objects.join(" ")
@@ -46,6 +60,10 @@ pub fn refuse_if_in_use(cluster: &Cluster) -> Result<()> {
             "objects that the test would make",
             format!("kubectl get --ignore-not-found -o name {TUTORIAL} {}", cluster_scoped_objects()),
         ),
+        (
+            "objects that the test would make",
+            format!("kubectl get --ignore-not-found -o name --namespace kube-system rolebinding/{}", WEBHOOK_ROLES[0]),
+        ),
     ];
     for (what, script) in in_the_way {
         let found = cluster.read(&script)?;
@@ -55,13 +73,18 @@ pub fn refuse_if_in_use(cluster: &Cluster) -> Result<()> {
 }
 
 /// It works however far the test got. Each line has `cluster_flags`, so that it is safe to paste into any shell.
+///
+/// It drops the conversion of Caches, which `release` refuses to do, because they are about to be deleted anyway.
 pub fn removal_script(cluster_flags: &str) -> String {
-    let objects = cluster_scoped_objects();
+    let (objects, binding) = (cluster_scoped_objects(), WEBHOOK_ROLES[0]);
+    let no_conversion = r#"--type merge --patch '{"spec": {"conversion": {"strategy": "None", "webhook": null}}}'"#;
     let delete = format!("kubectl delete {cluster_flags} --ignore-not-found");
     format!(
         "{delete} --namespace wasmcontroller deployment/wasmcontroller
+kubectl get {cluster_flags} --ignore-not-found -o name crd/{CACHE_CRD} | xargs -r kubectl patch {cluster_flags} {no_conversion}
 wasmcontroller release {cluster_flags} --all --namespace wasmcontroller
 {delete} --namespace default {TUTORIAL}
+{delete} --namespace kube-system rolebinding/{binding}
 {delete} --timeout 10m {objects}"
     )
 }

@@ -15,7 +15,7 @@ const PARENTS: usize = 50;
 /// An upgrade hands the Lease over. If parents wait this long, it has run out instead, or the new host was not ready.
 const LEASE_DURATION: Duration = Duration::from_secs(15);
 
-const HOST_PODS: &str = "--namespace wasmcontroller --selector app.kubernetes.io/component=host";
+pub const HOST_PODS: &str = "--namespace wasmcontroller --selector app.kubernetes.io/component=host";
 pub const ROLLED_OUT: &str =
     "kubectl rollout status --namespace wasmcontroller deployment/wasmcontroller --timeout 15m";
 /// Prints the distinct values of the children.

@@ -6,10 +6,11 @@ mod footprint;
 mod load;
 mod manual;
 mod uninstall;
+mod webhooks;
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use self::{cluster::Cluster, manual::Manual};
 use crate::image;
@@ -28,12 +29,32 @@ pub struct Args {
     /// That registry has no TLS
     #[arg(long, requires = "examples")]
     plain_http: bool,
+    /// Run only these parts, between the installation and the uninstallation with Helm
+    #[arg(long, value_name = "PARTS", value_delimiter = ',')]
+    only: Vec<Part>,
     /// After a failure, leave everything in the cluster, and print the commands that remove it
     #[arg(long)]
     keep: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Part {
+    /// The three examples that answer the API server
+    Webhooks,
+    Website,
+    EtcdCluster,
+    Sampledb,
+}
+
+impl Args {
+    fn runs(&self, part: Part) -> bool {
+        self.only.is_empty() || self.only.contains(&part)
+    }
+}
+
 pub fn run(args: &Args) -> Result<()> {
+    let names_an_example = args.only.iter().any(|part| *part != Part::Webhooks);
+    ensure!(args.examples.is_some() || !names_an_example, "an example with Pods needs `--examples REGISTRY`");
     image::tagged(&args.image)?;
     let manual = Manual::read(&args.image)?;
     let cluster = Cluster::open(&args.kubeconfig)?;
@@ -57,25 +78,40 @@ pub fn run(args: &Args) -> Result<()> {
 fn check(cluster: &Cluster, manual: &Manual, args: &Args) -> Result<()> {
     cluster.sh(&format!("kubectl version; kubectl create namespace {}", footprint::NAMESPACE))?;
 
-    eprintln!("==> The README's tutorial, with a host on this machine");
-    cluster.sh(&format!("trap 'kill $!' EXIT\n{}", manual.tutorial))?;
+    if args.only.is_empty() {
+        eprintln!("==> The README's tutorial, with a host on this machine");
+        cluster.sh(&format!("trap 'kill $!' EXIT\n{}", manual.tutorial))?;
+    }
 
     eprintln!("==> The README's installation and first controller");
     cluster.sh(&manual.install)?;
     cluster.write("free-tier.yaml", &manual.first_controller)?;
     cluster.sh(&manual.apply_first_controller)?;
-
-    eprintln!("==> Killing and upgrading the host under load");
     load::install(cluster, manual)?;
-    load::survive_kill_and_upgrade(cluster, manual)?;
-    load::run_python(cluster, manual)?;
+
+    if args.only.is_empty() {
+        eprintln!("==> Killing and upgrading the host under load");
+        load::survive_kill_and_upgrade(cluster, manual)?;
+        load::run_python(cluster, manual)?;
+    }
 
     if let Some(registry) = &args.examples {
-        examples::run(cluster, manual, registry, args.plain_http)?;
+        examples::run(cluster, manual, registry, args)?;
+    }
+
+    if args.runs(Part::Webhooks) {
+        eprintln!("==> Upgrading the chart, with webhooks on");
+        webhooks::run(cluster, manual)?;
     }
 
     eprintln!("==> Uninstalling with Helm");
     uninstall::with_helm(cluster, manual)?;
+    if args.runs(Part::Webhooks) {
+        webhooks::check_released(cluster)?;
+    }
+    if !args.only.is_empty() {
+        return Ok(());
+    }
     eprintln!("==> Installing and uninstalling the plain manifest");
     uninstall::with_plain_manifest(cluster, manual)
 }
