@@ -42,6 +42,7 @@ pub async fn run(api: Api, mut settings: Settings, stop: impl Future<Output = ()
         OptionFuture::from(webhooks.as_ref().map(|webhooks| webhooks.drain())).await;
     };
     tokio::join!(drain_webhooks, run_rules(&api, &settings, &monitor, stopping.cancelled()));
+    OptionFuture::from(webhooks.as_ref().map(|webhooks| webhooks.close())).await;
 }
 
 async fn run_rules(api: &Api, settings: &Arc<Settings>, monitor: &Arc<Monitor>, stop: impl Future<Output = ()>) {

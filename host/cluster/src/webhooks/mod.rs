@@ -25,8 +25,15 @@ use std::{
     time::Duration,
 };
 
-use tokio::{runtime::Runtime, sync::watch, time::sleep};
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tokio::{
+    runtime::Runtime,
+    sync::watch,
+    time::{sleep, timeout},
+};
+use tokio_util::{
+    sync::CancellationToken,
+    task::{AbortOnDropHandle, TaskTracker},
+};
 use wasmcontroller_core::webhook::registration::Target;
 
 use self::{authority::Identity, front_proxy::FrontProxy, workers::Workers};
@@ -38,6 +45,8 @@ use crate::{client::Api, server::Monitor, settings::Settings, shared::Shared};
 
 /// How long a replica goes on answering once it is unready, for the Service to stop sending it requests.
 const DRAIN: Duration = Duration::from_secs(5);
+/// How long the requests that are then under way get to finish. Kubernetes kills a Pod 30 s after SIGTERM.
+const LAST_REQUESTS: Duration = Duration::from_secs(20);
 
 /// The requests have threads of their own, so that no number of syncs delays them.
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
@@ -61,6 +70,8 @@ pub struct Webhooks {
     workers: Workers,
     front_proxy: FrontProxy,
     draining: CancellationToken,
+    closing: CancellationToken,
+    connections: TaskTracker,
 }
 
 /// Dropping it stops the server.
@@ -81,6 +92,8 @@ impl Webhooks {
             workers: Workers::new(settings),
             front_proxy: FrontProxy::new(api),
             draining: CancellationToken::new(),
+            closing: CancellationToken::new(),
+            connections: TaskTracker::new(),
         });
         let shared = Shared::new(api.clone(), settings, &webhooks.loading);
         let tasks = [
@@ -122,5 +135,12 @@ impl Webhooks {
     pub async fn drain(&self) {
         self.draining.cancel();
         sleep(DRAIN).await;
+    }
+
+    /// Closes each connection once the request on it, if any, has been answered.
+    pub async fn close(&self) {
+        self.closing.cancel();
+        self.connections.close();
+        let _ = timeout(LAST_REQUESTS, self.connections.wait()).await;
     }
 }

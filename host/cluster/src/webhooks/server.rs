@@ -1,6 +1,6 @@
 //! Accepts the API server's connections, reads each request within limits, and passes it on by its path.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{convert::Infallible, pin::pin, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
@@ -77,7 +77,12 @@ async fn serve_connection(stream: TcpStream, acceptor: TlsAcceptor, webhooks: Ar
     });
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
-    let _ = builder.serve_connection(TokioIo::new(stream), service).await;
+    let _open = webhooks.connections.token();
+    let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
+    if webhooks.closing.run_until_cancelled(&mut connection).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        let _ = connection.await;
+    }
 }
 
 async fn route(
