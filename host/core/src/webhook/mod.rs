@@ -87,7 +87,10 @@ impl Invocation<'_> {
             return Answered { result: Err(failed(postponed.to_string())), logs: Vec::new() };
         }
         let call = Call { hook, request, now: self.now, seed: self.seed, memory: self.memory.clone() };
-        let lookup = self.lookup.clone().map_or_else(no_lookups, |lookup| lookup);
+        let lookup = match &self.lookup {
+            Some(lookup) => lookup.clone(),
+            None => no_lookups(),
+        };
 
         // The check runs inside the call, so that the recorder sees its result.
         let mut checked = Err("it was not checked".to_owned());
