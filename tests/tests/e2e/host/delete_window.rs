@@ -28,6 +28,9 @@ fn start() -> (Test, Host) {
     }
     for number in 0..PARENTS {
         wait_for_condition(&test, parent(number), "Ready", "True");
+        // Until the sync that shows the hook its child, a delete would count as following from the parent's creation.
+        let syncs = || host.log().matches(&format!("hook: sync w{number} after")).count();
+        test.eventually("a second sync", syncs, |count| *count >= 2);
     }
     (test, host)
 }

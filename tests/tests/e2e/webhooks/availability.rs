@@ -36,13 +36,13 @@ fn with_the_host_killed_a_namespace_can_be_deleted_and_release_lifts_the_rest() 
 #[test]
 fn a_request_that_outlasts_the_drain_is_answered() {
     let test = Test::start();
-    let rule = "admission: {validate: {timeout: 30s}}\nlimits: {timeout: 7s}";
+    let rule = "admission: {validate: {timeout: 9s}}\nlimits: {timeout: 60s}";
     let hook = "export function validate({object}) { while (object.spec.size === 1) {} throw new Error('quick') }";
     let (host, _balancer) = serve(&test, widget_webhooks(rule, hook));
     wait_for_answer(&test, &sized("w", 2), 500);
     host.signal(Signal::TERM);
     let message = test.dry_run_create(sized("w", 1)).body["message"].to_string();
-    assert!(message.contains(&test.expand("the rule $RULE: validate failed")), "{message}");
+    assert!(message.contains(&test.expand("the rule $RULE: validate failed: it did not finish")), "{message}");
     assert!(host.wait_for_exit().success());
 }
 
