@@ -21,6 +21,7 @@ omitStages: [RequestReceived]
 rules: [{level: Metadata, users: [contender]}]
 ";
 
+/// The requests since the log was opened or [`AuditLog::count_afresh`] was called.
 #[derive(Default)]
 pub struct Tally {
     /// Requests about one object in the parents' namespace.
@@ -31,6 +32,8 @@ pub struct Tally {
     pub other_calls: usize,
     pub created: usize,
     pub parents_with_status: HashSet<String>,
+    /// The resource and the name of each child that was applied.
+    pub children_applied: HashSet<(String, String)>,
     /// The watches that are open, by resource, apart from the host's watch of its rules.
     pub watches: BTreeMap<String, isize>,
 }
@@ -78,6 +81,8 @@ impl Tally {
             self.created += usize::from(code == 201);
             if target.subresource == "status" && code == 200 {
                 self.parents_with_status.insert(target.name);
+            } else if verb == "patch" && target.resource != "sites" {
+                self.children_applied.insert((target.resource, target.name));
             }
         }
     }
@@ -93,6 +98,13 @@ pub struct AuditLog {
 impl AuditLog {
     pub fn open(path: &Path) -> Result<Self> {
         Ok(Self { file: BufReader::new(File::open(path)?), line: Vec::new(), tally: Tally::default() })
+    }
+
+    /// Forgets the requests so far, but not which watches are open.
+    pub fn count_afresh(&mut self) -> Result<()> {
+        self.tally()?;
+        self.tally = Tally { watches: std::mem::take(&mut self.tally.watches), ..Tally::default() };
+        Ok(())
     }
 
     /// Everything up to now.

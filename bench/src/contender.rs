@@ -1,14 +1,20 @@
 //! Starting each contender.
 
-use std::{collections::BTreeMap, fs, process::Command, time::Duration};
+use std::{
+    collections::BTreeMap,
+    fs,
+    process::Command,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use http::Method;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
-use wasmcontroller_bench::{CONCURRENCY, GROUP};
+use wasmcontroller_bench::{CONCURRENCY, CONDITIONS_FLAG, GROUP};
+use wasmcontroller_control_plane::free_address;
 
 use crate::{
     http::Connection,
@@ -18,10 +24,12 @@ use crate::{
 };
 
 const CONTROLLERS: &str = "controllers";
+const DEADLINE: Duration = Duration::from_secs(600);
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ValueEnum)]
 pub enum Contender {
     Floor,
+    ControllerRuntime,
     KubeRs,
     Kopf,
     /// The host, with a Rust module
@@ -31,9 +39,16 @@ pub enum Contender {
 }
 
 impl Contender {
+    /// The controllers that users would write without the host.
+    pub const PEERS: [Self; 3] = [Self::ControllerRuntime, Self::KubeRs, Self::Kopf];
+    /// Each host runs next to those that its CPU is compared with, so that the machine has least time to change.
+    pub const RUNNING_ORDER: [Self; 6] =
+        [Self::KubeRs, Self::Module, Self::ControllerRuntime, Self::Script, Self::Floor, Self::Kopf];
+
     pub fn label(self) -> &'static str {
         match self {
             Self::Floor => "Floor",
+            Self::ControllerRuntime => "controller-runtime",
             Self::KubeRs => "kube-rs",
             Self::Kopf => "Kopf",
             Self::Module => "Host, Rust",
@@ -41,16 +56,19 @@ impl Contender {
         }
     }
 
-    /// The rule, if this is the host.
-    pub fn rule(self, kit: &Kit) -> Result<Option<Rule>> {
+    /// Builds what it runs. Returns the rule, if this is the host.
+    pub fn build(self, kit: &Kit) -> Result<Option<Rule>> {
+        if self == Self::ControllerRuntime {
+            kit.controller_runtime()?;
+        }
         Ok(match self {
             Self::Module => Some(Rule { file: "hook.wasm", module: kit.built("rust")?, ..Rule::script("") }),
             Self::Script => Some(Rule::script(kit::JAVASCRIPT)),
-            Self::Floor | Self::KubeRs | Self::Kopf => None,
+            Self::Floor | Self::ControllerRuntime | Self::KubeRs | Self::Kopf => None,
         })
     }
 
-    pub fn start(self, kit: &Kit, stage: &Stage) -> Result<Process> {
+    pub fn start(self, kit: &Kit, stage: &Stage) -> Result<Running> {
         let mut command = match self {
             Self::Floor => Command::new(kit::sibling("bench-floor")?),
             Self::KubeRs => Command::new(kit::sibling("bench-kube-rs")?),
@@ -63,10 +81,60 @@ impl Contender {
                 kopf.env("BENCH_CONCURRENCY", CONCURRENCY.to_string());
                 kopf
             }
-            Self::Module | Self::Script => return start_host(stage, &[]),
+            Self::ControllerRuntime => return start_manager(kit, stage, &[]),
+            Self::Module | Self::Script => return Ok(Running::without_manager(start_host(stage, &[])?)),
         };
-        Process::start(stage.plane.process_group(), command.env("KUBECONFIG", stage.file("kubeconfig")))
+        command.args(stage.with_conditions.then_some(CONDITIONS_FLAG)).env("KUBECONFIG", stage.file("kubeconfig"));
+        Ok(Running::without_manager(Process::start(stage.plane.process_group(), &mut command)?))
     }
+}
+
+pub struct Running {
+    pub process: Process,
+    /// The port of a controller-runtime manager's metrics. The host logs its own.
+    manager_metrics: Option<u16>,
+}
+
+impl Running {
+    pub fn without_manager(process: Process) -> Self {
+        Self { process, manager_metrics: None }
+    }
+
+    /// How many syncs have succeeded. Only the host and the manager count them.
+    pub async fn syncs(&self) -> Result<usize> {
+        let Some(port) = self.manager_metrics else { return syncs(&self.process).await };
+        let metrics = Connection::open(port).await?.send(Method::GET, "/metrics", String::new()).await?;
+        let mut total = 0.0;
+        for result in ["success", "requeue_after"] {
+            let sample = format!(r#"controller_runtime_reconcile_total{{controller="site",result="{result}"}} "#);
+            // The sample is missing until the controller has started, and a large one has an exponent.
+            total += metrics.lines().find_map(|line| line.strip_prefix(&sample)).unwrap_or("0").parse::<f64>()?;
+        }
+        Ok(total as usize)
+    }
+
+    pub async fn until(&mut self, what: &str, is_so: impl AsyncFn(&Self) -> Result<bool>) -> Result<()> {
+        let started = Instant::now();
+        while !is_so(self).await.with_context(|| format!("while waiting until {what}"))? {
+            self.process.check_running()?;
+            ensure!(started.elapsed() < DEADLINE, "gave up waiting until {what}:\n{}", self.process.last_words());
+            // Asking may cost the contender CPU, so a long wait asks less often.
+            sleep(Duration::from_millis(20).max(started.elapsed() / 50)).await;
+        }
+        Ok(())
+    }
+}
+
+/// Starts controller-runtime's manager.
+pub fn start_manager(kit: &Kit, stage: &Stage, flags: &[String]) -> Result<Running> {
+    let metrics = free_address()?;
+    let mut manager = Command::new(kit.controller_runtime()?);
+    manager.args([format!("--metrics={metrics}"), format!("--concurrency={CONCURRENCY}")]).args(flags);
+    manager.args(stage.with_conditions.then_some(CONDITIONS_FLAG));
+    // The benchmark's GOGC is meant for the control plane.
+    manager.env_remove("GOGC").env("KUBECONFIG", stage.file("kubeconfig"));
+    let process = Process::start(stage.plane.process_group(), &mut manager)?;
+    Ok(Running { process, manager_metrics: Some(metrics.port()) })
 }
 
 pub fn start_host(stage: &Stage, flags: &[&str]) -> Result<Process> {
@@ -139,5 +207,5 @@ pub async fn until_syncs(host: &Process, count: usize) -> Result<()> {
         }
         Ok(())
     };
-    timeout(Duration::from_secs(600), wait).await.with_context(|| format!("the host did not make {count} syncs"))?
+    timeout(DEADLINE, wait).await.with_context(|| format!("the host did not make {count} syncs"))?
 }

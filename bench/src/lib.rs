@@ -1,9 +1,13 @@
 //! The job that every contender does, in native Rust. controllers/ has it in the other languages.
 
 use futures::future::try_join;
-use k8s_openapi::api::{
-    apps::v1::Deployment,
-    core::v1::{ConfigMap, Service},
+use k8s_openapi::{
+    api::{
+        apps::v1::Deployment,
+        core::v1::{ConfigMap, Service},
+    },
+    apimachinery::pkg::apis::meta::v1::{Condition, Time},
+    jiff::Timestamp,
 };
 use kube::{
     Api, Client, ResourceExt,
@@ -19,6 +23,8 @@ pub const NAMESPACE: &str = "default";
 pub const CONCURRENCY: u16 = 8;
 /// On every child, so that a controller can watch only its own.
 pub const LABEL: &str = "app.kubernetes.io/name";
+/// Tells a hand-written contender to put conditions in the status.
+pub const CONDITIONS_FLAG: &str = "--conditions";
 
 pub type Site = Object<Spec, Status>;
 
@@ -34,6 +40,8 @@ pub struct Spec {
 pub struct Status {
     pub url: String,
     pub observed_generation: Option<i64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
 }
 
 pub fn sites(group: &str) -> ApiResource {
@@ -69,8 +77,31 @@ pub fn children(name: &str, spec: &Spec) -> [Value; 3] {
     ]
 }
 
-pub fn status(site: &Site) -> Status {
-    Status { url: format!("http://{}.{NAMESPACE}.svc", site.name_any()), observed_generation: site.metadata.generation }
+pub fn status(site: &Site, with_conditions: bool) -> Status {
+    Status {
+        url: format!("http://{}.{NAMESPACE}.svc", site.name_any()),
+        observed_generation: site.metadata.generation,
+        conditions: if with_conditions { conditions(site) } else { Vec::new() },
+    }
+}
+
+/// Those that the host sets while the Deployment is not available. With no node, it never is.
+fn conditions(site: &Site) -> Vec<Condition> {
+    let condition = |type_: &str, status: &str, reason: &str, message| {
+        let stored = site.status.iter().flat_map(|status| &status.conditions).find(|stored| stored.type_ == type_);
+        Condition {
+            type_: type_.into(),
+            status: status.into(),
+            reason: reason.into(),
+            message,
+            observed_generation: site.metadata.generation,
+            last_transition_time: stored.map_or(Time(Timestamp::now()), |stored| stored.last_transition_time.clone()),
+        }
+    };
+    vec![
+        condition("Synced", "True", "Synced", String::new()),
+        condition("Ready", "False", "WaitingForChildren", format!("waiting for Deployment {}", site.name_any())),
+    ]
 }
 
 /// Asks for metadata alone in each reply, which is the least that there is to read.
@@ -79,6 +110,8 @@ pub struct Writer {
     pub config_maps: Api<PartialObjectMeta<ConfigMap>>,
     pub deployments: Api<PartialObjectMeta<Deployment>>,
     pub services: Api<PartialObjectMeta<Service>>,
+    pub apply: PatchParams,
+    with_conditions: bool,
 }
 
 impl Writer {
@@ -88,12 +121,14 @@ impl Writer {
             config_maps: Api::namespaced(client.clone(), NAMESPACE),
             deployments: Api::namespaced(client.clone(), NAMESPACE),
             services: Api::namespaced(client.clone(), NAMESPACE),
+            apply: PatchParams::apply("bench").force(),
+            with_conditions: std::env::args().any(|argument| argument == CONDITIONS_FLAG),
         }
     }
 
     /// In the host's order: the ConfigMap, the other two together, then the status unless it is right.
     pub async fn write(&self, site: &Site) -> kube::Result<()> {
-        let (name, apply) = (site.name_any(), PatchParams::apply("bench").force());
+        let (name, apply) = (site.name_any(), &self.apply);
         let api_version = format!("{GROUP}/v1");
         let owners = json!([{
             "apiVersion": api_version,
@@ -107,14 +142,14 @@ impl Writer {
             child["metadata"]["ownerReferences"] = owners.clone();
             Patch::Apply(child)
         });
-        self.config_maps.patch(&name, &apply, &config_map).await?;
-        try_join(self.deployments.patch(&name, &apply, &deployment), self.services.patch(&name, &apply, &service))
+        self.config_maps.patch(&name, apply, &config_map).await?;
+        try_join(self.deployments.patch(&name, apply, &deployment), self.services.patch(&name, apply, &service))
             .await?;
 
-        let status = status(site);
+        let status = status(site, self.with_conditions);
         if site.status.as_ref() != Some(&status) {
             let body = json!({"apiVersion": api_version, "kind": "Site", "status": status});
-            self.sites.patch_status(&name, &apply, &Patch::Apply(body)).await?;
+            self.sites.patch_status(&name, apply, &Patch::Apply(body)).await?;
         }
         Ok(())
     }

@@ -10,16 +10,26 @@ mod report;
 mod slow_service;
 mod stage;
 
-use std::{fs, path::PathBuf, time::Duration};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum, value_parser};
 
 use crate::{
     contender::Contender,
     kit::Kit,
-    parts::{Results, Sizes, calls, children, converge, endpoint, rules, webhook, worst},
+    parts::{
+        Part, Results, Sizes, calls, children,
+        converge::{self, Job},
+        endpoint, idle, operators, rules, webhook, worst,
+    },
 };
+
+const RESULTS_FILE: &str = "results.json";
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
@@ -38,48 +48,43 @@ struct Args {
     /// Where report.md, performance.svg and results.json go
     #[arg(long, default_value = "target/bench")]
     out: PathBuf,
-    /// Also put the figures and the chart in docs/
-    #[arg(long, conflicts_with_all = ["parents", "rounds", "parts", "contenders"])]
+    /// Keep the results of the other parts that are there already
+    #[arg(long, requires = "parts")]
+    add: bool,
+    /// Also put the figures and the chart in docs/. Every part must have results
+    #[arg(long, conflicts_with_all = ["parents", "contenders"])]
     publish: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-enum Part {
-    /// The job, with the smaller number of parents
-    Small,
-    /// With ten times as many, and then edits during a resync
-    Large,
-    /// Many rules at once
-    Rules,
-    /// One parent with many children
-    Children,
-    /// The cost of one hook call
-    Calls,
-    /// A healthy rule beside the worst modules
-    Worst,
-    /// A healthy rule beside one with a slow endpoint
-    Endpoint,
-    /// A create with a validating webhook, beside controller-runtime
-    Webhook,
-}
-
-fn chosen<T: ValueEnum + PartialEq>(named: &[T]) -> Vec<T> {
-    T::value_variants().iter().filter(|value| named.is_empty() || named.contains(value)).cloned().collect()
+fn chosen<T: PartialEq + Copy>(all: &[T], named: &[T]) -> Vec<T> {
+    all.iter().filter(|value| named.is_empty() || named.contains(value)).copied().collect()
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
     let args = Args::parse();
+    let (sizes, parts) = (Sizes::of(args.parents.into()), chosen(Part::value_variants(), &args.parts));
+    let mut contenders = chosen(&Contender::RUNNING_ORDER, &args.contenders);
+    let mut results =
+        if args.add { earlier_results(&args.out, sizes)? } else { Results { sizes, ..Results::default() } };
+    parts.iter().for_each(|part| results.forget(*part));
+    let missing =
+        Part::value_variants().iter().find(|part| !parts.contains(part) && !results.rounds.contains_key(part));
+    if let Some(part) = missing {
+        ensure!(!args.publish, "cannot publish without the part {part:?}");
+    }
+
     fs::create_dir_all(&args.out)?;
-    let (kit, sizes) = (Kit::prepare().await?, Sizes::of(args.parents.into()));
-    let mut results = Results::new(sizes, args.rounds);
+    let kit = Kit::prepare().await?;
     // Rounds are the outer loop, so that a spell of noise falls on every contender and not on all rounds of one.
     for round in 1..=args.rounds {
-        for part in chosen(&args.parts) {
+        for &part in &parts {
             eprintln!("==> Round {round} of {}: {part:?}", args.rounds);
-            run(part, &chosen(&args.contenders), &kit, &mut results).await?;
-            fs::write(args.out.join("results.json"), serde_json::to_string_pretty(&results)?)?;
+            run(part, &contenders, args.rounds, &kit, &mut results).await?;
+            results.rounds.insert(part, if part == Part::Webhook { args.rounds } else { round });
+            fs::write(args.out.join(RESULTS_FILE), serde_json::to_string_pretty(&results)?)?;
         }
+        contenders.reverse();
     }
     let (text, chart) = (report::markdown(&results)?, report::chart(&results));
     fs::write(args.out.join("report.md"), &text)?;
@@ -91,15 +96,42 @@ async fn main() -> Result<()> {
     Ok(())
 }
 
-async fn run(part: Part, contenders: &[Contender], kit: &Kit, results: &mut Results) -> Result<()> {
+fn earlier_results(folder: &Path, sizes: Sizes) -> Result<Results> {
+    let path = folder.join(RESULTS_FILE);
+    let read = || anyhow::Ok(serde_json::from_slice::<Results>(&fs::read(&path)?)?);
+    let results = read().with_context(|| format!("cannot add to {}", path.display()))?;
+    ensure!(results.sizes == sizes, "{} is from a run with --parents={}", path.display(), results.sizes.small);
+    Ok(results)
+}
+
+/// Runs one round of a part.
+async fn run(part: Part, contenders: &[Contender], rounds: u8, kit: &Kit, results: &mut Results) -> Result<()> {
     let sizes = results.sizes;
+    let small = Job { parents: sizes.small, with_conditions: false, timed_edits: 0 };
     match part {
-        Part::Small | Part::Large => {
-            let (parents, edits) = if part == Part::Small { (sizes.small, 0) } else { (sizes.large, sizes.edits) };
+        Part::Small => {
             for &contender in contenders {
-                let run = converge::run(kit, contender, parents, edits).await?;
-                eprintln!("{run:.3?}");
-                results.runs.push(run);
+                results.small.push(converge::run(kit, contender, small).await?);
+            }
+        }
+        Part::Conditions => {
+            // The Kopf operator sets no conditions, and no target of this part needs the floor.
+            for &contender in contenders.iter().filter(|it| !matches!(it, Contender::Floor | Contender::Kopf)) {
+                results.conditions.push(converge::run(kit, contender, Job { with_conditions: true, ..small }).await?);
+            }
+        }
+        Part::Large => {
+            let large = Job { parents: sizes.large, timed_edits: sizes.edits, ..small };
+            for &contender in contenders {
+                results.large.push(converge::run(kit, contender, large).await?);
+            }
+        }
+        Part::Idle => {
+            results.idle.extend(idle::run(kit, contenders, small, Duration::from_secs(sizes.idle_seconds)).await?);
+        }
+        Part::Operators => {
+            for &contender in contenders.iter().filter(|it| operators::CONTENDERS.contains(it)) {
+                results.operators.push(operators::run(kit, contender, sizes.operators, sizes.small).await?);
             }
         }
         Part::Rules => results.rules.push(rules::run(kit, sizes.rules).await?),
@@ -110,7 +142,7 @@ async fn run(part: Part, contenders: &[Contender], kit: &Kit, results: &mut Resu
         Part::Webhook if !results.webhook.is_empty() => {}
         Part::Webhook => {
             let time_for = Duration::from_millis(sizes.webhook_milliseconds);
-            results.webhook = webhook::run(kit, sizes.large, results.rounds, time_for).await?;
+            results.webhook = webhook::run(kit, sizes.large, rounds, time_for).await?;
         }
         Part::Worst => {
             results.worst.push(worst::run(kit, sizes.edits, Duration::from_secs(sizes.worst_seconds)).await?)

@@ -47,11 +47,10 @@ impl Process {
 
     /// User and system time, of every thread and of the processes that it has waited for.
     pub fn cpu_seconds(&self) -> Result<f64> {
-        let own = Duration::from(clock_getcpuclockid(Pid::from_raw(self.child.id().try_into()?))?.now()?);
         let stat = self.read("stat")?;
         let fields = stat.rsplit_once(')').context("/proc gives no name")?.1.split_whitespace();
         let children = fields.skip(13).take(2).map(str::parse::<f64>).sum::<Result<f64, _>>()?;
-        Ok(own.as_secs_f64() + children / TICKS_PER_SECOND)
+        Ok(cpu_seconds_of(self.child.id())? + children / TICKS_PER_SECOND)
     }
 
     /// The most that was ever resident, the program's own file included.
@@ -80,6 +79,15 @@ impl Process {
     fn read(&self, file: &str) -> Result<String> {
         Ok(fs::read_to_string(format!("/proc/{}/{file}", self.child.id()))?)
     }
+}
+
+pub fn total(processes: &[Process], measure: fn(&Process) -> Result<f64>) -> Result<f64> {
+    processes.iter().map(measure).sum()
+}
+
+/// User and system time, of every thread of the process with this id.
+pub fn cpu_seconds_of(id: u32) -> Result<f64> {
+    Ok(Duration::from(clock_getcpuclockid(Pid::from_raw(id.try_into()?))?.now()?).as_secs_f64())
 }
 
 fn mebibytes(status: &str, key: &str) -> Option<f64> {

@@ -4,6 +4,7 @@ use std::{
     collections::HashMap,
     fs,
     path::{Path, PathBuf},
+    slice,
     time::{Duration, Instant},
 };
 
@@ -18,11 +19,11 @@ use k8s_openapi::{
 };
 use kube::{
     Api, Client, Config, ResourceExt,
-    api::{ApiResource, DynamicObject, ListParams, PostParams},
+    api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams, PostParams},
     config::{KubeConfigOptions, Kubeconfig},
     runtime::{conditions::is_crd_established, wait::await_condition},
 };
-use serde_json::{from_value, json, to_value};
+use serde_json::{Value, from_value, json, to_value};
 use tempfile::TempDir;
 use tokio::time::sleep;
 use wasmcontroller_bench::{
@@ -33,7 +34,7 @@ use wasmcontroller_core::json::Comparison;
 
 use crate::{
     audit::{self, AuditLog, Tally},
-    process::Process,
+    process::{self, Process},
 };
 
 pub const HOST_NAMESPACE: &str = "wasmcontroller";
@@ -47,6 +48,8 @@ pub struct Stage {
     /// Its requests are not counted.
     pub admin: Client,
     pub audit: AuditLog,
+    /// Whether a Site's status has conditions. Set it before a CRD is installed.
+    pub with_conditions: bool,
     files: TempDir,
 }
 
@@ -71,7 +74,7 @@ impl Stage {
         let admin = Client::try_from(Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?)?;
         let namespace: Namespace = from_value(json!({"metadata": {"name": HOST_NAMESPACE}}))?;
         Api::all(admin.clone()).create(&PostParams::default(), &namespace).await?;
-        Ok(Self { plane, admin, audit: AuditLog::open(&log)?, files })
+        Ok(Self { plane, admin, audit: AuditLog::open(&log)?, with_conditions: false, files })
     }
 
     /// The contender's `kubeconfig`, its `identity.pem` and the `authority.pem`, or a file of the caller's.
@@ -79,24 +82,21 @@ impl Stage {
         self.files.path().join(name)
     }
 
+    pub fn api_server_cpu_seconds(&self) -> Result<f64> {
+        process::cpu_seconds_of(self.plane.api_server_process_id().context("the API server is not running")?)
+    }
+
     pub fn sites(&self, group: &str) -> Api<Site> {
         Api::namespaced_with(self.admin.clone(), NAMESPACE, &job::sites(group))
     }
 
-    /// The status has no room for conditions, which only the host would write.
     pub async fn install_crd(&self, group: &str) -> Result<()> {
-        let object = |properties| json!({"type": "object", "properties": properties});
-        let (text, number) = (json!({"type": "string"}), json!({"type": "integer"}));
-        let schema = object(json!({
-            "spec": object(json!({"image": text, "replicas": number, "greeting": text})),
-            "status": object(json!({"url": text, "observedGeneration": number})),
-        }));
         let version = json!({
             "name": "v1",
             "served": true,
             "storage": true,
             "subresources": {"status": {}},
-            "schema": {"openAPIV3Schema": schema},
+            "schema": {"openAPIV3Schema": schema(self.with_conditions)},
         });
         let (name, names) = (format!("sites.{group}"), json!({"kind": "Site", "plural": "sites"}));
         let spec = json!({"group": group, "scope": "Namespaced", "names": names, "versions": [version]});
@@ -112,6 +112,13 @@ impl Stage {
             api.create(&PostParams::default(), &Site::new(&name, &kind, spec(replicas))).await.map(drop)
         };
         Ok(stream::iter(names).map(Ok).try_for_each_concurrent(usize::from(CONCURRENCY), create).await?)
+    }
+
+    /// Gives each of these parents another greeting.
+    pub async fn edit_parents(&self, names: impl Iterator<Item = String>) -> Result<()> {
+        let (api, patch) = (self.sites(job::GROUP), Patch::Merge(json!({"spec": {"greeting": "Welcome"}})));
+        let edit = async |name: String| api.patch(&name, &PatchParams::default(), &patch).await.map(drop);
+        Ok(stream::iter(names).map(Ok).try_for_each_concurrent(usize::from(CONCURRENCY), edit).await?)
     }
 
     pub async fn until(&mut self, process: &mut Process, done: impl Fn(&Tally) -> bool) -> Result<()> {
@@ -135,17 +142,25 @@ impl Stage {
     }
 
     pub async fn until_at_rest(&mut self, process: &mut Process) -> Result<()> {
+        self.until_all_at_rest(slice::from_mut(process)).await
+    }
+
+    pub async fn until_all_at_rest(&mut self, processes: &mut [Process]) -> Result<()> {
         let started = Instant::now();
-        let mut look = || anyhow::Ok((self.audit.tally()?.calls, process.cpu_seconds()?));
-        let mut before = look()?;
+        let hardly_any_cpu = 0.02 * QUIET.as_secs_f64() * processes.len() as f64;
         loop {
+            let (calls_before, cpu_before) =
+                (self.audit.tally()?.calls, process::total(processes, Process::cpu_seconds)?);
             sleep(QUIET).await;
-            let after = look()?;
-            if after.0 == before.0 && after.1 - before.1 < 0.02 * QUIET.as_secs_f64() {
-                return process.check_running();
+            let cpu = process::total(processes, Process::cpu_seconds)? - cpu_before;
+            if self.audit.tally()?.calls == calls_before && cpu < hardly_any_cpu {
+                return processes.iter_mut().try_for_each(Process::check_running);
             }
-            ensure!(started.elapsed() < DEADLINE, "it is not at rest after {DEADLINE:?}:\n{}", process.last_words());
-            before = after;
+            ensure!(
+                started.elapsed() < DEADLINE,
+                "it is not at rest after {DEADLINE:?}:\n{}",
+                processes[0].last_words()
+            );
         }
     }
 
@@ -156,7 +171,8 @@ impl Stage {
             sites.extend(self.sites(group).list(&ListParams::default()).await?);
         }
         for site in &sites {
-            ensure!(site.status == Some(job::status(site)), "{} has the status {:?}", site.name_any(), site.status);
+            let wanted = job::status(site, self.with_conditions);
+            ensure!(site.status == Some(wanted), "{} has the status {:?}", site.name_any(), site.status);
         }
         let kinds = [ApiResource::erase::<ConfigMap>, ApiResource::erase::<Deployment>, ApiResource::erase::<Service>];
         for (index, kind) in kinds.map(|erase| erase(&())).iter().enumerate() {
@@ -175,6 +191,32 @@ impl Stage {
         }
         Ok(())
     }
+}
+
+fn schema(with_conditions: bool) -> Value {
+    let object = |properties| json!({"type": "object", "properties": properties});
+    let (text, number) = (json!({"type": "string"}), json!({"type": "integer"}));
+    let mut status = json!({"url": text, "observedGeneration": number});
+    if with_conditions {
+        let mut condition = object(json!({
+            "type": text,
+            "status": {"type": "string", "enum": ["True", "False", "Unknown"]},
+            "reason": text,
+            "message": text,
+            "observedGeneration": number,
+            "lastTransitionTime": {"type": "string", "format": "date-time"},
+        }));
+        condition["required"] = json!(["type", "status", "reason", "message", "lastTransitionTime"]);
+        status["conditions"] = json!({
+            "type": "array",
+            "items": condition,
+            "x-kubernetes-list-type": "map",
+            "x-kubernetes-list-map-keys": ["type"],
+        });
+    }
+    object(
+        json!({"spec": object(json!({"image": text, "replicas": number, "greeting": text})), "status": object(status)}),
+    )
 }
 
 pub fn spec(replicas: u32) -> Spec {

@@ -34,6 +34,12 @@ pub fn check() -> Result<()> {
         }
     }
 
-    let args = ["--parents=10", "--rounds=1", "--out=target/bench-check"];
-    command(debug_dir.join(BENCH)).args(args).env("WASMCONTROLLER_CACHE_DIR", cache.path()).run()
+    let bench = |args: &[&str]| {
+        let mut bench = command(debug_dir.join(BENCH));
+        bench.args(["--parents=10", "--rounds=1", "--out=target/bench-check"]).args(args);
+        bench.env("WASMCONTROLLER_CACHE_DIR", cache.path()).run()
+    };
+    // Each contender of each part starts a control plane, so the parts that only repeat `small` get one contender.
+    bench(&["--parts=small,operators,rules,children,calls,worst,endpoint,webhook"])?;
+    bench(&["--add", "--parts=conditions,large,idle", "--contenders=script"])
 }

@@ -25,7 +25,7 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Measure the host beside kube-rs, Kopf and a bare client
+    /// Measure the host beside controller-runtime, kube-rs, Kopf and a bare client
     #[command(disable_help_flag = true)]
     Bench {
         #[arg(allow_hyphen_values = true)]

@@ -3,6 +3,8 @@
 package main
 
 import (
+	"slices"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -19,8 +21,14 @@ type SiteSpec struct {
 }
 
 type SiteStatus struct {
-	URL                string `json:"url,omitempty"`
-	ObservedGeneration int64  `json:"observedGeneration,omitempty"`
+	URL                string             `json:"url,omitempty"`
+	ObservedGeneration int64              `json:"observedGeneration,omitempty"`
+	Conditions         []metav1.Condition `json:"conditions,omitempty"`
+}
+
+func (s SiteStatus) deepCopy() SiteStatus {
+	s.Conditions = slices.Clone(s.Conditions)
+	return s
 }
 
 type Site struct {
@@ -42,6 +50,7 @@ type CheckedSite Site
 func (s *Site) DeepCopyObject() runtime.Object {
 	out := *s
 	s.ObjectMeta.DeepCopyInto(&out.ObjectMeta)
+	out.Status = s.Status.deepCopy()
 	return &out
 }
 

@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use http::Method;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use wasmcontroller_bench as job;
 use wasmcontroller_control_plane::ProcessGroup;
@@ -28,9 +28,15 @@ use crate::{
 const REQUEST: &str = include_str!("../../controllers/request.json");
 const LARGE_SCRIPT_BYTES: usize = 50_000;
 
-#[derive(Debug, Serialize)]
+pub const RUST: &str = "Rust";
+pub const GO: &str = "Go";
+pub const JAVASCRIPT_SCRIPT: &str = "JavaScript, 1 KB script";
+pub const PYTHON_SCRIPT: &str = "Python, 1 KB script";
+pub const NODE: &str = "Node, over loopback HTTP";
+
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Cost {
-    pub hook: &'static str,
+    pub hook: String,
     pub median_microseconds: f64,
 }
 
@@ -38,11 +44,11 @@ pub async fn run(kit: &Kit, calls: usize) -> Result<Vec<Cost>> {
     let sandbox = kit.sandbox()?;
     sandbox.install_python_engine().await?;
     let modules = [
-        ("Rust", "hook.wasm", kit.built("rust")?),
-        ("Go", "hook.wasm", kit.built("go")?),
-        ("JavaScript, 1 KB script", "hook.js", JAVASCRIPT.into()),
+        (RUST, "hook.wasm", kit.built("rust")?),
+        (GO, "hook.wasm", kit.built("go")?),
+        (JAVASCRIPT_SCRIPT, "hook.js", JAVASCRIPT.into()),
         ("JavaScript, 50 KB script", "hook.js", padded(JAVASCRIPT, javascript_helper)),
-        ("Python, 1 KB script", "hook.py", PYTHON.into()),
+        (PYTHON_SCRIPT, "hook.py", PYTHON.into()),
         ("Python, 50 KB script", "hook.py", padded(PYTHON, python_helper)),
         ("Python, built as a module", "hook.wasm", kit.built("python")?),
     ];
@@ -63,7 +69,7 @@ pub async fn run(kit: &Kit, calls: usize) -> Result<Vec<Cost>> {
     let process_group = ProcessGroup::new()?;
     let mut node = Connection::open(start_webhook(&process_group)?).await?;
     let post = async || node.send(Method::POST, "/sync", request.clone()).await;
-    costs.push(time("Node, over loopback HTTP", calls, post).await?);
+    costs.push(time(NODE, calls, post).await?);
     eprintln!("{costs:.0?}");
     Ok(costs)
 }
@@ -82,7 +88,7 @@ async fn time(hook: &'static str, calls: usize, mut call: impl AsyncFnMut() -> R
         call().await?;
         microseconds.push(started.elapsed().as_secs_f64() * 1e6);
     }
-    Ok(Cost { hook, median_microseconds: percentile(microseconds.split_off(calls), 50) })
+    Ok(Cost { hook: hook.into(), median_microseconds: percentile(microseconds.split_off(calls), 50) })
 }
 
 fn start_webhook(process_group: &ProcessGroup) -> Result<u16> {

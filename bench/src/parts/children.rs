@@ -4,7 +4,7 @@ use anyhow::Result;
 use wasmcontroller_bench::GROUP;
 
 use crate::{
-    contender::{Contender, Rule},
+    contender::{self, Rule},
     kit::Kit,
     stage::{Stage, parent_name},
 };
@@ -15,7 +15,7 @@ pub async fn run(kit: &Kit, [fewer, more]: [usize; 2]) -> Result<[f64; 2]> {
     let mut stage = Stage::start(&kit.cache).await?;
     stage.install_crd(GROUP).await?;
     Rule::script(HOOK).install(&stage)?;
-    let mut host = Contender::Script.start(kit, &stage)?;
+    let mut host = contender::start_host(&stage, &[])?;
 
     // The first parent only opens the connections and warms the pool.
     let mut seconds = [0.0; 3];

@@ -1,85 +1,117 @@
-//! The job itself: the parents exist, a contender starts and serves them all, and then it is restarted.
-
-use std::time::Instant;
+//! The job itself: the parents exist, and a contender starts and serves them all. Then all are edited, and it is restarted.
 
 use anyhow::{Context, Result};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use wasmcontroller_bench::GROUP;
 
-use super::resync::{self, Resync};
+use super::{
+    cost::{Cost, Meter},
+    resync::{self, Resync},
+};
 use crate::{
     audit::Tally,
-    contender::{Contender, until_syncs},
+    contender::{Contender, Rule, Running},
     kit::Kit,
     stage::{Stage, parent_name},
 };
 
-#[derive(Debug, Serialize)]
+const CHILDREN_PER_PARENT: usize = 3;
+
+#[derive(Clone, Copy)]
+pub struct Job {
+    pub parents: usize,
+    pub with_conditions: bool,
+    /// How many single edits to time on the host at the end.
+    pub timed_edits: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Run {
     pub contender: Contender,
     pub parents: usize,
-    /// From the start of the process until every child and status has been written.
-    pub seconds: f64,
-    /// This and the calls are counted until the contender is at rest.
-    pub cpu_seconds: f64,
-    pub calls_per_parent: f64,
-    pub other_calls: usize,
-    /// The higher of the first run's and the restart's.
+    pub creation: Cost,
+    /// The floor is not a controller, so it has neither this nor a restart.
+    pub edit: Option<Cost>,
+    pub restart: Option<Cost>,
+    /// The highest in all three.
     pub peak_mebibytes: f64,
-    /// The floor is not a controller, so it is not restarted. At the larger size, only the host is.
-    pub restart_writes: Option<usize>,
     pub resync: Option<Resync>,
 }
 
-pub async fn run(kit: &Kit, contender: Contender, parents: usize, edits: usize) -> Result<Run> {
-    measure(kit, contender, parents, edits).await.with_context(|| format!("{}, {parents} parents", contender.label()))
+pub async fn run(kit: &Kit, contender: Contender, job: Job) -> Result<Run> {
+    let run = measure(kit, contender, job).await;
+    let run = run.with_context(|| format!("{}, {} parents", contender.label(), job.parents))?;
+    eprintln!("{run:.3?}");
+    Ok(run)
 }
 
-async fn measure(kit: &Kit, contender: Contender, parents: usize, edits: usize) -> Result<Run> {
-    let rule = contender.rule(kit)?;
-    let mut stage = Stage::start(&kit.cache).await?;
-    stage.install_crd(GROUP).await?;
-    stage.create_parents(GROUP, (0..parents).map(parent_name), 2).await?;
-    rule.iter().try_for_each(|rule| rule.install(&stage))?;
-
-    let started = Instant::now();
-    let mut process = contender.start(kit, &stage)?;
-    stage.until(&mut process, |sent| sent.created >= 3 * parents && sent.parents_with_status.len() >= parents).await?;
-    let seconds = started.elapsed().as_secs_f64();
-    stage.until_at_rest(&mut process).await?;
-    let sent = stage.audit.tally()?;
-    let mut run = Run {
-        contender,
-        parents,
-        seconds,
-        cpu_seconds: process.cpu_seconds()?,
-        calls_per_parent: sent.calls as f64 / parents as f64,
-        other_calls: sent.other_calls,
-        peak_mebibytes: process.peak_mebibytes()?,
-        restart_writes: None,
-        resync: None,
-    };
+async fn measure(kit: &Kit, contender: Contender, job: Job) -> Result<Run> {
+    let parents = job.parents;
+    let rule = contender.build(kit)?;
+    let mut stage = set_up(kit, job, rule.as_ref()).await?;
+    let (mut running, creation) = create(kit, &mut stage, contender, parents).await?;
+    let peak_mebibytes = running.process.peak_mebibytes()?;
+    let mut run = Run { contender, parents, creation, edit: None, restart: None, peak_mebibytes, resync: None };
+    if contender != Contender::Floor {
+        run.edit = Some(edit_all(&mut stage, &mut running, parents).await?);
+        let peak_before_restart = running.process.peak_mebibytes()?;
+        drop(running);
+        let cost;
+        (running, cost) = restart(kit, &mut stage, contender, parents).await?;
+        run.restart = Some(cost);
+        run.peak_mebibytes = peak_before_restart.max(running.process.peak_mebibytes()?);
+    }
     stage.verify(&[GROUP.into()]).await?;
-    if contender == Contender::Floor || (edits > 0 && rule.is_none()) {
-        return Ok(run);
-    }
 
-    let watches_parents = |sent: &Tally| sent.watches.get(&format!("sites.{GROUP}")) > Some(&0);
-    drop(process);
-    stage.until_no_watches().await?;
-    let writes_before = stage.audit.tally()?.writes;
-    let mut process = contender.start(kit, &stage)?;
-    stage.until(&mut process, watches_parents).await?;
-    if rule.is_some() {
-        // Or having written nothing would prove nothing.
-        until_syncs(&process, parents).await?;
-    }
-    stage.until_at_rest(&mut process).await?;
-    run.restart_writes = Some(stage.audit.tally()?.writes - writes_before);
-    run.peak_mebibytes = run.peak_mebibytes.max(process.peak_mebibytes()?);
-
-    if let Some(rule) = rule.filter(|_| edits > 0) {
-        run.resync = Some(resync::run(&mut stage, &process, rule, parents, edits).await?);
+    if let Some(rule) = rule.filter(|_| job.timed_edits > 0) {
+        run.resync = Some(resync::run(&mut stage, &running.process, rule, parents, job.timed_edits).await?);
     }
     Ok(run)
+}
+
+/// A control plane with the parents on it, and the rule in the host's folder.
+pub async fn set_up(kit: &Kit, job: Job, rule: Option<&Rule>) -> Result<Stage> {
+    let mut stage = Stage::start(&kit.cache).await?;
+    stage.with_conditions = job.with_conditions;
+    stage.install_crd(GROUP).await?;
+    stage.create_parents(GROUP, (0..job.parents).map(parent_name), 2).await?;
+    rule.iter().try_for_each(|rule| rule.install(&stage))?;
+    Ok(stage)
+}
+
+/// Starts the contender, and waits until it has written every child and status.
+pub async fn create(kit: &Kit, stage: &mut Stage, contender: Contender, parents: usize) -> Result<(Running, Cost)> {
+    let meter = Meter::start(stage, &[])?;
+    let mut running = contender.start(kit, stage)?;
+    stage.until(&mut running.process, |sent| has_created_all(sent, parents)).await?;
+    let cost = meter.stop(stage, &mut running.process).await?;
+    Ok((running, cost))
+}
+
+pub fn has_created_all(sent: &Tally, parents: usize) -> bool {
+    sent.created >= CHILDREN_PER_PARENT * parents && sent.parents_with_status.len() >= parents
+}
+
+/// Every contender writes the status last, with the generation that the edit has raised.
+async fn edit_all(stage: &mut Stage, running: &mut Running, parents: usize) -> Result<Cost> {
+    let meter = Meter::start(stage, std::slice::from_ref(&running.process))?;
+    stage.edit_parents((0..parents).map(parent_name)).await?;
+    stage.until(&mut running.process, |sent| sent.parents_with_status.len() >= parents).await?;
+    meter.stop(stage, &mut running.process).await
+}
+
+/// Starts the contender again, and waits until it has made sure of every parent's children.
+async fn restart(kit: &Kit, stage: &mut Stage, contender: Contender, parents: usize) -> Result<(Running, Cost)> {
+    stage.until_no_watches().await?;
+    let meter = Meter::start(stage, &[])?;
+    let mut running = contender.start(kit, stage)?;
+    if matches!(contender, Contender::KubeRs | Contender::Kopf) {
+        stage.until(&mut running.process, |sent| sent.children_applied.len() >= CHILDREN_PER_PARENT * parents).await?;
+    } else {
+        // The others write nothing, so only their metrics tell. Those are served by the time that they watch.
+        stage.until(&mut running.process, |sent| sent.watches.values().any(|open| *open > 0)).await?;
+        running.until("every parent is synced", async |it| Ok(it.syncs().await? >= parents)).await?;
+    }
+    let cost = meter.stop(stage, &mut running.process).await?;
+    Ok((running, cost))
 }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use wasmcontroller_bench::GROUP;
 
@@ -20,7 +20,7 @@ const SCRIPT: &str = include_str!("../../controllers/records/hook.js");
 const EDITS_PER_BATCH: usize = 10;
 const DEADLINE: Duration = Duration::from_secs(1800);
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Run {
     pub idle: Latency,
     pub busy: Latency,

@@ -3,21 +3,53 @@
 pub mod calls;
 pub mod children;
 pub mod converge;
+pub mod cost;
 pub mod endpoint;
+pub mod idle;
+pub mod operators;
 pub mod resync;
 pub mod rules;
 pub mod webhook;
 pub mod worst;
 
-use serde::Serialize;
+use std::collections::BTreeMap;
 
-use crate::contender::Contender;
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ValueEnum)]
+pub enum Part {
+    /// The job, with the smaller number of parents
+    Small,
+    /// The same, with conditions in the status
+    Conditions,
+    /// With ten times as many parents, and then edits during a resync
+    Large,
+    /// Doing nothing
+    Idle,
+    /// Many operators, as a process each and in one host
+    Operators,
+    /// Many rules at once
+    Rules,
+    /// One parent with many children
+    Children,
+    /// The cost of one hook call
+    Calls,
+    /// A healthy rule beside the worst modules
+    Worst,
+    /// A healthy rule beside one with a slow endpoint
+    Endpoint,
+    /// A create with a validating webhook, beside controller-runtime
+    Webhook,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sizes {
     pub small: usize,
     pub large: usize,
     pub edits: usize,
+    pub idle_seconds: u64,
+    pub operators: usize,
     pub rules: usize,
     pub children: [usize; 2],
     pub calls: usize,
@@ -34,6 +66,8 @@ impl Sizes {
             small: parents,
             large: 10 * parents,
             edits: parents / 2,
+            idle_seconds: parents as u64 * 120 / 1000,
+            operators: (parents / 50).max(2),
             rules: tenth,
             children: [tenth, 10 * tenth],
             calls: parents,
@@ -43,12 +77,15 @@ impl Sizes {
     }
 }
 
-/// Every round's figures.
-#[derive(Serialize)]
+/// Every round's figures, in the order of the rounds.
+#[derive(Default, Serialize, Deserialize)]
 pub struct Results {
     pub sizes: Sizes,
-    pub rounds: u8,
-    pub runs: Vec<converge::Run>,
+    pub small: Vec<converge::Run>,
+    pub conditions: Vec<converge::Run>,
+    pub large: Vec<converge::Run>,
+    pub idle: Vec<idle::Run>,
+    pub operators: Vec<operators::Run>,
     pub rules: Vec<rules::Run>,
     /// The host's CPU seconds for the fewer children, and for the more.
     pub children: Vec<[f64; 2]>,
@@ -56,16 +93,27 @@ pub struct Results {
     pub worst: Vec<worst::Run>,
     pub endpoint: Vec<endpoint::Run>,
     pub webhook: Vec<webhook::Run>,
+    /// How many rounds of each part there are.
+    pub rounds: BTreeMap<Part, u8>,
 }
 
 impl Results {
-    pub fn new(sizes: Sizes, rounds: u8) -> Self {
-        let (runs, rules, children, calls, worst, endpoint, webhook) = Default::default();
-        Self { sizes, rounds, runs, rules, children, calls, worst, endpoint, webhook }
-    }
-
-    pub fn runs_of(&self, contender: Contender, parents: usize) -> impl Iterator<Item = &converge::Run> {
-        self.runs.iter().filter(move |run| run.contender == contender && run.parents == parents)
+    /// Drops a part's figures, before it is run again.
+    pub fn forget(&mut self, part: Part) {
+        self.rounds.remove(&part);
+        match part {
+            Part::Small => self.small.clear(),
+            Part::Conditions => self.conditions.clear(),
+            Part::Large => self.large.clear(),
+            Part::Idle => self.idle.clear(),
+            Part::Operators => self.operators.clear(),
+            Part::Rules => self.rules.clear(),
+            Part::Children => self.children.clear(),
+            Part::Calls => self.calls.clear(),
+            Part::Worst => self.worst.clear(),
+            Part::Endpoint => self.endpoint.clear(),
+            Part::Webhook => self.webhook.clear(),
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use kube::{
     Api,
     api::{ListParams, Patch, PatchParams, WatchEvent, WatchParams},
 };
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::sleep;
 use wasmcontroller_bench::{GROUP, NAMESPACE};
@@ -28,7 +28,7 @@ use crate::{
 pub const RESYNC: &str = "1s";
 const BETWEEN_EDITS: Duration = Duration::from_millis(10);
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Resync {
     /// In one pass over every parent.
     pub writes: usize,
@@ -39,7 +39,7 @@ pub struct Resync {
 }
 
 /// In milliseconds.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Latency {
     pub median: f64,
     pub p99: f64,

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use flate2::{Compression, write::GzEncoder};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::sleep;
 use wasmcontroller_bench::GROUP;
@@ -39,7 +39,7 @@ const SCRIPTED: [&str; 8] = [
     "records-most-events",
 ];
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Run {
     pub idle: Latency,
     pub busy: Latency,

@@ -2,38 +2,34 @@
 
 use clap::ValueEnum;
 
-use super::spread::{Spread, count, figure};
-use crate::{
-    contender::Contender,
-    parts::{Results, converge::Run},
-};
+use super::spread::{Measure, Spread, by_round, figure};
+use crate::{contender::Contender, parts::Results};
 
-const LABELS: usize = 136;
-const PANEL: usize = 250;
-const LONGEST_BAR: f64 = 190.0;
+const LABELS: usize = 170;
+const PANEL: usize = 200;
+const LONGEST_BAR: f64 = 140.0;
 const LINE: usize = 22;
 
-type Measure = (&'static str, fn(&Run) -> f64);
-
-const MEASURES: [Measure; 3] = [
-    ("Seconds to converge", |run| run.seconds),
-    ("CPU seconds", |run| run.cpu_seconds),
-    ("Peak memory, MiB", |run| run.peak_mebibytes),
+const MEASURES: [(&str, Measure); 4] = [
+    ("Seconds to converge", |run| Some(run.creation.seconds)),
+    ("CPU seconds", |run| Some(run.creation.cpu_seconds)),
+    ("The API server's CPU", |run| Some(run.creation.api_server_cpu_seconds)),
+    ("Peak memory, MiB", |run| Some(run.peak_mebibytes)),
 ];
 
 pub fn chart(results: &Results) -> String {
     let (mut shapes, mut y) = (Vec::new(), 0);
-    for parents in [results.sizes.small, results.sizes.large] {
-        let ran = |contender: &Contender| results.runs_of(*contender, parents).next().is_some();
+    for (job, _, runs) in results.jobs() {
+        let ran = |contender: &Contender| runs.iter().any(|run| run.contender == *contender);
         let contenders: Vec<Contender> = Contender::value_variants().iter().copied().filter(ran).collect();
         if contenders.is_empty() {
             continue;
         }
         let line = |index: usize| y + (index + 1) * LINE;
-        shapes.push(text(8, line(0), "bold", &format!("{} parents", count(parents))));
+        shapes.push(text(8, line(0), "bold", &job));
         shapes.extend(contenders.iter().zip(1..).map(|(it, index)| text(8, line(index), "normal", it.label())));
         for ((title, measure), x) in MEASURES.into_iter().zip((LABELS..).step_by(PANEL)) {
-            let spreads = || contenders.iter().filter_map(|it| Some((*it, results.spread(*it, parents, measure)?)));
+            let spreads = || contenders.iter().filter_map(|it| Some((*it, Spread::of(by_round(runs, *it, measure))?)));
             let scale = LONGEST_BAR / spreads().map(|(_, spread)| spread.most).fold(f64::MIN_POSITIVE, f64::max);
             shapes.push(text(x, line(0), "bold", title));
             shapes.extend(spreads().zip(1..).map(|((it, spread), index)| bar(x, line(index), scale, it, spread)));

@@ -1,6 +1,8 @@
 //! The figures as Markdown, the verdict on each target, and the chart.
 
 mod chart;
+mod job_tables;
+mod job_targets;
 mod spread;
 mod tables;
 mod targets;
@@ -10,6 +12,7 @@ use std::{fs, thread};
 use anyhow::{Context, Result};
 
 pub use self::chart::chart;
+use self::spread::Spread;
 use crate::{kit, parts::Results};
 
 pub const CHART_FILE: &str = "performance.svg";
@@ -17,18 +20,16 @@ pub const CHART_FILE: &str = "performance.svg";
 const MARKS: [&str; 2] = ["<!-- Written by `cargo xtask bench --publish`. -->\n", "<!-- End of the figures. -->\n"];
 
 pub fn markdown(results: &Results) -> Result<String> {
-    let rounds = match results.rounds {
-        1 => "from one round".into(),
-        rounds => format!("the median of {rounds} rounds, with their range"),
-    };
-    let method = format!("Measured on {}. Each figure is {rounds}.\n", hardware()?);
+    let method = format!("Measured on {}. A figure is the median of its rounds, with their range.\n", hardware()?);
     let chart = format!("![Time, CPU and memory of each contender]({CHART_FILE})\n");
     let sections = [
         method,
         chart,
+        job_targets::table_of(results),
         targets::table_of(results),
-        tables::job(results, results.sizes.small),
-        tables::job(results, results.sizes.large),
+        job_tables::jobs(results),
+        job_tables::idle(results),
+        job_tables::operators(results),
         tables::edits(results),
         tables::scale(results),
         tables::calls(results),
@@ -69,4 +70,11 @@ fn table(title: &str, heads: &[&str], rows: impl IntoIterator<Item = Vec<String>
         return rows;
     }
     format!("## {title}\n\n| {} |\n{}|\n{rows}", heads.join(" | "), "|---".repeat(heads.len()))
+}
+
+/// `None` if the first figure is missing.
+fn row<const N: usize>(label: &str, figures: [Option<Spread>; N]) -> Option<Vec<String>> {
+    figures[0]?;
+    let cells = figures.map(|figure| figure.as_ref().map_or_else(String::new, Spread::to_string));
+    Some([label.to_owned()].into_iter().chain(cells).collect())
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::{
     contender::Contender,
     parts::{
-        Results,
+        Part, Results,
         converge::Run,
         webhook::{self, Load, Server},
     },
@@ -34,14 +34,36 @@ impl fmt::Display for Spread {
     }
 }
 
+/// A figure that a run of the job may have.
+pub type Measure = fn(&Run) -> Option<f64>;
+
+/// One contender's figure in each round.
+pub fn by_round(runs: &[Run], contender: Contender, measure: impl Fn(&Run) -> Option<f64>) -> Vec<f64> {
+    runs.iter().filter(|run| run.contender == contender).filter_map(measure).collect()
+}
+
+/// The median of the rounds' own ratios. Figures of different rounds are never compared, as the machine's speed varies.
+pub fn paired_ratio(figures: &[f64], others: &[f64]) -> Option<f64> {
+    Some(Spread::of(figures.iter().zip(others).map(|(figure, other)| figure / other))?.median)
+}
+
 impl Results {
-    pub(super) fn spread<T: Into<Option<f64>>>(
-        &self,
-        contender: Contender,
-        parents: usize,
-        measure: impl Fn(&Run) -> T,
-    ) -> Option<Spread> {
-        Spread::of(self.runs_of(contender, parents).filter_map(|run| measure(run).into()))
+    /// Each form of the job, with its name.
+    pub(super) fn jobs(&self) -> [(String, Part, &[Run]); 3] {
+        let (small, large) = (count(self.sizes.small), count(self.sizes.large));
+        [
+            (format!("{small} parents"), Part::Small, &self.small),
+            (format!("{small} with conditions"), Part::Conditions, &self.conditions),
+            (format!("{large} parents"), Part::Large, &self.large),
+        ]
+    }
+
+    /// The heading of a table of this part's figures.
+    pub(super) fn title(&self, part: Part, subject: &str) -> String {
+        match self.rounds.get(&part) {
+            Some(rounds @ 2..) => format!("{subject} ({rounds} rounds)"),
+            _ => format!("{subject} (one round)"),
+        }
     }
 
     pub(super) fn webhook_spread(

@@ -1,17 +1,16 @@
-//! The measured figures. A part that was not run has no table.
+//! The figures of the parts that only the host runs, and of calls and webhooks. A part that was not run has no table.
 
 use clap::ValueEnum;
 
 use super::{
-    spread::{Spread, count},
+    row,
+    spread::{Spread, by_round, count},
     table,
 };
 use crate::{
     contender::Contender,
     parts::{
-        Results,
-        converge::Run,
-        endpoint,
+        Part, Results, endpoint,
         resync::Resync,
         rules::PARENTS_PER_RULE,
         webhook::{self, Load, Server},
@@ -20,31 +19,16 @@ use crate::{
     slow_service::DELAY,
 };
 
-pub fn job(results: &Results, parents: usize) -> String {
-    let heads = ["", "Seconds", "CPU seconds", "Peak MiB", "Calls a parent", "Other calls", "Writes on a restart"];
-    let measures: [fn(&Run) -> Option<f64>; 6] = [
-        |run| Some(run.seconds),
-        |run| Some(run.cpu_seconds),
-        |run| Some(run.peak_mebibytes),
-        |run| Some(run.calls_per_parent),
-        |run| Some(run.other_calls as f64),
-        |run| Some(run.restart_writes? as f64),
-    ];
-    let rows = Contender::value_variants().iter().filter_map(|&contender| {
-        row(contender.label(), measures.map(|measure| results.spread(contender, parents, measure)))
-    });
-    table(&format!("{} parents", count(parents)), &heads, rows)
-}
-
 pub fn edits(results: &Results) -> String {
     let heads = ["", "Idle, median ms", "Idle, p99", "Resync, median ms", "Resync, p99", "Syncs a second"];
     let measures: [fn(&Resync) -> f64; 5] =
         [|it| it.idle.median, |it| it.idle.p99, |it| it.busy.median, |it| it.busy.p99, |it| it.syncs_per_second];
     let rows = Contender::value_variants().iter().filter_map(|&contender| {
-        let spread = |measure| results.spread(contender, results.sizes.large, |run| run.resync.as_ref().map(measure));
+        let spread = |measure| Spread::of(by_round(&results.large, contender, |run| run.resync.as_ref().map(measure)));
         row(contender.label(), measures.map(spread))
     });
-    table(&format!("From an edit to the child's change, among {} parents", count(results.sizes.large)), &heads, rows)
+    let subject = format!("From one edit to the child's change, among {} parents", count(results.sizes.large));
+    table(&results.title(Part::Large, &subject), &heads, rows)
 }
 
 pub fn scale(results: &Results) -> String {
@@ -60,16 +44,21 @@ pub fn scale(results: &Results) -> String {
         children(0),
         children(1),
     ];
-    table("Many rules, and many children", &["", "Host, JavaScript"], rows.into_iter().flatten())
+    table(
+        &results.title(Part::Rules, "Many rules, and many children"),
+        &["", "Host, JavaScript"],
+        rows.into_iter().flatten(),
+    )
 }
 
 pub fn calls(results: &Results) -> String {
-    let first_round = results.calls.iter().take(results.calls.len() / usize::from(results.rounds));
+    let rounds = results.rounds.get(&Part::Calls).copied().unwrap_or(1);
+    let first_round = results.calls.iter().take(results.calls.len() / usize::from(rounds));
     let rows = first_round.filter_map(|first| {
         let rounds = results.calls.iter().filter(|cost| cost.hook == first.hook);
-        row(first.hook, [Spread::of(rounds.map(|cost| cost.median_microseconds))])
+        row(&first.hook, [Spread::of(rounds.map(|cost| cost.median_microseconds))])
     });
-    table("One hook call", &["Hook", "Microseconds"], rows)
+    table(&results.title(Part::Calls, "One hook call"), &["Hook", "Microseconds"], rows)
 }
 
 pub fn worst(results: &Results) -> String {
@@ -77,7 +66,8 @@ pub fn worst(results: &Results) -> String {
     let measures: [fn(&worst::Run) -> f64; 5] =
         [|it| it.idle.median, |it| it.idle.p99, |it| it.busy.median, |it| it.busy.p99, |it| it.peak_mebibytes];
     let figures = measures.map(|measure| Spread::of(results.worst.iter().map(measure)));
-    table("A healthy rule beside ten of the worst modules", &heads, row(Contender::Script.label(), figures))
+    let title = results.title(Part::Worst, "A healthy rule beside ten of the worst modules");
+    table(&title, &heads, row(Contender::Script.label(), figures))
 }
 
 pub fn endpoint(results: &Results) -> String {
@@ -95,7 +85,7 @@ pub fn endpoint(results: &Results) -> String {
     ];
     let rows = measures.map(|(label, measure)| row(label, [Spread::of(results.endpoint.iter().map(measure))]));
     let title = format!("A healthy rule beside {} parents whose endpoint takes {DELAY:?}", count(results.sizes.small));
-    table(&title, &["", Contender::Script.label()], rows.into_iter().flatten())
+    table(&results.title(Part::Endpoint, &title), &["", Contender::Script.label()], rows.into_iter().flatten())
 }
 
 type EndpointMeasure = fn(&endpoint::Run) -> f64;
@@ -129,11 +119,5 @@ pub fn webhook(results: &Results) -> String {
         })
     });
     let title = format!("A create with a validating webhook, beside {} parents", count(results.sizes.large));
-    table(&title, &heads, rows.flatten())
-}
-
-fn row<const N: usize>(label: &str, figures: [Option<Spread>; N]) -> Option<Vec<String>> {
-    figures[0]?;
-    let cells = figures.map(|figure| figure.as_ref().map_or_else(String::new, Spread::to_string));
-    Some([label.to_owned()].into_iter().chain(cells).collect())
+    table(&results.title(Part::Webhook, &title), &heads, rows.flatten())
 }

@@ -1,13 +1,15 @@
-//! Each target, judged on the medians. One about writes, calls, watches or failures is judged on the worst round.
+//! The targets apart from those for the job. One about watches or failures is judged on the worst round.
+
+use std::fmt;
 
 use super::{
-    spread::{Spread, count, figure},
+    spread::{Spread, by_round, count, figure, paired_ratio},
     table,
 };
 use crate::{
-    contender::Contender::{self, Floor, Kopf, KubeRs, Module, Script},
+    contender::Contender::{self, ControllerRuntime, Module, Script},
     parts::{
-        Results,
+        Results, calls,
         converge::Run,
         webhook::{Load, Server},
         worst::CAP_MEBIBYTES,
@@ -15,12 +17,30 @@ use crate::{
 };
 
 #[derive(Clone, Copy)]
-enum Limit {
+pub enum Limit {
     AtMost(f64),
     Under(f64),
 }
 
 use Limit::{AtMost, Under};
+
+impl Limit {
+    pub fn is_met_by(self, value: f64) -> bool {
+        match self {
+            AtMost(limit) => value <= limit,
+            Under(limit) => value < limit,
+        }
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            AtMost(limit) => write!(f, "at most {limit}"),
+            Under(limit) => write!(f, "under {limit}"),
+        }
+    }
+}
 
 struct Target {
     measure: String,
@@ -36,54 +56,51 @@ impl Target {
 
     fn row(&self) -> Option<Vec<String>> {
         let worst = self.values.into_iter().flatten().max_by(f64::total_cmp)?;
-        let (limit, is_met) = match self.limit {
-            AtMost(limit) => (format!("at most {limit}"), worst <= limit),
-            Under(limit) => (format!("under {limit}"), worst < limit),
-        };
+        let verdict = if self.limit.is_met_by(worst) { "Met" } else { "**Missed**" };
         let [module, script] = self.values.map(|value| value.map(figure).unwrap_or_default());
-        Some(vec![self.measure.clone(), limit, module, script, if is_met { "Met" } else { "**Missed**" }.into()])
+        Some(vec![self.measure.clone(), self.limit.to_string(), module, script, verdict.into()])
     }
 }
 
 pub fn table_of(results: &Results) -> String {
-    let targets = [results.sizes.small, results.sizes.large].into_iter().flat_map(|parents| at_size(results, parents));
+    let targets = of_calls(results).into_iter().chain([of_operators(results)]);
     let rows = targets.chain(of_growth(results)).chain(of_webhooks(results)).filter_map(|target| target.row());
-    table("Targets", &["Measure", "Target", Module.label(), Script.label(), ""], rows)
+    table("Other targets", &["Measure", "Target", "Module", "Script", ""], rows)
 }
 
-fn at_size(results: &Results, parents: usize) -> Vec<Target> {
-    let ratio = |host, rival, measure: fn(&Run) -> f64| {
-        Some(results.spread(host, parents, measure)?.median / results.spread(rival, parents, measure)?.median)
+fn of_operators(results: &Results) -> Target {
+    let memory = |contender| -> Vec<f64> {
+        results.operators.iter().filter(|run| run.contender == contender).map(|run| run.peak_mebibytes).collect()
     };
-    let worst = |host, measure: fn(&Run) -> Option<f64>| Some(results.spread(host, parents, measure)?.most);
-    let (seconds, cpu) = (|run: &Run| run.seconds, |run: &Run| run.cpu_seconds);
-    let idle_writes =
-        |run: &Run| Some((run.restart_writes? + run.resync.as_ref().map_or(0, |resync| resync.writes)) as f64);
-    let at = |measure: &str| format!("{}: {measure}", count(parents));
-    let is_small = parents == results.sizes.small;
-    let idle = if is_small { "writes on a restart" } else { "writes on a restart and a resync" };
-    vec![
-        Target::new(at("time ÷ the floor's"), AtMost(1.2), |host| ratio(host, Floor, seconds)),
-        Target::new(at("time ÷ kube-rs's"), Under(1.0), |host| ratio(host, KubeRs, seconds)),
-        Target::new(at("time ÷ Kopf's"), Under(1.0), |host| ratio(host, Kopf, seconds)),
-        Target::new(at("calls a parent"), AtMost(4.0), |host| worst(host, |run| Some(run.calls_per_parent))),
-        Target::new(at(idle), AtMost(0.0), |host| worst(host, idle_writes)),
-        Target::new(at("CPU ÷ kube-rs's"), AtMost(1.0), |host| ratio(host, KubeRs, cpu).filter(|_| host == Module)),
-        Target::new(at("CPU ÷ Kopf's"), AtMost(0.25), |host| ratio(host, Kopf, cpu).filter(|_| host == Script)),
-        Target::new(at("memory ÷ Kopf's"), AtMost(0.5), |host| {
-            ratio(host, Kopf, |run| run.peak_mebibytes).filter(|_| is_small)
-        }),
-    ]
+    let measure = format!("{} operators: peak memory ÷ controller-runtime's", results.sizes.operators);
+    Target::new(measure, AtMost(0.1), |host| paired_ratio(&memory(host), &memory(ControllerRuntime)))
+}
+
+fn of_calls(results: &Results) -> [Target; 4] {
+    let microseconds = |hook: &str| -> Vec<f64> {
+        results.calls.iter().filter(|cost| cost.hook == hook).map(|cost| cost.median_microseconds).collect()
+    };
+    let targets = [
+        ("Rust", calls::RUST, AtMost(0.5), Module),
+        ("Go", calls::GO, Under(5.0), Module),
+        ("JavaScript", calls::JAVASCRIPT_SCRIPT, AtMost(1.0), Script),
+        ("Python", calls::PYTHON_SCRIPT, Under(5.0), Script),
+    ];
+    targets.map(|(language, hook, limit, form)| {
+        let ratio = paired_ratio(&microseconds(hook), &microseconds(calls::NODE));
+        Target::new(format!("A call in {language} ÷ Node's"), limit, |host| ratio.filter(|_| host == form))
+    })
 }
 
 fn of_growth(results: &Results) -> Vec<Target> {
     let (small, large) = (results.sizes.small, results.sizes.large);
     let both_sizes = |host, measure: fn(&Run) -> f64| {
-        Some((results.spread(host, small, measure)?.median, results.spread(host, large, measure)?.median))
+        let median = |runs: &[Run]| Some(Spread::of(by_round(runs, host, |run| Some(measure(run))))?.median);
+        median(&results.small).zip(median(&results.large))
     };
     let slowdown = |host| {
-        let busy = results.spread(host, large, |run| Some(run.resync.as_ref()?.busy.p99))?;
-        Some(busy.median / results.spread(host, large, |run| Some(run.resync.as_ref()?.idle.p99))?.median)
+        let busy = by_round(&results.large, host, |run| Some(run.resync.as_ref()?.busy.p99));
+        paired_ratio(&busy, &by_round(&results.large, host, |run| Some(run.resync.as_ref()?.idle.p99)))
     };
     let children = |index: usize| Some(Spread::of(results.children.iter().map(|seconds| seconds[index]))?.median);
     let (rules, runs) = (count(results.sizes.rules), || results.rules.iter());
@@ -102,7 +119,7 @@ fn of_growth(results: &Results) -> Vec<Target> {
         Target::new(format!("{rules} rules: watches of one kind"), AtMost(1.0), of_script(watches)),
         Target::new("p99 of an edit during a resync ÷ idle", AtMost(5.0), slowdown),
         Target::new("Ten times the parents: CPU ratio", AtMost(12.0), |host| {
-            both_sizes(host, |run| run.cpu_seconds).map(|(less, more)| more / less)
+            both_sizes(host, |run| run.creation.cpu_seconds).map(|(less, more)| more / less)
         }),
         Target::new("Ten times the children: CPU ratio", AtMost(12.0), of_script(more_children)),
         Target::new(
@@ -136,20 +153,6 @@ mod tests {
     use super::*;
     use crate::parts::{Sizes, resync::Latency, webhook};
 
-    fn run(contender: Contender, seconds: f64, restart_writes: usize) -> Run {
-        Run {
-            contender,
-            parents: 1000,
-            seconds,
-            cpu_seconds: 1.0,
-            calls_per_parent: 4.0,
-            other_calls: 0,
-            peak_mebibytes: 1.0,
-            restart_writes: Some(restart_writes),
-            resync: None,
-        }
-    }
-
     #[test]
     fn a_webhook_is_compared_under_the_same_load_and_only_the_hosts_failures_count() {
         let run = |server, load, p99, failures| webhook::Run {
@@ -162,35 +165,20 @@ mod tests {
             cores: 1.0,
             syncs_per_second: None,
         };
-        let mut results = Results::new(Sizes::of(1000), 1);
-        results.webhook = vec![
+        let webhook = vec![
             run(Server::Host, Load::Idle, 4.0, 0),
             run(Server::ControllerRuntime, Load::Idle, 5.0, 7),
             run(Server::Host, Load::Resync, 30.0, 0),
             run(Server::ControllerRuntime, Load::Resync, 20.0, 0),
             run(Server::Host, Load::Spinning, 9.0, 1),
         ];
+        let results = Results { sizes: Sizes::of(1000), webhook, ..Results::default() };
         assert_eq!(
             table_of(&results).lines().skip(4).collect::<Vec<_>>(),
             [
                 "| p99 of a validated create ÷ controller-runtime's | at most 1 |  | 0.80 | Met |",
                 "| p99 of a validated create during a resync ÷ controller-runtime's | at most 1 |  | 1.50 | **Missed** |",
                 "| Valid creates refused or timed out | at most 0 |  | 1 | **Missed** |",
-            ]
-        );
-    }
-
-    #[test]
-    fn a_target_is_missed_if_either_host_misses_it_and_left_out_if_it_was_not_measured() {
-        let mut results = Results::new(Sizes::of(1000), 3);
-        results.runs = vec![run(Floor, 10.0, 0), run(Script, 12.5, 0)];
-        results.runs.extend([(11.0, 0), (30.0, 1), (10.0, 0)].map(|(seconds, writes)| run(Module, seconds, writes)));
-        assert_eq!(
-            table_of(&results).lines().skip(4).collect::<Vec<_>>(),
-            [
-                "| 1,000: time ÷ the floor's | at most 1.2 | 1.10 | 1.25 | **Missed** |",
-                "| 1,000: calls a parent | at most 4 | 4 | 4 | Met |",
-                "| 1,000: writes on a restart | at most 0 | 1 | 0 | **Missed** |",
             ]
         );
     }

@@ -35,6 +35,10 @@ impl Server {
         Ok(Self { name, log, child: process_group.spawn(command)? })
     }
 
+    pub fn process_id(&self) -> u32 {
+        self.child.id()
+    }
+
     /// Fails if the process has exited.
     pub fn check_running(&mut self) -> Result<(), Error> {
         match self.child.try_wait().map_err(cannot("wait for", self.name))? {

@@ -6,11 +6,11 @@ mod server;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use wasmcontroller_bench::{CONCURRENCY, GROUP};
 
+use self::creates::Creates;
 pub use self::server::Server;
-use self::{creates::Creates, server::Running};
 use super::resync::{Latency, time_edits};
 use crate::{
     kit::Kit,
@@ -23,7 +23,7 @@ const UNCHECKED_GROUP: &str = "unchecked.bench.example.com";
 const SPINNING_GROUP: &str = "spins.bench.example.com";
 
 /// What else the process that answers the webhook is doing.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Load {
     Idle,
     Resync,
@@ -42,7 +42,7 @@ impl Load {
     }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Run {
     pub server: Server,
     pub load: Load,
@@ -94,7 +94,7 @@ async fn measure(
     time_for: Duration,
     number: usize,
 ) -> Result<Run> {
-    let mut running = Running::start(kit, stage, server, load).await?;
+    let mut running = server::start(kit, stage, server, load).await?;
     let creates = Creates::new(stage, server.checked_group(), number);
     running.until("the webhook refuses a Site", async |_| Ok(creates.refuses_an_invalid_site().await)).await?;
     match load {

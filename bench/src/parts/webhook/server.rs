@@ -1,29 +1,20 @@
 //! Starts each of the two processes that answer the webhook, with its load.
 
-use std::{
-    fs,
-    net::SocketAddr,
-    process::Command,
-    time::{Duration, Instant},
-};
+use std::{fs, net::SocketAddr};
 
-use anyhow::{Context, Result, ensure};
-use http::Method;
+use anyhow::Result;
 use k8s_openapi::{ByteString, api::admissionregistration::v1::ValidatingWebhookConfiguration};
 use kube::{
     Api,
     api::{Patch, PatchParams},
 };
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tokio::time::sleep;
-use wasmcontroller_bench::CONCURRENCY;
 use wasmcontroller_control_plane::free_address;
 
 use super::{Load, SPINNING_GROUP};
 use crate::{
-    contender::{self, Contender, Rule},
-    http::Connection,
+    contender::{self, Contender, Rule, Running},
     kit::Kit,
     parts::{resync::RESYNC, worst},
     process::Process,
@@ -32,10 +23,8 @@ use crate::{
 
 const VALIDATE: &str = include_str!("../../../controllers/webhook/validate.js");
 const SYNC: &str = include_str!("../../../controllers/webhook/sync.js");
-const POLL: Duration = Duration::from_millis(100);
-const DEADLINE: Duration = Duration::from_secs(300);
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Server {
     Host,
     ControllerRuntime,
@@ -47,7 +36,7 @@ impl Server {
     pub fn label(self) -> &'static str {
         match self {
             Self::Host => Contender::Script.label(),
-            Self::ControllerRuntime => "controller-runtime",
+            Self::ControllerRuntime => Contender::ControllerRuntime.label(),
         }
     }
 
@@ -60,44 +49,14 @@ impl Server {
     }
 }
 
-pub struct Running {
-    pub process: Process,
-    /// The port of the manager's metrics. The host logs its own.
-    manager_metrics: Option<u16>,
-}
-
-impl Running {
-    pub async fn start(kit: &Kit, stage: &Stage, server: Server, load: Load) -> Result<Self> {
-        let address = free_address()?;
-        match server {
-            Server::Host => Ok(Self { process: start_host(stage, address, load)?, manager_metrics: None }),
-            Server::ControllerRuntime => {
-                let metrics = free_address()?;
-                register_manager(stage, address).await?;
-                let process = start_manager(kit, stage, address, metrics, load)?;
-                Ok(Self { process, manager_metrics: Some(metrics.port()) })
-            }
+pub async fn start(kit: &Kit, stage: &Stage, server: Server, load: Load) -> Result<Running> {
+    let address = free_address()?;
+    match server {
+        Server::Host => Ok(Running::without_manager(start_host(stage, address, load)?)),
+        Server::ControllerRuntime => {
+            register_manager(stage, address).await?;
+            start_manager(kit, stage, address, load)
         }
-    }
-
-    /// How many syncs of the parents have succeeded.
-    pub async fn syncs(&self) -> Result<usize> {
-        const SAMPLE: &str = r#"controller_runtime_reconcile_total{controller="site",result="requeue_after"} "#;
-        let Some(port) = self.manager_metrics else { return contender::syncs(&self.process).await };
-        let metrics = Connection::open(port).await?.send(Method::GET, "/metrics", String::new()).await?;
-        // The sample is missing until the controller has started, and a large one has an exponent.
-        let count = metrics.lines().find_map(|line| line.strip_prefix(SAMPLE)).unwrap_or("0");
-        Ok(count.parse::<f64>()? as usize)
-    }
-
-    pub async fn until(&mut self, what: &str, is_so: impl AsyncFn(&Self) -> Result<bool>) -> Result<()> {
-        let started = Instant::now();
-        while !is_so(self).await.with_context(|| format!("while waiting until {what}"))? {
-            self.process.check_running()?;
-            ensure!(started.elapsed() < DEADLINE, "gave up waiting until {what}:\n{}", self.process.last_words());
-            sleep(POLL).await;
-        }
-        Ok(())
     }
 }
 
@@ -137,22 +96,19 @@ fn start_host(stage: &Stage, address: SocketAddr, load: Load) -> Result<Process>
     contender::start_host(stage, &[&format!("--webhook-listen={address}"), &format!("--webhook-url=https://{address}")])
 }
 
-fn start_manager(kit: &Kit, stage: &Stage, address: SocketAddr, metrics: SocketAddr, load: Load) -> Result<Process> {
+fn start_manager(kit: &Kit, stage: &Stage, address: SocketAddr, load: Load) -> Result<Running> {
     let identity = stage.plane.authority().server(&[&address.ip().to_string()])?;
     fs::write(stage.file("tls.crt"), identity.certificate_pem())?;
     fs::write(stage.file("tls.key"), identity.key_pem())?;
 
-    let mut manager = Command::new(kit.controller_runtime()?);
-    manager.arg("--cert-dir").arg(stage.file("")).arg(format!("--webhook-port={}", address.port()));
-    manager.args([format!("--metrics={metrics}"), format!("--concurrency={CONCURRENCY}")]);
-    manager.args(match load {
-        Load::Idle => None,
-        Load::Resync => Some(format!("--resync={RESYNC}")),
-        Load::Spinning => Some(format!("--spin-on={SPINNING_GROUP}")),
-    });
-    // The benchmark's GOGC is meant for the control plane.
-    manager.env_remove("GOGC").env("KUBECONFIG", stage.file("kubeconfig"));
-    Process::start(stage.plane.process_group(), &mut manager)
+    let mut flags =
+        vec![format!("--cert-dir={}", stage.file("").display()), format!("--webhook-port={}", address.port())];
+    match load {
+        Load::Idle => {}
+        Load::Resync => flags.push(format!("--resync={RESYNC}")),
+        Load::Spinning => flags.extend(["--spin".into(), format!("--group={SPINNING_GROUP}")]),
+    }
+    contender::start_manager(kit, stage, &flags)
 }
 
 /// As Kubebuilder generates it, but with the host's timeout.

@@ -135,6 +135,11 @@ impl ControlPlane {
         self.address
     }
 
+    /// `None` after a restart that could not launch it.
+    pub fn api_server_process_id(&self) -> Option<u32> {
+        self.servers().api_server.as_ref().map(Server::process_id)
+    }
+
     /// The authority that issued the API server's certificate, and whose client certificates the server accepts.
     pub fn authority(&self) -> &Authority {
         &self.authority

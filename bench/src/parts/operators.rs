@@ -1,0 +1,54 @@
+//! Many operators, each for a kind of its own: as one manager each, and as the rules of one host.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    converge::has_created_all,
+    cost::{Cost, Meter},
+    rules,
+};
+use crate::{
+    contender::{self, Contender},
+    kit::Kit,
+    process::{self, Process},
+    stage::Stage,
+};
+
+pub const CONTENDERS: [Contender; 2] = [Contender::ControllerRuntime, Contender::Script];
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Run {
+    pub contender: Contender,
+    pub creation: Cost,
+    /// The sum over its processes.
+    pub peak_mebibytes: f64,
+    pub watches: isize,
+}
+
+pub async fn run(kit: &Kit, contender: Contender, operators: usize, parents: usize) -> Result<Run> {
+    contender.build(kit)?;
+    let mut stage = Stage::start(&kit.cache).await?;
+    let parents_each = parents / operators;
+    let groups = rules::set_up(&stage, operators, parents_each).await?;
+
+    let meter = Meter::start(&mut stage, &[])?;
+    let mut processes = Vec::new();
+    if contender == Contender::ControllerRuntime {
+        for group in &groups {
+            processes.push(contender::start_manager(kit, &stage, &[format!("--group={group}")])?.process);
+        }
+    } else {
+        processes.push(contender::start_host(&stage, &[])?);
+    }
+    stage.until(&mut processes[0], |sent| has_created_all(sent, operators * parents_each)).await?;
+    let run = Run {
+        contender,
+        creation: meter.stop_all(&mut stage, &mut processes).await?,
+        peak_mebibytes: process::total(&processes, Process::peak_mebibytes)?,
+        watches: stage.audit.tally()?.watches.values().sum(),
+    };
+    stage.verify(&groups).await?;
+    eprintln!("{run:.3?}");
+    Ok(run)
+}
