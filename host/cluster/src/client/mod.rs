@@ -157,7 +157,10 @@ impl Api {
         let url = url.with("fieldManager", manager);
         let (url, content_type, body) = match patch {
             Patch::Apply(body) => {
-                (url.with("force", "true"), "application/apply-patch+yaml", json::to_apply_body(body))
+                // An apply with an unknown field is refused whatever this says. By default, the API server would parse
+                // the body a second time, only to look for duplicate keys.
+                let url = url.with("force", "true").with("fieldValidation", "Ignore");
+                (url, "application/apply-patch+yaml", json::to_apply_body(body))
             }
             Patch::Merge(body) => (url, "application/merge-patch+json", body.to_string()),
             Patch::Json(body) => (url, "application/json-patch+json", body.to_string()),

@@ -47,6 +47,17 @@ fn an_unknown_field_is_a_500_though_no_retry_will_help() {
 }
 
 #[test]
+fn an_apply_with_an_unknown_field_is_refused_even_with_field_validation_off() {
+    let test = Test::start();
+    let typed = typed_kind(&test);
+    for (kind, rest) in [(CONFIG_MAP, "dta: {}"), (DEPLOYMENT, "spec: {replica: 1}"), (typed, "status: {uri: x}")] {
+        let object = kind.object("a", rest);
+        let path = format!("{}?force=true&fieldValidation=Ignore", test.path(&object));
+        assert_refused(test.write("PATCH", &path, APPLY, object), 500, "field not declared in schema");
+    }
+}
+
+#[test]
 fn a_typed_status_takes_no_null_or_unknown_field_and_is_emptied_by_leaving_it_out() {
     let test = Test::start();
     let kind = typed_kind(&test);
