@@ -1,6 +1,6 @@
 //! A loaded module as a [`Hook`]: takes one call from its request to its outcome.
 
-use std::{collections::BTreeSet, panic::AssertUnwindSafe, pin::pin, sync::Arc};
+use std::{collections::BTreeSet, panic::AssertUnwindSafe, pin::pin, sync::Arc, task::Poll};
 
 use async_trait::async_trait;
 use futures::FutureExt;
@@ -16,6 +16,7 @@ use wasmcontroller_core::{
 use crate::{
     LoadError, Module,
     background::cores,
+    call_history::CallHistory,
     guest::{self, CallContext, GuestError, LookupClient, LookupRequest},
     hook_list,
     limits::MESSAGE_BYTES,
@@ -25,6 +26,7 @@ use crate::{
 
 /// What a log line takes in memory, besides its text.
 const LOG_LINE_OVERHEAD_BYTES: usize = 128;
+const PANICKED: &str = "the sandbox failed: it panicked";
 
 /// A guest's reply, and what it logged.
 type Ended = (Reply, Vec<LogLine>);
@@ -37,6 +39,8 @@ pub struct SandboxedHook {
     long_call_permits: Arc<Semaphore>,
     /// The same for its webhooks.
     long_webhook_permits: Arc<Semaphore>,
+    /// Of its calls outside webhooks.
+    history: CallHistory,
     hooks: BTreeSet<HookName>,
     warnings: Vec<String>,
 }
@@ -55,6 +59,7 @@ impl SandboxedHook {
             scheduler,
             program: Arc::new(program),
             limits: module.limits,
+            history: CallHistory::default(),
             hooks: BTreeSet::new(),
             warnings: Vec::new(),
         };
@@ -68,7 +73,7 @@ impl SandboxedHook {
         let context = CallContext::new(0, Seed::default(), self.limits, memory, self.long_call_permits.clone());
         let no_lookups =
             NoLookups(LookupError::Invalid("lookups and reads of endpoints work only inside a hook".into()));
-        let (reply, _logs) = self.run_on_sandbox_threads(Operation::ListHooks, context, &no_lookups).await;
+        let (reply, _logs) = self.run_in_sync_lane(Operation::ListHooks, context, &no_lookups).await;
         let json = match reply {
             Ok(json) => json,
             Err(failure) if failure.names_file => {
@@ -82,16 +87,30 @@ impl SandboxedHook {
         serde_json::from_str(&json).map_err(|error| LoadError::invalid(file, error))
     }
 
-    /// The guest's lookups are still answered in the caller's task.
-    async fn run_on_sandbox_threads(&self, operation: Operation, context: CallContext, lookup: &dyn Lookup) -> Ended {
+    /// A call that is likely to be short runs in the caller's task, until it first waits or its time slice ends. The rest
+    /// runs on the sandbox's threads. The guest's lookups are always answered in the caller's task.
+    async fn run_in_sync_lane(&self, operation: Operation, context: CallContext, lookup: &dyn Lookup) -> Ended {
         let (scheduler, deadline) = (self.scheduler.clone(), context.deadline.clone());
         let (lookup_client, lookup_requests) = LookupClient::channel();
-        let running = run_guest(scheduler.clone(), Lane::Sync, self.program.clone(), operation, context, lookup_client);
-        let guest = self
-            .scheduler
-            .calls
-            .spawn(async move { scheduler.heavy_calls.take_over_when(|| deadline.is_heavy(), running).await });
+        let program = self.program.clone();
+        let mut running =
+            Box::pin(run_guest(scheduler.clone(), Lane::Sync, program, operation, context, lookup_client));
+        if self.history.predicts_short_call() {
+            let progress = futures::poll!(AssertUnwindSafe(&mut running).catch_unwind());
+            self.history.record_unfinished(deadline.cpu_time());
+            if let Poll::Ready(caught) = progress {
+                return caught.unwrap_or_else(|_panic| aborted(PANICKED.into()));
+            }
+        }
+
+        let is_heavy = {
+            let deadline = deadline.clone();
+            move || deadline.is_heavy()
+        };
+        let guest =
+            self.scheduler.calls.spawn(async move { scheduler.heavy_calls.take_over_when(is_heavy, running).await });
         let joined = answer_lookups_during(guest, lookup_requests, lookup).await;
+        self.history.record_finished(deadline.cpu_time());
         joined.unwrap_or_else(|panic| aborted(format!("the sandbox failed: {panic}")))
     }
 
@@ -102,7 +121,7 @@ impl SandboxedHook {
         let running = Box::pin(run_guest(scheduler, Lane::Webhook, program, operation, context, lookup_client));
         let guest = AssertUnwindSafe(running).catch_unwind();
         let caught = answer_lookups_during(guest, lookup_requests, lookup).await;
-        caught.unwrap_or_else(|_panic| aborted("the sandbox failed: it panicked".into()))
+        caught.unwrap_or_else(|_panic| aborted(PANICKED.into()))
     }
 }
 
@@ -128,7 +147,7 @@ impl Hook for SandboxedHook {
         let (reply, logs) = if call.hook.is_webhook() {
             self.run_in_callers_task(operation, context(&self.long_webhook_permits), &*lookup).await
         } else {
-            self.run_on_sandbox_threads(operation, context(&self.long_call_permits), &*lookup).await
+            self.run_in_sync_lane(operation, context(&self.long_call_permits), &*lookup).await
         };
         Outcome { result: reply.map_err(|failure| failure.error), logs }
     }

@@ -15,6 +15,7 @@
 //! - `scheduler` and `background` have the threads that guests run on. A webhook runs on its caller's instead.
 
 mod background;
+mod call_history;
 mod child_process;
 mod code;
 mod component;

@@ -40,7 +40,7 @@ pub enum Lane {
 }
 
 pub struct Scheduler {
-    /// Every call but a webhook's starts here.
+    /// Every call but a webhook's runs here, unless it is short enough to stay in its caller's task.
     pub calls: Threads,
     /// A call moves here once it is heavy, so that short calls do not take turns with it.
     pub heavy_calls: BackgroundThreads,

@@ -68,10 +68,10 @@ fn pool() -> PoolingAllocationConfig {
         .table_elements(limits::TABLE_ELEMENTS)
         .max_core_instance_size(limits::INSTANCE_METADATA_BYTES)
         .max_component_instance_size(limits::INSTANCE_METADATA_BYTES)
-        // Resetting the few pages that a call dirtied is cheaper than faulting them in again.
-        .linear_memory_keep_resident(2 << 20)
+        // Resetting the few pages that a call dirtied is cheaper than faulting them in again. Python dirties the most.
+        .linear_memory_keep_resident(4 << 20)
         .table_keep_resident(64 << 10)
-        .max_unused_warm_slots(32)
+        .max_unused_warm_slots(16)
         .pagemap_scan(Enabled::Auto);
     pool
 }

@@ -61,8 +61,13 @@ impl Deadline {
         &self.0.clock
     }
 
+    /// How much the guest has used so far.
+    pub fn cpu_time(&self) -> Duration {
+        *self.0.cpu_time.lock()
+    }
+
     pub fn is_heavy(&self) -> bool {
-        *self.0.cpu_time.lock() > HEAVY_CALL || self.0.memory.is_heavy()
+        self.cpu_time() > HEAVY_CALL || self.0.memory.is_heavy()
     }
 
     /// Polls the guest until it finishes or its time is up.
@@ -71,10 +76,10 @@ impl Deadline {
         let result = poll_fn(|context| {
             let started = thread_cpu_time();
             let progress = scheduler.with_time_slices(|| guest.as_mut().poll(context));
+            *self.0.cpu_time.lock() += thread_cpu_time().saturating_sub(started);
             if progress.is_ready() {
                 return progress;
             }
-            *self.0.cpu_time.lock() += thread_cpu_time().saturating_sub(started);
             if self.0.clock.skip_to_next_timer() {
                 context.waker().wake_by_ref();
             }
@@ -93,7 +98,7 @@ impl Deadline {
         let deadline = self.clone();
         let wait_for_next_slice = async move {
             deadline.release_permit();
-            if *deadline.0.cpu_time.lock() > LONG_CALL {
+            if deadline.cpu_time() > LONG_CALL {
                 let permit = deadline.0.long_call_permits.clone().acquire_owned().await;
                 *deadline.0.permit.lock() = permit.ok();
             }
@@ -110,7 +115,7 @@ impl Deadline {
     /// Fails if the time is up, and blames running or sleeping, whichever took longer. Also fails if the call has become
     /// heavy and must wait its turn among those that are.
     fn check(&self) -> Result<(), GuestError> {
-        let cpu_time = *self.0.cpu_time.lock();
+        let cpu_time = self.cpu_time();
         if cpu_time > HEAVY_CALL {
             self.0.memory.make_heavy()?;
         }

@@ -1,6 +1,6 @@
 //! Many calls at once. Each test fills the instance pool, so each has a sandbox of its own.
 
-use std::{thread, time::Duration};
+use std::{task::Poll, thread, time::Duration};
 
 use futures::future::join_all;
 use tokio::{sync::watch, task::JoinSet, time::timeout};
@@ -117,6 +117,36 @@ async fn endless_loops_do_not_block_another_rule_and_stop_when_their_calls_are_d
         assert_eq!(call(&other_rule, sync_call()).await.result, Ok("{}".into()));
         assert!(spinning.try_join_next().is_none());
     }
+}
+
+/// Makes short calls until one has ended on the caller's thread, which shows in its not having had to wait.
+async fn until_a_call_ends_at_once(hook: &Arc<dyn Hook>) {
+    for _ in 0..5000 {
+        let request = sync_call();
+        let mut calling = hook.call(&request, Arc::new(EchoLookup));
+        match futures::poll!(&mut calling) {
+            Poll::Ready(outcome) => return assert_eq!(outcome.result, Ok("{}".into())),
+            Poll::Pending => assert_eq!(calling.await.result, Ok("{}".into())),
+        }
+    }
+    panic!("every call went to another thread");
+}
+
+/// The test's runtime has one thread, so a guest that kept it would also keep the other calls from ending.
+#[tokio::test]
+async fn a_module_whose_calls_were_short_gives_its_callers_thread_back_when_one_is_not() {
+    let spins_on_an_empty_request =
+        "(loop $again (br_if $again (i32.eqz (local.get $length)))) (return (call $ok (i32.const 64) (i32.const 2)))";
+    let hook = load(with_limits(wat::component("sync", spins_on_an_empty_request), "64Mi", "300ms")).await;
+    until_a_call_ends_at_once(&hook).await;
+
+    let empty = Call { request: String::new(), ..sync_call() };
+    let mut spinning = hook.call(&empty, Arc::new(EchoLookup));
+    assert!(futures::poll!(&mut spinning).is_pending());
+    assert_eq!(call(&hook, sync_call()).await.result, Ok("{}".into()));
+
+    assert_contains(&spinning.await.result.unwrap_err().to_string(), "ran past its deadline of 300ms");
+    until_a_call_ends_at_once(&hook).await;
 }
 
 /// A module whose `sync` and `mutate` make one lookup and then never end, and whose `validate` is long but ends.
