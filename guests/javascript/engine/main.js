@@ -28,6 +28,11 @@ const OTHER_EXPORTS = { count: 100, length: 12 };
 
 installGlobals();
 
+// QuickJS collects garbage when its heap passes a mark, and then sets that at one and a half times the heap. Each call starts
+// from the heap and the mark that the engine's build leaves, so if they were close, each would pay for a collection. These
+// objects move the mark up. They are freed at once, and their space spares most calls from growing the memory.
+Array.from({ length: 3000 }, () => ({}));
+
 /** @type {() => import("./modules.js").Script} Returns the script, or throws the reason that it did not compile. */
 let compiled;
 

@@ -72,6 +72,10 @@ pub mod by_name {
 
 /// An error names the field at fault.
 pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    // Keeping track of the path is slow, so it is done only once the text is known not to fit.
+    if let Ok(parsed) = serde_json::from_str(text) {
+        return Ok(parsed);
+    }
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(|error| {
         let position = format!(" at line {} column {}", error.inner().line(), error.inner().column());
         error.to_string().trim_end_matches(&position).to_owned()
