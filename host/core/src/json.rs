@@ -38,7 +38,12 @@ pub fn items(value: &Value) -> &[Value] {
 /// serde_json sorts keys by default, but stops if any crate in the build enables its `preserve_order` feature.
 pub fn to_sorted_string(mut value: Value) -> String {
     value.sort_all_objects();
-    value.to_string()
+    to_string(&value)
+}
+
+/// The same text as `Value`'s own `to_string`, which is slower because it goes through a formatter.
+fn to_string(value: &Value) -> String {
+    serde_json::to_string(value).expect("a JSON value can be written as JSON")
 }
 
 /// The shape of JSON text, from which the cost of parsing it follows.
@@ -95,8 +100,9 @@ impl Size {
 ///
 /// The API server parses that body as YAML, which changes or refuses some characters that JSON allows unescaped.
 pub fn to_apply_body(value: &Value) -> String {
-    let text = value.to_string();
-    if !text.contains(needs_escape_in_yaml) {
+    let text = to_string(value);
+    let is_plain_ascii = text.is_ascii() && !text.contains('\u{7f}');
+    if is_plain_ascii {
         return text;
     }
     let mut body = String::with_capacity(text.len());

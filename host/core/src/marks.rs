@@ -2,6 +2,8 @@
 //!
 //! Existing clusters contain these names, so they must never change.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -71,7 +73,7 @@ pub const KEEPER_MANAGER: &str = "wasmcontroller-keeper";
 
 /// The field manager of a rule's writes.
 pub fn field_manager(rule: &str) -> String {
-    format!("{MANAGER_PREFIX}{rule}")
+    [MANAGER_PREFIX, rule].concat()
 }
 
 /// The field manager of a write that prepares an object for a rule's apply.
@@ -151,16 +153,22 @@ impl ParentLink {
     }
 
     /// The link that `child` has, or `None` if its annotation is missing or malformed.
-    pub fn of(child: &Object) -> Option<Self> {
-        serde_json::from_str(child.meta.annotations.get(PARENT_ANNOTATION)?).ok()
+    pub fn of(child: &Object) -> Option<&Self> {
+        child.parent_link.as_deref()
+    }
+
+    pub(crate) fn in_annotations(annotations: &StringMap) -> Option<Self> {
+        serde_json::from_str(annotations.get(PARENT_ANNOTATION)?).ok()
     }
 
     /// The link to the parent whose syncs must see `child`. If that was made beside its parent and then copied to another
     /// namespace, it is the parent's copy there.
-    pub fn for_syncing(child: &Object) -> Option<Self> {
-        let mut link = Self::of(child)?;
-        if Origin::of(child).is_some_and(|origin| link.namespace.as_deref() == Some(origin.namespace)) {
-            link.namespace.clone_from(&child.address.namespace);
+    pub fn for_syncing(child: &Object) -> Option<Cow<'_, Self>> {
+        let mut link = Cow::Borrowed(Self::of(child)?);
+        if link.namespace != child.address.namespace
+            && Origin::of(child).is_some_and(|origin| link.namespace.as_deref() == Some(origin.namespace))
+        {
+            link.to_mut().namespace.clone_from(&child.address.namespace);
         }
         Some(link)
     }

@@ -33,14 +33,18 @@ impl Url {
     }
 
     /// Adds a segment to the path.
-    pub fn join(self, segment: &str) -> Self {
-        Self(format!("{}/{}", self.0, utf8_percent_encode(segment, ENCODED)))
+    pub fn join(mut self, segment: &str) -> Self {
+        self.0.push('/');
+        self.0.extend(utf8_percent_encode(segment, ENCODED));
+        self
     }
 
     /// Adds a query parameter.
-    pub fn with(self, key: &str, value: &str) -> Self {
-        let separator = if self.0.contains('?') { '&' } else { '?' };
-        Self(format!("{}{separator}{key}={}", self.0, utf8_percent_encode(value, ENCODED)))
+    pub fn with(mut self, key: &str, value: &str) -> Self {
+        let separator = if self.0.contains('?') { "&" } else { "?" };
+        self.0.extend([separator, key, "="]);
+        self.0.extend(utf8_percent_encode(value, ENCODED));
+        self
     }
 
     pub fn as_str(&self) -> &str {

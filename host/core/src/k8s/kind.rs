@@ -1,6 +1,6 @@
 //! Kinds, as API discovery describes them, and the addresses of objects.
 
-use std::{fmt, sync::Arc};
+use std::{cmp::Ordering, fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -145,7 +145,7 @@ impl fmt::Display for Kind {
 }
 
 /// An object's kind, namespace and name. The object need not exist.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Address {
     pub kind: Arc<Kind>,
     pub namespace: Option<String>,
@@ -177,6 +177,21 @@ impl Address {
             object["metadata"]["namespace"] = json!(namespace);
         }
         object
+    }
+}
+
+/// By kind, then namespace, then name.
+impl Ord for Address {
+    fn cmp(&self, other: &Self) -> Ordering {
+        // Most addresses of one kind share it, and its three names then need no comparing.
+        let by_kind = if Arc::ptr_eq(&self.kind, &other.kind) { Ordering::Equal } else { self.kind.cmp(&other.kind) };
+        by_kind.then_with(|| self.namespace.cmp(&other.namespace)).then_with(|| self.name.cmp(&other.name))
+    }
+}
+
+impl PartialOrd for Address {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

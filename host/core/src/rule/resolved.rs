@@ -218,12 +218,12 @@ impl ResolvedRule {
 
     /// The address in a child's parent annotation, if it is of this rule's parent kind.
     pub fn parent_named_by(&self, child: &Object) -> Option<Address> {
-        self.linked_parent(&ParentLink::of(child)?)
+        self.linked_parent(ParentLink::of(child)?)
     }
 
     /// The same, or the parent's copy if the child has been copied to another namespace.
     pub fn parent_to_sync(&self, child: &Object) -> Option<Address> {
-        self.linked_parent(&ParentLink::for_syncing(child)?)
+        self.linked_parent(&*ParentLink::for_syncing(child)?)
     }
 
     fn linked_parent(&self, link: &ParentLink) -> Option<Address> {

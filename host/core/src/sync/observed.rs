@@ -87,7 +87,7 @@ impl Observed {
 
         // The annotation that names the object's parent. It matches by name, so its uid may be an earlier parent's.
         let link = ParentLink::of(object);
-        let link_to_parent = link.as_ref().filter(|link| link.names(&parent.address));
+        let link_to_parent = link.filter(|link| link.names(&parent.address));
 
         let has_our_field_manager = object.was_written_by(&rule.name);
         if let Some(controller) = object.controller()
@@ -167,17 +167,22 @@ impl Observed {
 
     /// Whether this sync has sent this step for this object, with any result other than a conflict.
     pub fn attempted(&self, address: &Address, step: Step) -> bool {
-        self.attempts.contains_key(&(address.clone(), step))
+        self.attempt(address, step).is_some()
     }
 
     /// Why this step failed for this object, if this sync sent it and it failed.
     pub fn refusal(&self, address: &Address, step: Step) -> Option<&Refusal> {
-        self.attempts.get(&(address.clone(), step))?.as_ref()
+        self.attempt(address, step)?.as_ref()
     }
 
     /// Whether this sync has sent this step for this object, and the API server accepted it.
     pub fn succeeded(&self, address: &Address, step: Step) -> bool {
-        self.attempts.get(&(address.clone(), step)).is_some_and(Option::is_none)
+        self.attempt(address, step).is_some_and(Option::is_none)
+    }
+
+    fn attempt(&self, address: &Address, step: Step) -> Option<&Option<Refusal>> {
+        // Most syncs send nothing, and are spared making the key.
+        if self.attempts.is_empty() { None } else { self.attempts.get(&(address.clone(), step)) }
     }
 }
 

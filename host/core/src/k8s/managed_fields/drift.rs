@@ -19,7 +19,7 @@ use crate::{
 pub(super) fn in_map(owned: &JsonMap, sent: &JsonMap, stored: &Value, schema: &Schema) -> Option<String> {
     for (key, sent) in sent {
         let (stored, schema) = (&stored[key], schema.field(key));
-        let drift = match owned.get(&format!("f:{key}")).and_then(Value::as_object) {
+        let drift = match owned.get(&["f:", key].concat()).and_then(Value::as_object) {
             Some(owned_below) => in_owned_value(owned_below, sent, stored, schema),
             None => in_unowned_value(sent, stored, schema),
         };

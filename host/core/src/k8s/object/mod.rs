@@ -3,7 +3,10 @@
 mod outline;
 mod string_map;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock, Weak},
+};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -15,8 +18,10 @@ use crate::{
     k8s::{
         kind::{Address, Kind},
         managed_fields::FieldSet,
+        schema::Schema,
     },
-    marks, metacontroller,
+    marks::{self, ParentLink},
+    metacontroller,
 };
 
 /// An object that was read from a cluster or a file.
@@ -33,6 +38,10 @@ pub struct Object {
     /// Every write that managedFields records for a rule came well before this object was created. So it is a copy,
     /// made by a tool that restores managedFields too.
     pub is_restored: bool,
+    /// The annotation that names a child's parent. It is parsed only once, as a sync asks for it dozens of times.
+    pub(crate) parent_link: Option<Box<ParentLink>>,
+    /// Set once this version of a child has been found not to have drifted, to the schema that it was judged by.
+    pub(crate) has_not_drifted_by: OnceLock<Weak<Schema>>,
 }
 
 /// The fields of `metadata` that the host uses. The name and namespace are in the object's [`Address`].
@@ -133,6 +142,8 @@ impl Object {
         Ok(Self {
             address: Address::new(kind, namespace.as_ref().map(|namespace| &*namespace.0), &name.0),
             is_restored: rules_wrote_before_creation(metadata.managed_fields(), &meta).unwrap_or(false),
+            parent_link: ParentLink::in_annotations(&meta.annotations).map(Box::new),
+            has_not_drifted_by: OnceLock::new(),
             meta,
             json: outline.to_json(kind)?,
             managers: metadata.managed_fields().iter().filter_map(Manager::from_entry).collect(),
@@ -152,6 +163,8 @@ impl Object {
             json,
             managers: Box::default(),
             is_restored: false,
+            parent_link: self.parent_link.clone(),
+            has_not_drifted_by: OnceLock::new(),
         }
     }
 

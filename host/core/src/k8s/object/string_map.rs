@@ -9,6 +9,8 @@ use serde::{Deserialize, Deserializer};
 use super::outline::Text;
 
 const KUBECTL_LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+/// Most keys differ in length, so a scan of this many compares less text than a binary search.
+const FEW_ENTRIES: usize = 16;
 
 /// A map from strings to strings, sorted by key.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -21,9 +23,15 @@ pub struct StringMap {
 /// Where one entry is in the map's text. The key ends where the value starts.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Offsets {
-    key_start: usize,
-    value_start: usize,
-    value_end: usize,
+    key_start: u32,
+    value_start: u32,
+    value_end: u32,
+}
+
+impl Offsets {
+    fn key_length(&self) -> usize {
+        (self.value_start - self.key_start) as usize
+    }
 }
 
 impl StringMap {
@@ -46,19 +54,24 @@ impl StringMap {
         let text_length = sorted.clone().map(|(key, value)| key.len() + value.len()).sum();
         let mut text = String::with_capacity(text_length);
         let mut entries = Vec::with_capacity(sorted.len());
+        let end_of = |text: &str| u32::try_from(text.len()).expect("no object comes near 4 GiB");
         for (key, value) in sorted {
-            let key_start = text.len();
+            let key_start = end_of(&text);
             text.push_str(key);
-            let value_start = text.len();
+            let value_start = end_of(&text);
             text.push_str(value);
-            entries.push(Offsets { key_start, value_start, value_end: text.len() });
+            entries.push(Offsets { key_start, value_start, value_end: end_of(&text) });
         }
         Self { text: text.into(), entries: entries.into() }
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
-        let index = self.entries.binary_search_by_key(&key, |entry| self.key_of(entry)).ok()?;
-        Some(self.value_of(&self.entries[index]))
+        let entry = if self.entries.len() <= FEW_ENTRIES {
+            self.entries.iter().find(|entry| entry.key_length() == key.len() && self.key_of(entry) == key)?
+        } else {
+            &self.entries[self.entries.binary_search_by_key(&key, |entry| self.key_of(entry)).ok()?]
+        };
+        Some(self.value_of(entry))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -66,11 +79,11 @@ impl StringMap {
     }
 
     fn key_of(&self, entry: &Offsets) -> &str {
-        &self.text[entry.key_start..entry.value_start]
+        &self.text[entry.key_start as usize..entry.value_start as usize]
     }
 
     fn value_of(&self, entry: &Offsets) -> &str {
-        &self.text[entry.value_start..entry.value_end]
+        &self.text[entry.value_start as usize..entry.value_end as usize]
     }
 }
 
@@ -101,15 +114,15 @@ mod tests {
 
     /// Up to two characters from a small alphabet, so that the same words come up often.
     fn random_word(rng: &mut Rng) -> String {
-        (0..rng.usize(..3)).map(|_| pick(rng, &['a', 'b', 'é'])).collect()
+        (0..rng.usize(..3)).map(|_| pick(rng, &['a', 'b', 'c', 'd', 'e', 'é'])).collect()
     }
 
     #[test]
     fn it_gives_the_same_answers_as_the_btree_map_that_it_was_made_from() {
-        let coverage = Coverage::of(&["empty map", "key absent", "empty key", "multi-byte key", "empty value"]);
+        let coverage = Coverage::of(&["empty map", "key absent", "empty key", "multi-byte key", "empty value", "many"]);
         for_each_seed(400, |mut rng| {
             let expected: BTreeMap<String, String> =
-                (0..rng.usize(..8)).map(|_| (random_word(&mut rng), random_word(&mut rng))).collect();
+                (0..rng.usize(..50)).map(|_| (random_word(&mut rng), random_word(&mut rng))).collect();
             let key = random_word(&mut rng);
 
             let map = StringMap::from(&expected);
@@ -121,6 +134,7 @@ mod tests {
                     coverage.count_if(key.is_empty(), "empty key");
                     coverage.count_if(!key.is_ascii(), "multi-byte key");
                     coverage.count_if(value.is_empty(), "empty value");
+                    coverage.count_if(expected.len() > FEW_ENTRIES, "many");
                 }
                 None if expected.is_empty() => coverage.count("empty map"),
                 None => coverage.count("key absent"),

@@ -78,12 +78,14 @@ impl<'a> Pruner<'a> {
         }
         match value {
             Value::Object(map) => map.retain(|key, inner| {
-                let field_path = format!("{path}.{key}");
+                let field_path = || format!("{path}.{key}");
                 let Some(field) = self.field(key) else {
-                    pruned.push(field_path);
+                    pruned.push(field_path());
                     return false;
                 };
-                field.prune(inner, &field_path, pruned);
+                if inner.is_object() || inner.is_array() {
+                    field.prune(inner, &field_path(), pruned);
+                }
                 true
             }),
             Value::Array(items) => {

@@ -133,7 +133,7 @@ fn add_mark_corrections(context: &Context<'_>, object: &Object, deletion: Deleti
         patch["metadata"]["labels"][marks::MANAGED_BY_LABEL] = json!(context.rule.name);
     }
     let link = ParentLink::to(parent);
-    if ParentLink::of(object).as_ref() != Some(&link) {
+    if ParentLink::of(object) != Some(&link) {
         patch["metadata"]["annotations"][marks::PARENT_ANNOTATION] = json!(link.annotation());
     }
     if Origin::of(object).is_some_and(|origin| !origin.is_at(&object.address)) || !patch.is_null() {

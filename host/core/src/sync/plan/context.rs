@@ -1,5 +1,7 @@
 //! The planner's inputs, and the questions about them that several stages ask.
 
+use std::sync::Arc;
+
 use super::{Responses, other_hosts::OtherHosts};
 use crate::{
     hook::response::{Child, Response},
@@ -23,12 +25,14 @@ pub(super) struct Context<'a> {
     /// Unix milliseconds.
     pub now: u64,
     pub other_hosts: OtherHosts<'a>,
+    existing_children: Vec<&'a Object>,
 }
 
 impl<'a> Context<'a> {
     pub fn new(rule: &'a ResolvedRule, observed: &'a Observed, responses: &'a Responses, now: u64) -> Self {
         let other_hosts = OtherHosts::find(rule, observed, now);
-        Self { rule, observed, responses, mode: rule.mode(&observed.parent), now, other_hosts }
+        let existing_children = observed.children(rule).map(Arc::as_ref).collect();
+        Self { rule, observed, responses, mode: rule.mode(&observed.parent), now, other_hosts, existing_children }
     }
 
     pub fn parent(&self) -> &'a Object {
@@ -36,8 +40,8 @@ impl<'a> Context<'a> {
     }
 
     /// The children that the parent has now.
-    pub fn existing_children(&self) -> impl Iterator<Item = &'a Object> + use<'a> {
-        self.observed.children(self.rule).map(|child| &**child)
+    pub fn existing_children(&self) -> impl Iterator<Item = &'a Object> {
+        self.existing_children.iter().copied()
     }
 
     /// The ControllerRevisions that the host has made for this very parent, as far as they have been observed.

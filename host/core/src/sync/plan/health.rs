@@ -133,10 +133,9 @@ fn synced_condition(context: &Context<'_>, unwanted: &UnwantedChildren<'_>, prob
     // Deletes are sent after the status is written. So a stored `DeleteFailed` is kept until they have been tried
     // again. Otherwise the condition would turn true and then false in every sync.
     let delete_failed = Reason::DeleteFailed.as_str();
-    let status = context.parent().status();
-    if let Some(stored) = conditions::find(json::items(&status["conditions"]), SYNCED)
+    if (!unwanted.next_deletes(context).is_empty() || is_about_to_delete_parent(context))
+        && let Some(stored) = conditions::find(json::items(&context.parent().status()["conditions"]), SYNCED)
         && stored["reason"] == delete_failed
-        && (!unwanted.next_deletes(context).is_empty() || is_about_to_delete_parent(context))
     {
         return conditions::new(SYNCED, false, delete_failed, stored["message"].as_str().unwrap_or_default());
     }

@@ -155,8 +155,9 @@ impl<'a> StatusBuilder<'a> {
                 condition["observedGeneration"] = generation.into();
             }
             let set_by_hook = conditions::find(&desired, conditions::type_of(&condition)).is_some();
-            if !set_by_hook && self.context.rule.status.has_room_for("conditions", &json!([condition])) {
-                desired.push(condition);
+            let mut alone = Value::Array(vec![condition]);
+            if !set_by_hook && self.context.rule.status.has_room_for("conditions", &alone) {
+                desired.push(alone[0].take());
             }
         }
         self.set_desired_conditions(desired);
