@@ -7,11 +7,13 @@ use crate::cache::Health;
 
 pub struct WatchHealth {
     watches: Vec<watch::Receiver<Health>>,
+    /// What [`Self::now`] last returned.
+    seen: Option<Health>,
 }
 
 impl WatchHealth {
     pub(super) fn new(watches: Vec<watch::Receiver<Health>>) -> Self {
-        Self { watches }
+        Self { watches, seen: None }
     }
 
     /// Like [`Self::peek`], but [`Self::changed`] then waits for a later change.
@@ -19,7 +21,7 @@ impl WatchHealth {
         for watch in &mut self.watches {
             watch.mark_unchanged();
         }
-        self.peek()
+        self.seen.insert(self.peek()).clone()
     }
 
     /// The health of the watch that is doing worst, or of the first such watch if there are several.
@@ -35,9 +37,17 @@ impl WatchHealth {
     }
 
     /// Waits until any watch's health has changed since the last call of [`Self::now`].
+    ///
+    /// It is no news that one watch has started while another still has to, and each piece of news costs a discovery.
     pub async fn changed(&mut self) {
-        let changes = self.watches.iter_mut().map(|watch| Box::pin(watch.changed()));
-        let _ = select_all(changes).await;
+        loop {
+            let changes = self.watches.iter_mut().map(|watch| Box::pin(watch.changed()));
+            let has_stopped = select_all(changes).await.0.is_err();
+            let is_still_starting = self.seen == Some(Health::Starting) && self.peek() == Health::Starting;
+            if has_stopped || !is_still_starting {
+                return;
+            }
+        }
     }
 }
 
