@@ -58,6 +58,11 @@ impl Process {
         mebibytes(&self.read("status")?, "VmHWM:").context("/proc gives no VmHWM")
     }
 
+    /// What is resident now and is no file's: the heap, the stacks and the instances' memories.
+    pub fn anonymous_mebibytes(&self) -> Result<f64> {
+        mebibytes(&self.read("status")?, "RssAnon:").context("/proc gives no RssAnon")
+    }
+
     /// What is resident now, in the process and in those that it has started.
     pub fn mebibytes_with_children(&self) -> Result<f64> {
         let mut total = mebibytes(&self.read("status")?, "VmRSS:").context("/proc gives no VmRSS")?;

@@ -35,6 +35,8 @@ pub struct Run {
     pub restart: Option<Cost>,
     /// The highest in all three.
     pub peak_mebibytes: f64,
+    /// After the creation.
+    pub anonymous_mebibytes: f64,
     pub resync: Option<Resync>,
 }
 
@@ -50,8 +52,16 @@ async fn measure(kit: &Kit, contender: Contender, job: Job) -> Result<Run> {
     let rule = contender.build(kit)?;
     let mut stage = set_up(kit, job, rule.as_ref()).await?;
     let (mut running, creation) = create(kit, &mut stage, contender, parents).await?;
-    let peak_mebibytes = running.process.peak_mebibytes()?;
-    let mut run = Run { contender, parents, creation, edit: None, restart: None, peak_mebibytes, resync: None };
+    let mut run = Run {
+        contender,
+        parents,
+        creation,
+        edit: None,
+        restart: None,
+        peak_mebibytes: running.process.peak_mebibytes()?,
+        anonymous_mebibytes: running.process.anonymous_mebibytes()?,
+        resync: None,
+    };
     if contender != Contender::Floor {
         run.edit = Some(edit_all(&mut stage, &mut running, parents).await?);
         let peak_before_restart = running.process.peak_mebibytes()?;

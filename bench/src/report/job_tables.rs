@@ -18,28 +18,38 @@ const WORK: [(&str, Work); 3] =
     [("Creation", |run| Some(run.creation)), ("An edit of all", |run| run.edit), ("A restart", |run| run.restart)];
 
 pub fn jobs(results: &Results) -> String {
-    let heads = ["", "Seconds", "CPU seconds", "The API server's", "Calls a parent", "Other calls", "Peak MiB"];
+    let heads = [
+        "",
+        "Seconds",
+        "CPU seconds",
+        "The API server's",
+        "Calls a parent",
+        "Other calls",
+        "Peak MiB",
+        "Anonymous MiB",
+    ];
     let tables = results.jobs().map(|(job, part, runs)| table(&results.title(part, &job), &heads, rows_of_job(runs)));
     tables.into_iter().filter(|table| !table.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
 fn rows_of_job(runs: &[Run]) -> Vec<Vec<String>> {
-    let measures: [fn(&Run, Cost) -> f64; 6] = [
+    let measures: [fn(&Run, Cost) -> f64; 7] = [
         |_, cost| cost.seconds,
         |_, cost| cost.cpu_seconds,
         |_, cost| cost.api_server_cpu_seconds,
         |run, cost| cost.calls as f64 / run.parents as f64,
         |_, cost| cost.other_calls as f64,
         |run, _| run.peak_mebibytes,
+        |run, _| run.anonymous_mebibytes,
     ];
     let mut rows = Vec::new();
     for (index, (name, work)) in WORK.into_iter().enumerate() {
         for &contender in Contender::value_variants() {
             let mut figures =
                 measures.map(|measure| Spread::of(by_round(runs, contender, |run| Some(measure(run, work(run)?)))));
-            // The peak is of the whole run, so it is shown once.
+            // Memory is measured once for the whole run.
             if index > 0 {
-                figures[5] = None;
+                figures[5..].fill(None);
             }
             rows.extend(row(&format!("{name}: {}", contender.label()), figures));
         }

@@ -127,6 +127,7 @@ mod tests {
             edit: None,
             restart: Some(cost),
             peak_mebibytes: 1.0,
+            anonymous_mebibytes: 1.0,
             resync: None,
         }
     }
