@@ -91,6 +91,10 @@ async fn main() -> Result<()> {
     fs::write(args.out.join(report::CHART_FILE), &chart)?;
     print!("{text}");
     if args.publish {
+        ensure!(
+            results.has_strongest_peers(),
+            "cannot publish a job that was run without controller-runtime or kube-rs"
+        );
         report::publish(&text, &chart)?;
     }
     Ok(())

@@ -4,6 +4,7 @@ use std::{
     fs::{self, File},
     path::PathBuf,
     process::{Child, Command},
+    sync::atomic::{AtomicUsize, Ordering},
     time::Duration,
 };
 
@@ -22,7 +23,8 @@ pub struct Process {
 
 impl Process {
     pub fn start(process_group: &ProcessGroup, command: &mut Command) -> Result<Self> {
-        let log = process_group.dir().join("contender.log");
+        static STARTED: AtomicUsize = AtomicUsize::new(0);
+        let log = process_group.dir().join(format!("contender-{}.log", STARTED.fetch_add(1, Ordering::Relaxed)));
         let file = File::create(&log)?;
         Ok(Self { child: process_group.spawn(command.stdout(file.try_clone()?).stderr(file))?, log })
     }

@@ -122,10 +122,14 @@ impl Stage {
     }
 
     pub async fn until(&mut self, process: &mut Process, done: impl Fn(&Tally) -> bool) -> Result<()> {
+        self.until_all(slice::from_mut(process), done).await
+    }
+
+    pub async fn until_all(&mut self, processes: &mut [Process], done: impl Fn(&Tally) -> bool) -> Result<()> {
         let started = Instant::now();
         while !done(self.audit.tally()?) {
-            process.check_running()?;
-            ensure!(started.elapsed() < DEADLINE, "it is not done after {DEADLINE:?}:\n{}", process.last_words());
+            processes.iter_mut().try_for_each(Process::check_running)?;
+            ensure!(started.elapsed() < DEADLINE, "it is not done after {DEADLINE:?}:\n{}", processes[0].last_words());
             sleep(POLL).await;
         }
         Ok(())

@@ -52,7 +52,7 @@ fn unwrap(wrapped: &[u8]) -> Result<String, Box<dyn Error>> {
 fn with_own_table(engine: &str) -> Result<String, Box<dyn Error>> {
     const USE_OF_TABLE: &str = r#"(export "TABLE" (table $TABLE))"#;
     let edits = [
-        // `main` loses the table. Its one use of it serves the WASI adapter, which runs only before the snapshot.
+        // `main` loses the table. It used it only in `cabi_realloc`, which gave the WASI adapter memory before the snapshot.
         ("call_indirect (type 1)", "unreachable"),
         ("(table (;0;) 751 funcref)", ""),
         (r#"(export "TABLE" (table 0))"#, ""),

@@ -39,7 +39,8 @@ pub fn check() -> Result<()> {
         bench.args(["--parents=10", "--rounds=1", "--out=target/bench-check"]).args(args);
         bench.env("WASMCONTROLLER_CACHE_DIR", cache.path()).run()
     };
-    // Each contender of each part starts a control plane, so the parts that only repeat `small` get one contender.
-    bench(&["--parts=small,operators,rules,children,calls,worst,endpoint,webhook"])?;
-    bench(&["--add", "--parts=conditions,large,idle", "--contenders=script"])
+    // Each contender of each part starts a control plane, so the forms of the job share the contenders out.
+    bench(&["--parts=conditions,operators,rules,children,calls,worst,endpoint,webhook"])?;
+    bench(&["--add", "--parts=small", "--contenders=floor,kopf"])?;
+    bench(&["--add", "--parts=large,idle", "--contenders=script"])
 }

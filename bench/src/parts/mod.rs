@@ -17,6 +17,8 @@ use std::collections::BTreeMap;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
+use crate::contender::Contender;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ValueEnum)]
 pub enum Part {
     /// The job, with the smaller number of parents
@@ -98,6 +100,16 @@ pub struct Results {
 }
 
 impl Results {
+    /// Whether each form of the job has the two peers that the host has most trouble to beat.
+    pub fn has_strongest_peers(&self) -> bool {
+        let has_both = |runs: &&Vec<converge::Run>| {
+            [Contender::ControllerRuntime, Contender::KubeRs]
+                .iter()
+                .all(|it| runs.iter().any(|run| run.contender == *it))
+        };
+        [&self.small, &self.conditions, &self.large].iter().all(has_both)
+    }
+
     /// Drops a part's figures, before it is run again.
     pub fn forget(&mut self, part: Part) {
         self.rounds.remove(&part);

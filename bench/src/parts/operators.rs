@@ -21,8 +21,9 @@ pub const CONTENDERS: [Contender; 2] = [Contender::ControllerRuntime, Contender:
 pub struct Run {
     pub contender: Contender,
     pub creation: Cost,
-    /// The sum over its processes.
+    /// This and the next are sums over its processes.
     pub peak_mebibytes: f64,
+    pub anonymous_mebibytes: f64,
     pub watches: isize,
 }
 
@@ -36,16 +37,19 @@ pub async fn run(kit: &Kit, contender: Contender, operators: usize, parents: usi
     let mut processes = Vec::new();
     if contender == Contender::ControllerRuntime {
         for group in &groups {
-            processes.push(contender::start_manager(kit, &stage, &[format!("--group={group}")])?.process);
+            // Nothing reads their metrics, and two that start together could be given the same free port.
+            let flags = [format!("--group={group}"), "--metrics=0".into()];
+            processes.push(contender::start_manager(kit, &stage, &flags)?.process);
         }
     } else {
         processes.push(contender::start_host(&stage, &[])?);
     }
-    stage.until(&mut processes[0], |sent| has_created_all(sent, operators * parents_each)).await?;
+    stage.until_all(&mut processes, |sent| has_created_all(sent, operators * parents_each)).await?;
     let run = Run {
         contender,
         creation: meter.stop_all(&mut stage, &mut processes).await?,
         peak_mebibytes: process::total(&processes, Process::peak_mebibytes)?,
+        anonymous_mebibytes: process::total(&processes, Process::anonymous_mebibytes)?,
         watches: stage.audit.tally()?.watches.values().sum(),
     };
     stage.verify(&groups).await?;

@@ -47,7 +47,7 @@ fn rows_of_job(runs: &[Run]) -> Vec<Vec<String>> {
         for &contender in Contender::value_variants() {
             let mut figures =
                 measures.map(|measure| Spread::of(by_round(runs, contender, |run| Some(measure(run, work(run)?)))));
-            // Memory is measured once for the whole run.
+            // A run has one figure for each kind of memory, which its first row shows.
             if index > 0 {
                 figures[5..].fill(None);
             }
@@ -74,13 +74,14 @@ pub fn idle(results: &Results) -> String {
 }
 
 pub fn operators(results: &Results) -> String {
-    let heads = ["", "Seconds", "CPU seconds", "The API server's", "Watches", "Peak MiB"];
-    let measures: [fn(&operators::Run) -> f64; 5] = [
+    let heads = ["", "Seconds", "CPU seconds", "The API server's", "Watches", "Peak MiB", "Anonymous MiB"];
+    let measures: [fn(&operators::Run) -> f64; 6] = [
         |run| run.creation.seconds,
         |run| run.creation.cpu_seconds,
         |run| run.creation.api_server_cpu_seconds,
         |run| run.watches as f64,
         |run| run.peak_mebibytes,
+        |run| run.anonymous_mebibytes,
     ];
     let rows = operators::CONTENDERS.into_iter().filter_map(|contender| {
         let runs = || results.operators.iter().filter(|run| run.contender == contender);

@@ -97,7 +97,7 @@ impl SandboxedHook {
             Box::pin(run_guest(scheduler.clone(), Lane::Sync, program, operation, context, lookup_client));
         if self.history.predicts_short_call() {
             let progress = futures::poll!(AssertUnwindSafe(&mut running).catch_unwind());
-            self.history.record_unfinished(deadline.cpu_time());
+            self.history.record_start(deadline.cpu_time());
             if let Poll::Ready(caught) = progress {
                 return caught.unwrap_or_else(|_panic| aborted(PANICKED.into()));
             }
@@ -110,7 +110,7 @@ impl SandboxedHook {
         let guest =
             self.scheduler.calls.spawn(async move { scheduler.heavy_calls.take_over_when(is_heavy, running).await });
         let joined = answer_lookups_during(guest, lookup_requests, lookup).await;
-        self.history.record_finished(deadline.cpu_time());
+        self.history.record_end(deadline.cpu_time());
         joined.unwrap_or_else(|panic| aborted(format!("the sandbox failed: {panic}")))
     }
 

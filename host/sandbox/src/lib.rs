@@ -13,6 +13,7 @@
 //! - `child_process` runs the compiler and the script parser under limits.
 //! - `guest` has the functions that a guest may import, and enforces the limits of a call.
 //! - `scheduler` and `background` have the threads that guests run on. A webhook runs on its caller's instead.
+//! - `call_history` decides which other calls may start there.
 
 mod background;
 mod call_history;

@@ -16,6 +16,8 @@ pub const TABLES_PER_SLOT: u32 = 2;
 pub const SLOT_BYTES: usize = 4 << 20;
 /// Extra stack, so that a guest that has used all of its own can still call a host function.
 const HOST_STACK_BYTES: usize = 1 << 20;
+/// The most memory that the slots which are not in use keep resident.
+const KEPT_BYTES_OF_ALL_SLOTS: usize = 64 << 20;
 
 /// How compiled code keeps a guest within its memory. The compiler must be told what the host uses.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,6 +58,9 @@ fn config() -> Config {
 }
 
 fn pool() -> PoolingAllocationConfig {
+    // Resetting the pages that a call dirtied is cheaper than faulting them in again, and Python dirties over 2 MiB.
+    // Before Linux 6.7 the host cannot learn which those are, and resets all that it keeps.
+    let kept_bytes = if PoolingAllocationConfig::is_pagemap_scan_available() { 4 << 20 } else { 2 << 20 };
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(POOL_SLOTS)
         .total_core_instances(POOL_SLOTS * limits::INSTANCES)
@@ -68,10 +73,9 @@ fn pool() -> PoolingAllocationConfig {
         .table_elements(limits::TABLE_ELEMENTS)
         .max_core_instance_size(limits::INSTANCE_METADATA_BYTES)
         .max_component_instance_size(limits::INSTANCE_METADATA_BYTES)
-        // Resetting the few pages that a call dirtied is cheaper than faulting them in again. Python dirties the most.
-        .linear_memory_keep_resident(4 << 20)
+        .linear_memory_keep_resident(kept_bytes)
         .table_keep_resident(64 << 10)
-        .max_unused_warm_slots(16)
+        .max_unused_warm_slots((KEPT_BYTES_OF_ALL_SLOTS / kept_bytes) as u32)
         .pagemap_scan(Enabled::Auto);
     pool
 }

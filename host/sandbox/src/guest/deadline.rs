@@ -9,6 +9,8 @@
 //! are in an endless loop, only that many are queued ahead of another rule's call. After [`HEAVY_CALL`] it moves to
 //! other threads, and is ahead of no short call at all.
 //!
+//! A call that is likely to be short has its first slice on its caller's thread: see call_history.rs.
+//!
 //! Webhooks share their caller's threads in the same way, with permits of their own. They never move to other threads.
 
 use std::{future::poll_fn, pin::pin, sync::Arc, task::Poll, time::Duration};
