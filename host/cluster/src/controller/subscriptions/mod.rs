@@ -145,6 +145,7 @@ impl Subscriptions {
         let fits = new_objects == 0 || self.has_room(parent, new_objects * KEPT_OBJECT_BYTES);
         let topic = if fits { topic } else { topic.widened(parent) };
 
+        #[expect(clippy::mutable_key_type, reason = "an object is hashed by its address, which never changes")]
         let kept = &mut self.subscribe(parent, &topic).objects;
         let count_before = kept.len();
         for object in objects {
