@@ -47,7 +47,11 @@ fn main() -> ExitCode {
         return run_child(&args.next().unwrap_or_default().to_string_lossy());
     }
     raise_open_file_limit();
-    run_command()
+    // A short hook call runs on these threads. With tokio's default of 61, a watch event could wait for as many syncs.
+    const TASKS_BETWEEN_IO_POLLS: u32 = 5;
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    runtime.enable_all().event_interval(TASKS_BETWEEN_IO_POLLS);
+    runtime.build().expect("a thread can be started").block_on(run_command())
 }
 
 /// Each watch takes a socket, and the usual soft limit of 1,024 is reached by 200 namespaces of six kinds.
@@ -56,7 +60,6 @@ fn raise_open_file_limit() {
     let _ = setrlimit(Resource::Nofile, Rlimit { current: hard_limit, maximum: hard_limit });
 }
 
-#[tokio::main]
 async fn run_command() -> ExitCode {
     let cli = Cli::parse();
     // `dev` shows the host's log in a form of its own.
