@@ -4,10 +4,11 @@
 //!
 //! 1. A [`Source`] is the controller's files, not yet parsed.
 //! 2. [`Source::define`] parses and checks the rule and the CRDs, and gives a [`Definition`].
-//! 3. [`Loader::load`] fetches the module, from a registry if need be, and gives a [`Bundle`].
+//! 3. [`Loader::load`] fetches the module, from a registry if need be, verifies its signature, and gives a [`Bundle`].
 //!
 //! The crate also does the reverse, for [`pack`], [`embed`] and [`push`], and watches a folder of controllers.
 
+pub mod address_guard;
 mod config_map;
 mod definition;
 mod error;
@@ -20,6 +21,7 @@ mod oci;
 mod pack;
 pub mod rate_limits;
 mod sections;
+mod signature;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -33,6 +35,7 @@ pub use loader::{Bundle, Loader, Module, Options};
 pub use oci::{Credentials, module_to_push, push};
 pub use pack::{Packed, pack, pack_pinned};
 pub use sections::embed;
+pub use signature::{PublicKey, read_public_keys};
 pub use source::Source;
 pub use watch::{Snapshot, watch_folder};
 

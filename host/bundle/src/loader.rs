@@ -1,8 +1,9 @@
 //! Fetches a definition's module, and computes the controller's revision.
 
-use std::{fmt, path::PathBuf, sync::Arc};
+use std::{collections::HashMap, fmt, path::PathBuf, sync::Arc};
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use wasmcontroller_core::{
     budget::Reservation,
@@ -12,8 +13,8 @@ use wasmcontroller_core::{
 };
 
 use crate::{
-    Credentials, Definition, Error, RULE_FILE, definition::ModuleLocation, file, folder, oci, rate_limits::RateLimits,
-    sections, source,
+    Credentials, Definition, Error, PublicKey, RULE_FILE, definition::ModuleLocation, file, folder, oci,
+    rate_limits::RateLimits, sections, source,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -26,6 +27,10 @@ pub struct Options {
     pub registries: Vec<String>,
     /// The registries to connect to without TLS.
     pub plain_http: Vec<String>,
+    /// If there are any, a module from a registry must be signed with one of them.
+    pub verify_keys: Vec<PublicKey>,
+    /// Refuses every module that is not from a registry. It is meant to be set together with `verify_keys`.
+    pub require_signed: bool,
 }
 
 /// A controller with its module: everything that is needed to run it.
@@ -65,7 +70,8 @@ impl fmt::Debug for Module {
 #[derive(Clone, Debug)]
 pub struct Loader {
     options: Arc<Options>,
-    rate_limits: Arc<RateLimits>,
+    /// By tenant, so that a pause which one provokes holds back nobody else. The administrators' is under `None`.
+    rate_limits: Arc<Mutex<HashMap<Option<String>, Arc<RateLimits>>>>,
 }
 
 impl Loader {
@@ -85,6 +91,11 @@ impl Loader {
         credentials: Credentials,
         memory: Reservation,
     ) -> Result<Bundle, Error> {
+        if self.options.require_signed && !definition.uses_registry() {
+            let cause = "this host runs only signed modules (--require-signed), and only one in a registry can be \
+                         signed: push and sign the module, and name it in a rule.yaml as `module: oci://REF`";
+            return Err(Error::invalid(definition.source.origin(), cause));
+        }
         let (definition, options) = (definition.clone(), self.options.clone());
         match definition.module_location.clone() {
             ModuleLocation::InSource { name, blob } => {
@@ -102,7 +113,8 @@ impl Loader {
                 .await?
             }
             ModuleLocation::Registry(reference) => {
-                let pulled = oci::pull(&options, &self.rate_limits, &reference, credentials, &memory).await?;
+                let rate_limits = self.rate_limits_of(credentials.tenant());
+                let pulled = oci::pull(&options, &rate_limits, &reference, credentials, &memory).await?;
                 blocking(move || {
                     let name = format!("{}.wasm", definition.name);
                     let module = decode_module(&definition.rule.module, &name, pulled.module, &memory)?;
@@ -111,6 +123,21 @@ impl Loader {
                 .await?
             }
         }
+    }
+
+    /// Removes all that a tenant has pulled, so that a later namespace of that name does not inherit it.
+    ///
+    /// Stop the tenant's loads first, since one that ends afterwards caches its module again.
+    pub async fn forget_tenant(&self, namespace: &str) {
+        self.rate_limits.lock().remove(&Some(namespace.to_owned()));
+        let cache = oci::Cache::new(&self.options.cache_dir, Some(namespace));
+        if let Ok(Err(error)) = blocking(move || cache.remove()).await {
+            tracing::warn!(namespace, %error, "cannot remove the tenant's pulled modules");
+        }
+    }
+
+    fn rate_limits_of(&self, tenant: Option<&str>) -> Arc<RateLimits> {
+        self.rate_limits.lock().entry(tenant.map(str::to_owned)).or_default().clone()
     }
 }
 

@@ -100,8 +100,8 @@ pub async fn read(controller: &Path, args: &ModuleArgs) -> anyhow::Result<Bundle
     let loader = Loader::new(Options {
         cache_dir: crate::cache_dir()?,
         controllers_dir: args.controllers_dir(definition.source().origin().as_ref()),
-        registries: Vec::new(),
         plain_http: args.registry.plain_http.clone(),
+        ..Options::default()
     });
     Ok(loader.load(&definition, Credentials::Docker).await?)
 }

@@ -19,6 +19,9 @@ pub enum Credentials {
     Docker,
     /// This Secret, as the API server returns it. If it has no password for the registry, the Docker config is tried.
     PullSecret(Value),
+    /// For a tenant's rule: its Secret if it names one, and never the Docker config. The pull also uses the tenant's own
+    /// cache and pauses, and never connects to a link-local address.
+    Tenant { namespace: String, pull_secret: Option<Value> },
 }
 
 #[derive(Clone)]
@@ -53,12 +56,20 @@ enum NoPassword {
 }
 
 impl Credentials {
+    /// The tenant's namespace. `None` for an administrator.
+    pub(crate) fn tenant(&self) -> Option<&str> {
+        match self {
+            Self::Tenant { namespace, .. } => Some(namespace),
+            Self::Docker | Self::PullSecret(_) => None,
+        }
+    }
+
     /// The logins to try, in order. There is always one, which may be anonymous.
     ///
     /// This blocks, because the Docker config may name a credential helper to run.
     pub(super) fn logins(&self, reference: &Reference) -> Vec<Login> {
         let mut reasons = Vec::new();
-        if let Self::PullSecret(secret) = self {
+        if let Self::PullSecret(secret) | Self::Tenant { pull_secret: Some(secret), .. } = self {
             let name = secret["metadata"]["name"].as_str().unwrap_or_default();
             let login = |auth| Login { auth, explanation: format!("the credentials are from Secret {name}") };
             match passwords_in_secret(secret, reference) {
@@ -66,9 +77,17 @@ impl Credentials {
                 Err(reason) => reasons.push(format!("Secret {name} {reason}")),
             }
         }
-        match read_docker_config().and_then(|config| find_password(&config, docker_server(reference))) {
-            Ok(auth) => return vec![Login { auth, explanation: "the credentials are from the Docker config".into() }],
-            Err(reason) => reasons.push(format!("the Docker config {reason}")),
+        match self {
+            Self::Tenant { pull_secret: Some(_), .. } => {}
+            Self::Tenant { pull_secret: None, .. } => reasons.push("the rule has no `pullSecret`".into()),
+            Self::Docker | Self::PullSecret(_) => {
+                match read_docker_config().and_then(|config| find_password(&config, docker_server(reference))) {
+                    Ok(auth) => {
+                        return vec![Login { auth, explanation: "the credentials are from the Docker config".into() }];
+                    }
+                    Err(reason) => reasons.push(format!("the Docker config {reason}")),
+                }
+            }
         }
         let explanation = format!("no credentials were sent: {}", reasons.join(", and "));
         vec![Login { auth: RegistryAuth::Anonymous, explanation }]

@@ -10,16 +10,22 @@ use crate::{
     rate_limits::RetryAfter,
 };
 
+#[derive(Debug, thiserror::Error)]
 pub enum RegistryError {
     /// The registry did not answer, or answered that it is failing or overloaded.
+    #[error("{0}")]
     Down(String),
     /// The same, and it said when to ask again.
+    #[error("the registry {0}")]
     Busy(RetryAfter),
     /// The registry does not accept the login. This says where that came from.
+    #[error("the registry denied access; {0}")]
     Denied(String),
     /// The registry answered, but not with what was asked for. It may lack the tag.
+    #[error("{0}")]
     Refused(String),
     /// The reference exists, but is not a module that the host can use.
+    #[error(transparent)]
     InvalidManifest(layout::ManifestError),
 }
 
@@ -53,10 +59,8 @@ impl RegistryError {
     pub fn for_reference(self, reference: &Reference) -> Error {
         let url = reference::to_url(reference);
         match self {
-            Self::Down(cause) | Self::Refused(cause) => Error::unavailable(url, cause),
-            Self::Busy(retry_after) => Error::unavailable(url, format!("the registry {retry_after}")),
-            Self::Denied(login) => Error::unavailable(url, format!("the registry denied access; {login}")),
-            Self::InvalidManifest(cause) => Error::invalid(url, cause),
+            Self::InvalidManifest(_) => Error::invalid(url, self),
+            Self::Down(_) | Self::Busy(_) | Self::Denied(_) | Self::Refused(_) => Error::unavailable(url, self),
         }
     }
 }

@@ -3,14 +3,18 @@
 mod cache;
 mod credentials;
 mod error;
+mod eviction;
 mod keyring;
 mod layout;
 mod pull;
 mod push;
 mod reference;
+mod referrers;
 mod registry;
+mod signatures;
 
 pub use self::{
+    cache::Cache,
     credentials::Credentials,
     pull::pull,
     push::{module_to_push, push},

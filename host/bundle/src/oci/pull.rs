@@ -1,4 +1,4 @@
-//! Gets a module from its registry, or from the cache.
+//! Gets a module from its registry, or from the cache, and lets it through only if its signature is good.
 
 use std::time::Duration;
 
@@ -8,9 +8,15 @@ use wasmcontroller_core::budget::Reservation;
 
 use super::{
     Credentials, cache::Cache, credentials::Login, digest_of, error::RegistryError, layout, reference,
-    registry::Registry,
+    registry::Registry, signatures,
 };
-use crate::{Error, Options, loader::blocking, rate_limits::RateLimits};
+use crate::{
+    Error, Options,
+    address_guard::AddressGuard,
+    loader::blocking,
+    rate_limits::RateLimits,
+    signature::{Rejection, Signature},
+};
 
 /// A pull waits this long for a busy registry, once. If it asks for longer, the pull fails and is retried later.
 const MAX_PAUSE: Duration = Duration::from_secs(10);
@@ -34,13 +40,11 @@ pub async fn pull(
         let cause = format!("this host allows modules only from {}", options.registries.join(", "));
         return Err(Error::invalid(reference::to_url(reference), cause));
     }
-    let cache = Cache::new(&options.cache_dir);
-    let last_pull = || {
-        let (cache, reference, memory) = (cache.clone(), reference.clone(), memory.clone());
-        blocking(move || cache.last_pull(&reference, &memory))
-    };
+    let cache = Cache::new(&options.cache_dir, credentials.tenant());
+    let guard = credentials.tenant().map(|_| AddressGuard::LINK_LOCAL);
+    let pull = Pull { options, rate_limits, reference, cache, guard, memory };
     if reference.digest().is_some()
-        && let Some(pulled) = last_pull().await?
+        && let Ok(pulled) = pull.read_cache().await
     {
         return Ok(pulled);
     }
@@ -49,94 +53,142 @@ pub async fn pull(
         let reference = reference.clone();
         blocking(move || credentials.logins(&reference)).await?
     };
-    let attempt = || async {
-        rate_limits.check(reference.registry()).map_err(RegistryError::Busy)?;
-        let result = download(options, reference, &logins, cache.clone(), memory).await;
-        if let Err(RegistryError::Busy(retry_after)) = &result {
-            rate_limits.record(reference.registry(), *retry_after);
-        }
-        result
-    };
-    let mut result = attempt().await;
+    let mut result = pull.download_unless_paused(&logins).await;
     if let Err(RegistryError::Busy(retry_after)) = &result
         && retry_after.remaining() <= MAX_PAUSE
     {
         tokio::time::sleep(retry_after.remaining()).await;
-        result = attempt().await;
+        result = pull.download_unless_paused(&logins).await;
     }
-
-    let error = match result {
-        Ok(pulled) => return Ok(pulled),
-        Err(error) => error,
-    };
-    let is_outage = error.is_outage();
-    let error = error.for_reference(reference);
-    if is_outage && let Some(pulled) = last_pull().await? {
-        tracing::warn!(%error, digest = pulled.digest, "using the module that this tag last had");
-        return Ok(pulled);
+    match result {
+        Err(outage) if outage.is_outage() => pull.fall_back_on_cache(outage).await,
+        result => result.map_err(|error| error.for_reference(reference)),
     }
-    Err(error)
 }
 
-/// Downloads the manifest with the first login that the registry accepts.
-async fn log_in(
-    options: &Options,
-    reference: &Reference,
-    logins: &[Login],
-) -> Result<(Registry, Bytes), RegistryError> {
-    let mut refusal = RegistryError::Denied(String::new());
-    for login in logins {
-        let attempt = async {
-            let registry =
-                Registry::connect(reference, login.clone(), &options.plain_http, RegistryOperation::Pull).await?;
-            let manifest = registry.manifest().await?;
-            Ok((registry, manifest))
-        };
-        match attempt.await {
-            // Some registries answer 404 to a login that may not see the repository.
-            Err(error @ RegistryError::Refused(_)) => refusal = error,
-            // That a login was accepted, and the tag was missing, says more than a later denial.
-            Err(RegistryError::Denied(_)) if matches!(refusal, RegistryError::Refused(_)) => {}
-            Err(error @ RegistryError::Denied(_)) => refusal = error,
-            result => return result,
-        }
-    }
-    Err(refusal)
-}
-
-/// Downloads the manifest, and the module unless it is cached. Then caches both.
-async fn download(
-    options: &Options,
-    reference: &Reference,
-    logins: &[Login],
+struct Pull<'a> {
+    options: &'a Options,
+    rate_limits: &'a RateLimits,
+    reference: &'a Reference,
     cache: Cache,
-    memory: &Reservation,
-) -> Result<Pulled, RegistryError> {
-    let (registry, manifest) = log_in(options, reference, logins).await?;
-    let layer = layout::module_layer(&manifest).map_err(RegistryError::InvalidManifest)?;
-    let digest = digest_of(&manifest);
-    memory.keep(layer.size).map_err(|postponed| RegistryError::Refused(postponed.to_string()))?;
+    guard: Option<AddressGuard>,
+    memory: &'a Reservation,
+}
 
-    let cached_module = {
-        let (cache, digest) = (cache.clone(), layer.digest.clone());
-        blocking(move || cache.blob(&digest)).await.ok().flatten()
-    };
-    let (module, new_blobs) = match cached_module {
-        Some(module) => (module, vec![manifest]),
-        None => {
-            let module = registry.layer(&layer).await?;
-            (module.clone(), vec![module, manifest])
-        }
-    };
+/// Why the cache cannot stand in for the registry.
+enum CacheMiss {
+    NoModule,
+    NoSignature,
+    BadSignature(Rejection),
+}
 
-    let stored = {
-        let (reference, digest) = (reference.clone(), digest.clone());
-        blocking(move || cache.store(&reference, &new_blobs, &digest)).await
-    };
-    if let Ok(Err(error)) = stored {
-        tracing::warn!(%reference, %error, "cannot cache the module, so a restart will need its registry");
+impl Pull<'_> {
+    async fn fall_back_on_cache(&self, outage: RegistryError) -> Result<Pulled, Error> {
+        let url = reference::to_url(self.reference);
+        let cause = match self.read_cache().await {
+            Ok(pulled) => {
+                let error = outage.for_reference(self.reference);
+                tracing::warn!(%error, digest = pulled.digest, "using the module that this tag last had");
+                return Ok(pulled);
+            }
+            Err(CacheMiss::NoModule) => outage.to_string(),
+            Err(CacheMiss::NoSignature) => format!("{outage}; the cached module is refused: it has no signature"),
+            Err(CacheMiss::BadSignature(rejection)) => {
+                format!("{outage}; the cached module is refused: it has {rejection}")
+            }
+        };
+        Err(Error::unavailable(url, cause))
     }
-    Ok(Pulled { module, digest })
+
+    async fn read_cache(&self) -> Result<Pulled, CacheMiss> {
+        let reference = self.reference.clone();
+        let digest = self.in_cache(move |cache| cache.last_digest(&reference)).await.ok_or(CacheMiss::NoModule)?;
+        self.check_cached_signature(&digest).await?;
+        let (wanted, memory) = (digest.clone(), self.memory.clone());
+        let module = self.in_cache(move |cache| cache.module(&wanted, &memory)).await.ok_or(CacheMiss::NoModule)?;
+        Ok(Pulled { module, digest })
+    }
+
+    /// Passes if the host has no keys, since it then asks for no signature.
+    async fn check_cached_signature(&self, digest: &str) -> Result<(), CacheMiss> {
+        if self.options.verify_keys.is_empty() {
+            return Ok(());
+        }
+        let wanted = digest.to_owned();
+        let signature = self.in_cache(move |cache| cache.signature(&wanted)).await.ok_or(CacheMiss::NoSignature)?;
+        signature.verify(digest, &self.options.verify_keys).map_err(CacheMiss::BadSignature)
+    }
+
+    async fn in_cache<T: Send + 'static>(&self, work: impl FnOnce(Cache) -> Option<T> + Send + 'static) -> Option<T> {
+        let cache = self.cache.clone();
+        blocking(move || work(cache)).await.ok().flatten()
+    }
+
+    async fn download_unless_paused(&self, logins: &[Login]) -> Result<Pulled, RegistryError> {
+        self.rate_limits.check(self.reference.registry()).map_err(RegistryError::Busy)?;
+        let result = self.download(logins).await;
+        if let Err(RegistryError::Busy(retry_after)) = &result {
+            self.rate_limits.record(self.reference.registry(), *retry_after);
+        }
+        result
+    }
+
+    /// Downloads the manifest, and then the signature and the module unless they are cached.
+    ///
+    /// Only the first step uses the tag. The others go by the manifest's digest, so it does not matter if the tag moves.
+    async fn download(&self, logins: &[Login]) -> Result<Pulled, RegistryError> {
+        let (registry, manifest) = self.log_in(logins).await?;
+        let layer = layout::module_layer(&manifest).map_err(RegistryError::InvalidManifest)?;
+        let digest = digest_of(&manifest);
+        let new_signature = match self.check_cached_signature(&digest).await {
+            Ok(()) => None,
+            Err(_) => Some(signatures::find(&registry, &digest, &self.options.verify_keys).await?),
+        };
+
+        self.memory.keep(layer.size).map_err(|postponed| RegistryError::Refused(postponed.to_string()))?;
+        let wanted = layer.digest.clone();
+        let (module, new_blobs) = match self.in_cache(move |cache| cache.blob(&wanted)).await {
+            Some(module) => (module, vec![manifest]),
+            None => {
+                let module = registry.layer("module", &layer).await?;
+                (module.clone(), vec![module, manifest])
+            }
+        };
+        self.store(new_blobs, digest.clone(), new_signature).await;
+        Ok(Pulled { module, digest })
+    }
+
+    /// Downloads the manifest with the first login that the registry accepts.
+    async fn log_in(&self, logins: &[Login]) -> Result<(Registry, Bytes), RegistryError> {
+        let mut refusal = RegistryError::Denied(String::new());
+        for login in logins {
+            let attempt = async {
+                let (plain_http, operation) = (&self.options.plain_http, RegistryOperation::Pull);
+                let registry =
+                    Registry::connect(self.reference, login.clone(), plain_http, self.guard, operation).await?;
+                let manifest = registry.manifest().await?;
+                Ok((registry, manifest))
+            };
+            match attempt.await {
+                // Some registries answer 404 to a login that may not see the repository.
+                Err(error @ RegistryError::Refused(_)) => refusal = error,
+                // That a login was accepted, and the tag was missing, says more than a later denial.
+                Err(RegistryError::Denied(_)) if matches!(refusal, RegistryError::Refused(_)) => {}
+                Err(error @ RegistryError::Denied(_)) => refusal = error,
+                result => return result,
+            }
+        }
+        Err(refusal)
+    }
+
+    async fn store(&self, blobs: Vec<Bytes>, digest: String, signature: Option<Signature>) {
+        let (cache, reference) = (self.cache.clone(), self.reference.clone());
+        let stored = blocking(move || cache.store(&reference, &blobs, &digest, signature.as_ref())).await;
+        if let Ok(Err(error)) = stored {
+            let reference = self.reference;
+            tracing::warn!(%reference, %error, "cannot cache the module, so a restart will need its registry");
+        }
+    }
 }
 
 #[cfg(test)]

@@ -44,7 +44,7 @@ pub async fn push(module: &Module, target: &str, plain_http: &[String]) -> Resul
     let digest = digest_of(&manifest);
     let login = Credentials::Docker.logins(&reference).remove(0);
     let upload = async {
-        let registry = Registry::connect(&reference, login, plain_http, RegistryOperation::Push).await?;
+        let registry = Registry::connect(&reference, login, plain_http, None, RegistryOperation::Push).await?;
         registry.upload([module.bytes.clone(), config.into()], manifest).await
     };
     upload.await.map_err(|error| error.for_reference(&reference))?;

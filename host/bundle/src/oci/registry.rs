@@ -16,9 +16,12 @@ use reqwest::{
 };
 use serde_json::Value;
 
-use super::{credentials::Login, digest_of, error::RegistryError, layout, reference};
-use crate::http_client::{self, USER_AGENT, root_cause};
-use crate::loader::blocking;
+use super::{credentials::Login, digest_of, error::RegistryError, hex_of, layout, reference};
+use crate::{
+    address_guard::AddressGuard,
+    http_client::{self, USER_AGENT, root_cause},
+    loader::blocking,
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The limit for logging in, for downloading a manifest, and for any pause in a longer download.
@@ -32,6 +35,8 @@ pub struct Registry {
     plain_http: bool,
     login: Login,
     token: Option<String>,
+    /// Set for a tenant, who may choose the registry and so every URL that it names.
+    guard: Option<AddressGuard>,
     /// oci-client is used only for uploads. It would read a manifest of any size, follow a redirect to plain HTTP, and
     /// hide a token service's status and `Retry-After`.
     http: reqwest::Client,
@@ -42,11 +47,12 @@ impl Registry {
         reference: &Reference,
         login: Login,
         plain_http: &[String],
+        guard: Option<AddressGuard>,
         operation: RegistryOperation,
     ) -> Result<Self, RegistryError> {
         let (reference, plain_http) = (reference.clone(), reference::is_listed(plain_http, reference));
         with_timeout(RESPONSE_TIMEOUT, async {
-            let registry = blocking(move || Self::new(reference, login, plain_http)).await;
+            let registry = blocking(move || Self::new(reference, login, plain_http, guard)).await;
             let mut registry = registry.map_err(|error| RegistryError::Down(error.to_string()))??;
             registry.token = registry.fetch_token(operation).await?;
             Ok(registry)
@@ -55,14 +61,21 @@ impl Registry {
     }
 
     /// Blocks while it reads the system's certificates.
-    fn new(reference: Reference, login: Login, plain_http: bool) -> Result<Self, RegistryError> {
-        let http = http_client::builder()
+    fn new(
+        reference: Reference,
+        login: Login,
+        plain_http: bool,
+        guard: Option<AddressGuard>,
+    ) -> Result<Self, RegistryError> {
+        let mut builder = http_client::builder()
             .https_only(!plain_http)
             .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(RESPONSE_TIMEOUT)
-            .build()
-            .map_err(|error| RegistryError::Down(root_cause(&error)))?;
-        Ok(Self { login, reference, plain_http, token: None, http })
+            .read_timeout(RESPONSE_TIMEOUT);
+        if let Some(guard) = guard {
+            builder = guard.protect(builder);
+        }
+        let http = builder.build().map_err(|error| RegistryError::Down(root_cause(&error)))?;
+        Ok(Self { login, reference, plain_http, token: None, guard, http })
     }
 
     /// `None` if the registry names no token service. It then takes the password itself, or needs none.
@@ -90,29 +103,43 @@ impl Registry {
     /// The manifest, checked against the reference's digest if it has one.
     pub async fn manifest(&self) -> Result<Bytes, RegistryError> {
         let name = self.reference.digest().or(self.reference.tag()).unwrap_or("latest");
-        let manifest = with_timeout(RESPONSE_TIMEOUT, self.get("manifest", name, layout::MANIFEST_BYTES)).await?;
-        match self.reference.digest() {
-            Some(digest) => verify_digest("manifest", manifest, digest).await,
-            None => Ok(manifest),
+        let manifest = self.find_manifest(name, layout::MANIFEST_BYTES).await?;
+        manifest.ok_or_else(|| RegistryError::Refused("the registry has no such tag or digest".into()))
+    }
+
+    /// Any manifest or index in the repository, by its tag or its digest. `None` if there is no such one.
+    pub async fn find_manifest(&self, name: &str, limit: usize) -> Result<Option<Bytes>, RegistryError> {
+        match with_timeout(RESPONSE_TIMEOUT, self.download("manifest", name, limit)).await? {
+            Some(manifest) if hex_of(name).is_some() => verify_digest("manifest", manifest, name).await.map(Some),
+            manifest => Ok(manifest),
         }
     }
 
-    pub async fn layer(&self, layer: &layout::Layer) -> Result<Bytes, RegistryError> {
-        let module = with_timeout(TRANSFER_TIMEOUT, self.get("blob", &layer.digest, layer.size)).await?;
-        verify_digest("module", module, &layer.digest).await
+    /// `noun` is what errors call the layer.
+    pub async fn layer(&self, noun: &str, layer: &layout::Layer) -> Result<Bytes, RegistryError> {
+        let blob = with_timeout(TRANSFER_TIMEOUT, self.download("blob", &layer.digest, layer.size)).await?;
+        let blob = blob.ok_or_else(|| RegistryError::from_status(404, &self.login.explanation))?;
+        verify_digest(noun, blob, &layer.digest).await
     }
 
-    /// Downloads a `manifest` or a `blob` of at most `limit` bytes.
-    async fn get(&self, resource: &str, name: &str, limit: usize) -> Result<Bytes, RegistryError> {
-        let request = self.http.get(self.url(&format!("{}/{resource}s/{name}", self.reference.repository())));
-        let response = self.send(self.authorized(request).header(ACCEPT, layout::ACCEPTED_TYPES)).await?;
+    /// Downloads a `manifest` or a `blob` of at most `limit` bytes. `None` if there is no such one.
+    async fn download(&self, resource: &str, name: &str, limit: usize) -> Result<Option<Bytes>, RegistryError> {
+        let response = self.get(&self.url_of(resource, name)).await?;
         match response.status().as_u16() {
-            200 => self.read_body(response, resource, limit).await,
-            404 if resource == "manifest" => {
-                Err(RegistryError::Refused("the registry has no such tag or digest".into()))
-            }
+            200 => self.read_body(response, resource, limit).await.map(Some),
+            404 => Ok(None),
             _ => Err(self.refusal(&response)),
         }
+    }
+
+    /// `url` must be the registry's own, because the credentials are sent there.
+    pub async fn get(&self, url: &str) -> Result<Response, RegistryError> {
+        self.send(self.authorized(self.http.get(url)).header(ACCEPT, layout::ACCEPTED_TYPES)).await
+    }
+
+    /// `resource` is `manifest`, `blob` or `referrer`.
+    pub fn url_of(&self, resource: &str, name: &str) -> String {
+        self.url(&format!("{}/{resource}s/{name}", self.reference.repository()))
     }
 
     fn url(&self, path: &str) -> String {
@@ -129,10 +156,19 @@ impl Registry {
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Response, RegistryError> {
-        request.send().await.map_err(|error| self.connection_error(&error))
+        let request = request.build().map_err(|error| self.connection_error(&error))?;
+        if let Some(guard) = self.guard {
+            guard.check_url(request.url()).map_err(RegistryError::Refused)?;
+        }
+        self.http.execute(request).await.map_err(|error| self.connection_error(&error))
     }
 
-    async fn read_body(&self, mut response: Response, resource: &str, limit: usize) -> Result<Bytes, RegistryError> {
+    pub async fn read_body(
+        &self,
+        mut response: Response,
+        resource: &str,
+        limit: usize,
+    ) -> Result<Bytes, RegistryError> {
         let too_long = || RegistryError::Refused(format!("the registry's {resource} is longer than {limit} bytes"));
         if response.content_length().is_some_and(|length| length > limit as u64) {
             return Err(too_long());
@@ -182,7 +218,7 @@ impl Registry {
         }
     }
 
-    fn refusal(&self, response: &Response) -> RegistryError {
+    pub fn refusal(&self, response: &Response) -> RegistryError {
         RegistryError::from_response(response, &self.login.explanation)
     }
 
@@ -221,10 +257,13 @@ async fn verify_digest(resource: &str, bytes: Bytes, wanted: &str) -> Result<Byt
     Ok(bytes)
 }
 
-async fn with_timeout<T>(
+pub async fn with_timeout<T>(
     limit: Duration,
     work: impl Future<Output = Result<T, RegistryError>>,
 ) -> Result<T, RegistryError> {
     let timed_out = |_| RegistryError::Down(format!("the registry took more than {} s", limit.as_secs()));
     tokio::time::timeout(limit, work).await.map_err(timed_out)?
 }
+
+#[cfg(test)]
+mod tests;

@@ -8,7 +8,7 @@ use std::{
 
 use wasmcontroller_bundle::{module_to_push, push};
 
-use crate::{controller::RegistryArgs, stale::warn_if_stale};
+use crate::{controller::RegistryArgs, stale::warn_if_stale, terminal::shell_quote};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,5 +25,12 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     warn_if_stale(&args.controller);
     let pinned = push(&module, &args.reference, &args.registry.plain_http).await?;
     writeln!(io::stdout(), "{pinned}")?;
+    eprintln!("To sign it: {}", command_that_signs(&pinned, &args.registry));
     Ok(ExitCode::SUCCESS)
+}
+
+/// It names the digest, so it signs what was pushed even if the tag has moved since.
+fn command_that_signs(pinned: &str, registry: &RegistryArgs) -> String {
+    let allow_http = if registry.plain_http.is_empty() { "" } else { " --allow-http-registry" };
+    format!("cosign sign --key cosign.key{allow_http} {}", shell_quote(pinned.trim_start_matches("oci://")))
 }

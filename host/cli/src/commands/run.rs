@@ -4,7 +4,7 @@ use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Context;
 use url::Url;
-use wasmcontroller_bundle::{Bundle, Loader, Options, watch_folder};
+use wasmcontroller_bundle::{Bundle, Loader, Options, read_public_keys, watch_folder};
 use wasmcontroller_cluster::{Accounts, HookWrapper, Operations, Settings, WebhookSettings};
 use wasmcontroller_core::{
     rule::{ByteSize, Limits, Period},
@@ -61,6 +61,13 @@ pub struct Args {
     /// Pull modules only from this registry, or this path in it. May be repeated [default: any]
     #[arg(long, value_name = "REGISTRY", value_parser = registry_name)]
     allow_registry: Vec<String>,
+    /// Run an oci:// module only if cosign signed it with a public key in this file. May be repeated
+    // A key that is pasted here starts with hyphens, and clap's error would quote it.
+    #[arg(long, value_name = "FILE", allow_hyphen_values = true)]
+    verify_key: Vec<PathBuf>,
+    /// Refuse every module that is not a signed one from a registry
+    #[arg(long, requires = "verify_key")]
+    require_signed: bool,
     #[command(flatten)]
     registry: RegistryArgs,
     #[command(flatten)]
@@ -78,6 +85,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let shutdown = signals::shutdown_requested()?;
+    let key_files: Vec<_> = args.verify_key.iter().map(|file| read_public_keys(file)).collect::<Result<_, _>>()?;
     let recorder = start_recorder(&args)?;
     let (api, namespace) = args.connection.connect().await?;
     let cache_dir = crate::cache_dir()?;
@@ -98,6 +106,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             controllers_dir: args.controllers,
             registries: args.allow_registry,
             plain_http: args.registry.plain_http,
+            verify_keys: key_files.concat(),
+            require_signed: args.require_signed,
         }),
         caps: Limits { memory: args.max_memory, timeout: args.max_timeout },
         call_memory: crate::call_memory(args.call_memory, args.max_memory),

@@ -120,8 +120,8 @@ async fn run_host(plane: &ControlPlane, controller: &Path, args: ModuleArgs, htt
         loader: Loader::new(Options {
             cache_dir,
             controllers_dir,
-            registries: Vec::new(),
             plain_http: args.registry.plain_http,
+            ..Options::default()
         }),
         caps: Limits { memory, timeout: MAX_TIMEOUT.parse().map_err(anyhow::Error::msg)? },
         call_memory: crate::call_memory(None, memory),
