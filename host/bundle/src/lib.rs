@@ -23,6 +23,7 @@ pub mod rate_limits;
 mod sections;
 mod signature;
 mod source;
+mod tenant;
 #[cfg(test)]
 mod tests;
 mod watch;

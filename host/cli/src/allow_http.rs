@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use wasmcontroller_cluster::EndpointClient;
-use wasmcontroller_core::endpoint::allow::HostPattern;
+use wasmcontroller_core::endpoint::allow::{AllowList, HostPattern};
 
 #[derive(clap::Args)]
 pub struct AllowHttpArgs {
@@ -18,6 +18,6 @@ impl AllowHttpArgs {
     }
 
     pub fn client(self) -> Arc<EndpointClient> {
-        Arc::new(EndpointClient::new(self.allow_http))
+        Arc::new(EndpointClient::new(AllowList::new(self.allow_http)))
     }
 }

@@ -2,9 +2,10 @@
 
 use std::{path::PathBuf, str::FromStr, sync::Arc};
 
-use wasmcontroller_cluster::Api;
+use wasmcontroller_cluster::{Api, inspect::host_of_tenant};
 use wasmcontroller_core::{
     k8s::kind::{Address, Kind},
+    tenant::RuleNamespace,
     text,
 };
 
@@ -16,7 +17,7 @@ pub struct ConnectionArgs {
     /// The kubeconfig's context to use
     #[arg(long)]
     context: Option<String>,
-    /// The host's namespace, which holds rules and their statuses [default: the context's, or the Pod's]
+    /// The host's namespace or a tenant's, which holds rules and their statuses [default: the context's, or the Pod's]
     #[arg(long, short, value_parser = dns_label)]
     namespace: Option<String>,
 }
@@ -38,6 +39,19 @@ impl ConnectionArgs {
             );
         }
         Ok((api, namespace))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct TenantArgs {
+    /// The namespace is a tenant's [default: only if a status in it says so]
+    #[arg(long)]
+    tenant: bool,
+}
+
+impl TenantArgs {
+    pub async fn rules_in<'a>(&self, api: &Api, namespace: &'a str) -> RuleNamespace<'a> {
+        RuleNamespace { name: namespace, is_tenant: self.tenant || host_of_tenant(api, namespace).await.is_some() }
     }
 }
 

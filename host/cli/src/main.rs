@@ -14,6 +14,7 @@ mod scaffold;
 mod signals;
 mod stale;
 mod status_text;
+mod tenant_args;
 mod terminal;
 mod test_cluster;
 mod toolchain;

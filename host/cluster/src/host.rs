@@ -105,7 +105,7 @@ async fn lead(shared: &Arc<Shared>, stop: impl Future<Output = ()>) {
     shared.monitor.leading.store(true, Ordering::Relaxed);
     tracing::info!(namespace = %shared.settings.namespace, "watching for rules");
     tokio::select! {
-        () = lifecycle::supervise_rules(shared) => {}
+        () = lifecycle::supervise(shared) => {}
         () = stop => {}
     }
 

@@ -16,10 +16,12 @@ mod lease;
 mod lifecycle;
 mod memo;
 pub mod preview;
+mod rate_limit;
 mod rules;
 mod server;
 mod settings;
 mod shared;
+mod tenants;
 mod webhooks;
 
 pub use client::{
@@ -37,4 +39,4 @@ pub use lifecycle::{
     release::{ReleaseFailure, Released, release},
     uninstall::release_all,
 };
-pub use settings::{Accounts, HookWrapper, Operations, Settings, WebhookSettings};
+pub use settings::{Accounts, HookWrapper, Operations, Settings, TenantSettings, WebhookSettings};

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use tokio::{net::TcpListener, sync::watch};
 use url::Url;
 use wasmcontroller_bundle::{Bundle, Loader, Snapshot};
-use wasmcontroller_core::{budget::Budget, hook::call::Hook, rule::Limits};
+use wasmcontroller_core::{
+    budget::Budget, endpoint::allow::AllowList, hook::call::Hook, k8s::selector::Selector, rule::Limits,
+};
 use wasmcontroller_sandbox::Sandbox;
 
 use crate::EndpointClient;
@@ -42,6 +44,15 @@ pub struct Operations {
     pub webhooks: Option<WebhookSettings>,
     /// The delete guard lets a CRD drop fields that objects have. This is for a throwaway cluster.
     pub may_drop_fields: bool,
+    /// Without this, only the host's own namespace has rules.
+    pub tenants: Option<TenantSettings>,
+}
+
+pub struct TenantSettings {
+    /// The Namespaces that match it are tenants.
+    pub selector: Selector,
+    /// What their endpoints may reach.
+    pub allowed_hosts: AllowList,
 }
 
 pub struct WebhookSettings {

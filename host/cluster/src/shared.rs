@@ -1,17 +1,24 @@
-//! What all rules of one replica share: the client, the watches and the pool of workers.
+//! What the rules of one namespace share: the client, the watches and the pool of workers.
 
 use std::sync::Arc;
 
-use tokio::sync::Semaphore;
+use tokio::sync::{MutexGuard, Semaphore};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-use wasmcontroller_core::k8s::kind::Kind;
+use wasmcontroller_core::{
+    k8s::kind::Kind,
+    lifecycle::readiness::Readiness,
+    tenant::{RuleNamespace, limits::CONCURRENT_SYNCS},
+};
+use wasmcontroller_sandbox::Sandbox;
 
 use crate::{
     cache::{Store, View, Watches},
     client::Api,
     controller::TURNS_PER_HOST,
+    endpoints::EndpointClient,
     server::Monitor,
     settings::Settings,
+    tenants::{self, Tenant},
     webhooks::Webhooks,
 };
 
@@ -36,14 +43,11 @@ pub struct Shared {
     pub syncs: TaskTracker,
     /// Once this is cancelled, no new sync starts.
     pub stopping: CancellationToken,
+    /// Set if this is for the rules of a tenant, and not for those in the host's namespace.
+    pub tenant: Option<Tenant>,
 }
 
 impl Shared {
-    /// `None` on a host without `--webhook-listen`.
-    pub fn webhooks(&self) -> Option<&Arc<Webhooks>> {
-        self.monitor.webhooks.as_ref()
-    }
-
     pub fn new(api: Api, settings: &Arc<Settings>, monitor: &Arc<Monitor>) -> Arc<Self> {
         let watches = Arc::new(Watches::default());
         monitor.follow_watches(&watches);
@@ -57,6 +61,70 @@ impl Shared {
             endpoint_turns: Arc::new(Semaphore::new(TURNS_PER_HOST)),
             syncs: TaskTracker::new(),
             stopping: CancellationToken::new(),
+            tenant: None,
         })
+    }
+
+    /// A tenant has its own caches, workers and rate of requests.
+    pub fn for_tenant(&self, tenant: Tenant) -> Arc<Self> {
+        let watches = Arc::new(Watches::for_tenant());
+        self.monitor.follow_watches(&watches);
+        Arc::new(Self {
+            api: self.api.for_tenant(),
+            settings: self.settings.clone(),
+            monitor: self.monitor.clone(),
+            watches,
+            crds: self.crds.clone(),
+            workers: Arc::new(Semaphore::new(CONCURRENT_SYNCS)),
+            endpoint_turns: Arc::new(Semaphore::new(CONCURRENT_SYNCS)),
+            syncs: self.syncs.clone(),
+            stopping: self.stopping.clone(),
+            tenant: Some(tenant),
+        })
+    }
+
+    /// Where the rules' ConfigMaps and statuses are.
+    pub fn namespace(&self) -> &str {
+        self.tenant.as_ref().map_or(&self.settings.namespace, |tenant| &tenant.namespace)
+    }
+
+    pub fn rule_namespace(&self) -> RuleNamespace<'_> {
+        RuleNamespace { name: self.namespace(), is_tenant: self.tenant.is_some() }
+    }
+
+    /// `None` on a host without `--webhook-listen`, and for a tenant.
+    pub fn webhooks(&self) -> Option<&Arc<Webhooks>> {
+        self.monitor.webhooks.as_ref().filter(|_| self.tenant.is_none())
+    }
+
+    pub fn sandbox(&self) -> &Sandbox {
+        self.tenant.as_ref().map_or(&self.settings.sandbox, |tenant| &tenant.sandbox)
+    }
+
+    pub fn endpoint_client(&self) -> &Arc<EndpointClient> {
+        self.tenant.as_ref().map_or(&self.settings.endpoint_client, |tenant| &tenant.endpoint_client)
+    }
+
+    /// Tenants have no say in whether the replica is ready, or any of them could hold up an upgrade.
+    pub fn update_readiness(&self, update: impl FnOnce(&mut Readiness)) {
+        if self.tenant.is_none() {
+            update(&mut self.monitor.readiness.lock());
+        }
+    }
+
+    /// Wraps the task that loads or supervises one rule.
+    pub fn run_for_rule<F: Future<Output = ()> + Send + 'static>(&self, work: F) -> impl Future<Output = ()> + use<F> {
+        let tenant = self.tenant.as_ref().map(|tenant| tenant.namespace.clone());
+        async move {
+            match tenant {
+                Some(namespace) => tenants::in_background(&namespace, work).await,
+                None => work.await,
+            }
+        }
+    }
+
+    /// A tenant loads or rehearses one revision at a time. Keep the result until that is done.
+    pub async fn turn_to_load(&self) -> Option<MutexGuard<'_, ()>> {
+        Some(self.tenant.as_ref()?.loading.lock().await)
     }
 }

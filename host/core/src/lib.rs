@@ -19,11 +19,13 @@ pub mod marks;
 pub mod metacontroller;
 pub mod model;
 pub mod parent_types;
+pub mod rate;
 pub mod redact;
 pub mod rule;
 #[cfg(test)]
 mod stored_values;
 pub mod sync;
+pub mod tenant;
 #[cfg(test)]
 mod testing;
 pub mod text;

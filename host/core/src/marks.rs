@@ -23,6 +23,8 @@ pub const RULE_LABEL: &str = "wasmcontroller.dev/rule";
 pub const STATUS_LABEL: &str = "wasmcontroller.dev/status-of";
 /// On the ConfigMap `RULE.accepted`: the rule's name.
 pub const ACCEPTED_LABEL: &str = "wasmcontroller.dev/accepted-of";
+/// On the status of a tenant's rule: the namespace of the host that runs it.
+pub const TENANT_LABEL: &str = "wasmcontroller.dev/tenant-of";
 /// On a CRD that was installed from a crd.yaml: the name of the rule that may update it.
 pub const INSTALLED_BY_LABEL: &str = "wasmcontroller.dev/installed-by";
 /// On a child: its rule's name.

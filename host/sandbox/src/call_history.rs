@@ -23,6 +23,10 @@ pub struct CallHistory {
 }
 
 impl CallHistory {
+    pub fn never_short() -> Self {
+        Self { has_overrun: AtomicBool::new(true), ..Self::default() }
+    }
+
     pub fn predicts_short_call(&self) -> bool {
         self.short_calls_in_a_row.load(Ordering::Relaxed) >= SHORT_CALLS_NEEDED
             && !self.has_overrun.load(Ordering::Relaxed)

@@ -14,7 +14,7 @@ use wasmcontroller_core::{
 };
 
 use crate::{
-    LoadError, Module,
+    LoadError, Module, Sandbox,
     background::cores,
     call_history::CallHistory,
     guest::{self, CallContext, GuestError, LookupClient, LookupRequest},
@@ -48,18 +48,20 @@ pub struct SandboxedHook {
 impl SandboxedHook {
     /// Asks the module which hooks it has, and checks them against its rule.
     pub async fn new(
-        scheduler: Arc<Scheduler>,
+        sandbox: &Sandbox,
         program: Program,
         module: &Module,
         memory: Reservation,
     ) -> Result<Self, LoadError> {
+        let tenants_permits = sandbox.tenants_long_call_permits.clone();
         let mut loaded = Self {
-            long_call_permits: Arc::new(Semaphore::new(cores())),
+            // A tenant could overrun on its caller's thread again with each new revision.
+            history: if tenants_permits.is_some() { CallHistory::never_short() } else { CallHistory::default() },
+            long_call_permits: tenants_permits.unwrap_or_else(|| Arc::new(Semaphore::new(cores()))),
             long_webhook_permits: Arc::new(Semaphore::new(cores())),
-            scheduler,
+            scheduler: sandbox.scheduler.clone(),
             program: Arc::new(program),
             limits: module.limits,
-            history: CallHistory::default(),
             hooks: BTreeSet::new(),
             warnings: Vec::new(),
         };

@@ -38,6 +38,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use tokio::sync::Semaphore;
 use wasmcontroller_core::{
     budget::Reservation,
     hook::call::{Hook, HookName},
@@ -53,7 +54,7 @@ pub use crate::{
     error::{InstallError, LoadError, StartError},
 };
 use crate::{
-    child_process::ChildProcesses,
+    child_process::{ChildProcesses, Priority},
     code::{CodeCache, NativeCode},
     hook::SandboxedHook,
     program::{Program, ProgramKind},
@@ -87,6 +88,8 @@ pub struct Sandbox {
     scheduler: Arc<Scheduler>,
     cache_dir: PathBuf,
     child_processes: ChildProcesses,
+    /// Set in a tenant's sandbox, whose modules all share these: see guest/deadline.rs.
+    tenants_long_call_permits: Option<Arc<Semaphore>>,
 }
 
 impl Sandbox {
@@ -102,7 +105,17 @@ impl Sandbox {
             scheduler: Arc::new(scheduler),
             cache_dir: cache_dir.to_owned(),
             child_processes,
+            tenants_long_call_permits: None,
         })
+    }
+
+    /// The same sandbox, for one tenant. Its long calls together get one core, and its modules compile at a low priority.
+    pub fn for_tenant(&self) -> Self {
+        Self { tenants_long_call_permits: Some(Arc::new(Semaphore::new(1))), ..self.clone() }
+    }
+
+    fn priority(&self) -> Priority {
+        if self.tenants_long_call_permits.is_some() { Priority::Low } else { Priority::Normal }
     }
 
     /// Compiles the module unless its code is cached, and runs it once to ask which hooks it has.
@@ -127,7 +140,7 @@ impl Sandbox {
     async fn load_hook(self, module: Module, memory: Reservation) -> Result<Arc<dyn Hook>, LoadError> {
         let program = Program::load(&self, &module).await?;
         let is_script = matches!(program.kind, ProgramKind::Script(_));
-        let hook: Arc<dyn Hook> = Arc::new(SandboxedHook::new(self.scheduler, program, &module, memory).await?);
+        let hook: Arc<dyn Hook> = Arc::new(SandboxedHook::new(&self, program, &module, memory).await?);
         let Some(original) = module.metacontroller else { return Ok(hook) };
         // A Metacontroller script is still an HTTP handler. A compiled module takes the JSON document itself.
         let transport = if is_script { Transport::Post } else { Transport::Document };

@@ -74,7 +74,7 @@ impl Program {
         if module.bytes.len() > MODULE_BYTES {
             wasmtime::bail!("the module is over the limit of {} MiB", MODULE_BYTES >> 20);
         }
-        let code = sandbox.code_cache.module(&module.file_name, module.bytes.clone()).await?;
+        let code = sandbox.code_cache.module(&module.file_name, module.bytes.clone(), sandbox.priority()).await?;
         let kind = match code.linked.clone() {
             Linked::Component(component) => ProgramKind::Component(Component::new(component)?),
             Linked::Command(command) => {

@@ -21,7 +21,7 @@ use wasmcontroller_core::{
 
 use crate::{
     allow_http::AllowHttpArgs,
-    connection::{ConnectionArgs, ParentName, dns_label},
+    connection::{ConnectionArgs, ParentName, TenantArgs, dns_label},
     controller::{self, ModuleArgs},
     difference::DiffReport,
     stale::warn_if_stale,
@@ -42,6 +42,8 @@ pub struct Args {
     #[arg(long, value_name = "NAME", value_parser = dns_label, default_value = "wasmcontroller", requires = "as_rule")]
     host_account: String,
     #[command(flatten)]
+    tenant: TenantArgs,
+    #[command(flatten)]
     connection: ConnectionArgs,
     #[command(flatten)]
     http: AllowHttpArgs,
@@ -51,8 +53,11 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     warn_if_stale(&args.controller);
-    let (bundle, hook) = controller::load(&args.controller, &args.module).await?;
+    let (mut bundle, hook) = controller::load(&args.controller, &args.module).await?;
     let (api, namespace) = args.connection.connect_and_tell().await?;
+    if args.tenant.rules_in(&api, &namespace).await.is_tenant {
+        bundle.definition = bundle.definition.for_tenant(&namespace)?;
+    }
     let account = bundle.definition.rule.service_account.as_deref().unwrap_or(&args.host_account);
     let api = api.acting_as(&namespace, args.as_rule.then_some(account))?;
     // The progress bar is drawn on stderr, and only if stderr is a terminal.

@@ -20,13 +20,19 @@ use crate::{
 pub struct Args {
     /// A folder, a rule's ConfigMap manifest or a self-contained module
     controller: PathBuf,
-    /// The host's namespace, to write in the manifest [default: none, so kubectl chooses]
+    /// The host's namespace or a tenant's, to write in the manifest [default: none, so kubectl chooses]
     #[arg(long, short, value_parser = dns_label)]
     namespace: Option<String>,
+    /// Refuse what a tenant's rule may not have
+    #[arg(long)]
+    tenant: bool,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let definition = Source::from_path(&args.controller)?.define()?;
+    if args.tenant {
+        definition.check_for_tenant(args.namespace.as_deref())?;
+    }
     warn_if_stale(&args.controller);
     let mut packed = pack(&definition)?;
     if let Some(namespace) = args.namespace {

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::ensure;
 use wasmcontroller_bundle::Source;
-use wasmcontroller_core::{text::one_line, yaml};
+use wasmcontroller_core::{rule::resolved::check_kinds_are_namespaced, text::one_line, yaml};
 use wasmcontroller_harness::{HOST_NAMESPACE, catalog::Catalog, input::read_objects};
 
 use crate::{connection::dns_label, rbac};
@@ -17,9 +17,12 @@ use crate::{connection::dns_label, rbac};
 pub struct Args {
     /// A folder, a rule's ConfigMap manifest or a self-contained module
     controller: PathBuf,
-    /// The host's namespace [default: wasmcontroller]
+    /// The host's namespace or a tenant's [default: wasmcontroller]
     #[arg(long, short, value_parser = dns_label)]
     namespace: Option<String>,
+    /// The namespace is a tenant's
+    #[arg(long, requires = "namespace")]
+    tenant: bool,
     /// The host's own service account
     #[arg(long, value_name = "NAME", value_parser = dns_label, default_value = "wasmcontroller")]
     host_account: String,
@@ -29,7 +32,10 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let definition = Source::from_path(&args.controller)?.define()?;
+    let mut definition = Source::from_path(&args.controller)?.define()?;
+    if let (true, Some(namespace)) = (args.tenant, &args.namespace) {
+        definition = definition.for_tenant(namespace)?;
+    }
     let mut extra_crds = Vec::new();
     for file in &args.files {
         extra_crds.extend(read_objects(file)?.into_iter().map(|document| document.value));
@@ -37,6 +43,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     extra_crds.retain(|object| object["kind"] == "CustomResourceDefinition");
     let catalog = Catalog::of_rule(&definition.rule, &definition.crds, extra_crds.iter());
 
+    if args.tenant {
+        check_kinds_are_namespaced(&definition.rule, |name| Some(catalog.kind(name)))?;
+    }
     let parent = catalog.kind(definition.rule.parent.kind_ref());
     ensure!(
         parent.namespaced || definition.rule.namespaces.is_all(),

@@ -4,29 +4,32 @@ use std::process::ExitCode;
 
 use wasmcontroller_core::text::one_line;
 
-use crate::connection::{ConnectionArgs, dns_label};
+use crate::connection::{ConnectionArgs, TenantArgs, dns_label};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The rule's name
     #[arg(value_parser = dns_label, required_unless_present = "all")]
     rule: Option<String>,
-    /// Release every rule in the host's namespace, once no host holds the Lease
+    /// Release every rule in the namespace. In the host's, wait until no host holds the Lease, and include its tenants
     #[arg(long, conflicts_with = "rule")]
     all: bool,
     /// Where you lack the rights, impersonate this account of the host for a rule that has no `serviceAccount`
     #[arg(long, value_name = "NAME", value_parser = dns_label)]
     host_account: Option<String>,
     #[command(flatten)]
+    tenant: TenantArgs,
+    #[command(flatten)]
     connection: ConnectionArgs,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (api, namespace) = args.connection.connect_and_tell().await?;
+    let rules_in = args.tenant.rules_in(&api, &namespace).await;
     let host_account = args.host_account.as_deref();
     let released = match &args.rule {
-        Some(rule) => wasmcontroller_cluster::release(&api, &namespace, rule, host_account).await?,
-        None => wasmcontroller_cluster::release_all(&api, &namespace, host_account).await?,
+        Some(rule) => wasmcontroller_cluster::release(&api, rules_in, rule, host_account).await?,
+        None => wasmcontroller_cluster::release_all(&api, rules_in, host_account).await?,
     };
     for registration in &released.registrations {
         println!("removed {}", one_line(registration));
@@ -43,6 +46,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     for failure in &released.failures {
         eprintln!("error: could not release {}", one_line(&failure.to_string()));
+    }
+    for failure in &released.tenants_failures {
+        eprintln!("warning: could not release {}", one_line(&failure.to_string()));
     }
     let is_complete = released.failures.is_empty() && released.still_converting.is_empty();
     if released.objects.is_empty() && released.registrations.is_empty() && is_complete {

@@ -19,6 +19,7 @@ use crate::{
     listen::ListenAddress,
     logging::LogFormat,
     signals,
+    tenant_args::TenantNamespacesArgs,
 };
 
 #[derive(clap::Args)]
@@ -72,6 +73,8 @@ pub struct Args {
     registry: RegistryArgs,
     #[command(flatten)]
     http: AllowHttpArgs,
+    #[command(flatten)]
+    tenants: TenantNamespacesArgs,
     /// Save failed calls in this folder, for `replay`. They hold whatever the hook saw, Secrets included
     #[arg(long, value_name = "DIR")]
     record: Option<PathBuf>,
@@ -118,6 +121,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             accounts: if args.require_service_account { Accounts::Required } else { Accounts::Optional },
             webhooks,
             may_drop_fields: false,
+            tenants: args.tenants.settings(),
         },
     };
     wasmcontroller_cluster::run(api, settings, shutdown).await;

@@ -9,10 +9,11 @@ use anyhow::Context;
 use serde_json::{Value, json};
 use wasmcontroller_cluster::{
     Api,
-    inspect::{ListedRule, RuleInspector, host_status, list_rules},
+    inspect::{ListedRule, RuleInspector, host_of_tenant, host_status, list_rules},
 };
 use wasmcontroller_core::{
     explain::{host::HostStatus, parent_state::ParentState},
+    tenant::RuleNamespace,
     text::one_line,
 };
 
@@ -66,10 +67,15 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             Some(name) => format!("There is no rule {name}"),
             None => "There are no rules".to_owned(),
         };
-        eprintln!("{nothing_found} in the namespace {namespace}. If the host's is another, give it with --namespace");
+        eprintln!(
+            "{nothing_found} in the namespace {namespace}. If the host's or the tenant's is another, give it with --namespace"
+        );
     }
 
-    let host = host_status(&api, &namespace).await;
+    let tenants_host = host_of_tenant(&api, &namespace).await;
+    let rules_in = RuleNamespace { name: &namespace, is_tenant: tenants_host.is_some() };
+    let host_namespace = tenants_host.as_ref().unwrap_or(&namespace);
+    let host = host_status(&api, host_namespace).await;
     let mut findings = Findings {
         text: status_text::rules(&rules),
         json: json!({"rules": rules, "host": host}),
@@ -77,17 +83,17 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         is_missing: args.rule.is_some() && rules.is_empty(),
     };
     if args.rule.is_some() || args.check {
-        findings.text += &status_text::host(&host, &namespace);
+        findings.text += &status_text::host(&host, host_namespace);
     } else if host.is_dead() && !rules.is_empty() {
         eprintln!("warning: these states may be out of date, because the host is {}", one_line(&host.describe()));
     }
     for (index, rule) in rules.iter().enumerate() {
         if let Some(parent) = &args.parent {
-            findings.explain_parent(&api, &namespace, (rule, &host), parent).await?;
+            findings.explain_parent(&api, rules_in, (rule, &host), parent).await?;
         } else if args.rule.is_some() || args.check {
             findings.text += &status_text::webhooks(rule);
             if !rule.only_answers {
-                findings.json["rules"][index]["parents"] = findings.count_parents(&api, &namespace, rule).await;
+                findings.json["rules"][index]["parents"] = findings.count_parents(&api, rules_in, rule).await;
             }
         }
     }
@@ -109,8 +115,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 impl Findings {
     /// Returns the JSON, which is null if the parents cannot be read.
-    async fn count_parents(&mut self, api: &Api, namespace: &str, rule: &ListedRule) -> Value {
-        match async { RuleInspector::open(api, namespace, &rule.name).await?.count_parents().await }.await {
+    async fn count_parents(&mut self, api: &Api, rules_in: RuleNamespace<'_>, rule: &ListedRule) -> Value {
+        match async { RuleInspector::open(api, rules_in, &rule.name).await?.count_parents().await }.await {
             Ok(parents) => {
                 self.has_failing_parent |= parents.has_failures();
                 self.text += &status_text::parents(&rule.name, &parents);
@@ -128,11 +134,11 @@ impl Findings {
     async fn explain_parent(
         &mut self,
         api: &Api,
-        namespace: &str,
+        rules_in: RuleNamespace<'_>,
         (rule, host): (&ListedRule, &HostStatus),
         parent: &ParentName,
     ) -> anyhow::Result<()> {
-        let inspector = RuleInspector::open(api, namespace, &rule.name).await;
+        let inspector = RuleInspector::open(api, rules_in, &rule.name).await;
         let inspector =
             inspector.with_context(|| format!("the rule is {} ({})", rule.state, one_line(&rule.message)))?;
         let address = parent.address(&inspector.rule.parent, api)?;

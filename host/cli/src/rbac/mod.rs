@@ -55,13 +55,21 @@ pub fn manifests(definition: &Definition, catalog: &Catalog, host: ServiceAccoun
     for (scope, rules) in &permissions.by_scope {
         objects.extend(role_and_binding(&role_name, scope, rules, account));
     }
-    // The host reads the pull Secret as itself, and not as the rule's account.
+    // The host reads an administrator's pull Secret as itself, and a tenant's as the rule's account.
     if let Some(secret) = &rule.pull_secret
         && definition.uses_registry()
     {
         let rules = PolicyRules::from([(Resource::named(&Kind::secret(), secret), ["get"].into())]);
         let scope = Some(host.namespace.to_owned());
-        objects.extend(role_and_binding(&format!("{role_name}:pull"), &scope, &rules, host));
+        let reader = if rule.tenant.is_some() { account } else { host };
+        objects.extend(role_and_binding(&format!("{role_name}:pull"), &scope, &rules, reader));
+    }
+    if rule.tenant.is_some() {
+        notes.push(format!(
+            "if the rule finalizes its parents, the host itself needs `list` and `patch` on {} in every namespace, or \
+             deleting this one never ends: in the chart, add that to tenants.parents",
+            catalog.kind(rule.parent.kind_ref()).resource()
+        ));
     }
 
     if rule.children.iter().any(|child| catalog.kind(child.kind_ref()).group() == RBAC_GROUP) {

@@ -15,7 +15,7 @@ use wasmcontroller_core::{
     marks::{self, ParentLink},
 };
 
-use super::View;
+use super::{View, limit::Usage};
 
 /// An object's namespace, a NUL and its name, so that keys sort by namespace. All indexes share one allocation.
 type Key = Arc<str>;
@@ -35,6 +35,10 @@ pub struct Contents {
     watch_version: Option<u64>,
     list_in_progress: Option<ListInProgress>,
     completed_lists: ListCount,
+    /// Set for a tenant's cache.
+    usage: Option<Usage>,
+    /// The latest list had objects that there was no room for.
+    has_skipped_objects: bool,
 }
 
 struct Entry {
@@ -86,7 +90,18 @@ impl Contents {
             watch_version: None,
             list_in_progress: None,
             completed_lists: ListCount::default(),
+            usage: None,
+            has_skipped_objects: false,
         }
+    }
+
+    pub fn counted_in(self, usage: Option<Usage>) -> Self {
+        Self { usage, ..self }
+    }
+
+    /// If so, the cache must not count as synced.
+    pub fn is_over_limit(&self) -> bool {
+        self.has_skipped_objects || self.usage.as_ref().is_some_and(Usage::is_over_limit)
     }
 
     pub fn get(&self, address: &Address) -> Option<&Arc<Object>> {
@@ -124,6 +139,7 @@ impl Contents {
         // A cluster that is restored from a backup has lower resourceVersions, and may bring deleted objects back.
         self.watch_version = None;
         self.tombstones.clear();
+        self.has_skipped_objects = false;
     }
 
     /// Removes every object that the list did not contain.
@@ -142,8 +158,13 @@ impl Contents {
     }
 
     /// Handles an item of a list, or a watch event for an added or modified object.
-    pub fn watch_applied(&mut self, object: Arc<Object>) -> Option<Delta> {
+    pub fn watch_applied(&mut self, mut object: Arc<Object>) -> Option<Delta> {
         let key = key_of(&object.address);
+        // The list goes on all the same, because its end removes the deleted objects, which may make room.
+        if self.list_in_progress.is_some() && self.lacks_room_for(&key, &object) {
+            self.has_skipped_objects = true;
+            object = self.get_by_key(&key)?.clone();
+        }
         let mut is_stale = self.get_by_key(&key).is_some_and(|cached| is_older(&object, cached));
         match &mut self.list_in_progress {
             Some(list) => {
@@ -214,6 +235,11 @@ impl Contents {
         self.objects.get(key).map(|entry| &entry.object)
     }
 
+    fn lacks_room_for(&self, key: &Key, object: &Object) -> bool {
+        self.usage.as_ref().is_some_and(Usage::is_over_limit)
+            && self.get_by_key(key).is_none_or(|cached| cached.memory_bytes() < object.memory_bytes())
+    }
+
     fn watch_has_reached(&self, object: &Object) -> bool {
         match (self.watch_version, version(object)) {
             (Some(watch_version), Some(version)) => watch_version >= version,
@@ -235,12 +261,18 @@ impl Contents {
         if let Some(parent) = self.parent_hash_of(&object) {
             self.children_by_parent.insert((parent, key.clone()));
         }
+        if let Some(usage) = &mut self.usage {
+            usage.add(&object);
+        }
         self.objects.insert(key, Entry { object: object.clone(), whole });
         Some(Delta { old, new: Some(object) })
     }
 
     fn remove(&mut self, key: &Key) -> Option<Arc<Object>> {
         let old = self.objects.remove(key)?.object;
+        if let Some(usage) = &mut self.usage {
+            usage.remove(&old);
+        }
         if let Some(parent) = self.parent_hash_of(&old) {
             self.children_by_parent.remove(&(parent, key.clone()));
         }

@@ -1,6 +1,7 @@
 //! Watches and their caches. Rules that need the same watch share it, and it stops when the last of them drops it.
 
 mod contents;
+mod limit;
 mod raw_object;
 mod reflector;
 mod store;
@@ -19,7 +20,7 @@ use wasmcontroller_core::k8s::{
     schema::Schema,
 };
 
-use self::contents::ListCount;
+use self::{contents::ListCount, limit::CacheLimit};
 use crate::client::{Api, Identity};
 
 /// Which objects a store caches, and how much of each.
@@ -53,13 +54,25 @@ impl WatchKey {
     }
 }
 
-/// All of the host's running watches.
+/// The running watches of the administrator's rules, or of one tenant's.
 #[derive(Default)]
 pub struct Watches {
     stores: Mutex<HashMap<WatchKey, Weak<Store>>>,
+    tenants_limits: Option<TenantsLimits>,
+}
+
+#[derive(Default)]
+struct TenantsLimits {
+    /// For the host's watch of the rules' ConfigMaps. It is apart, so that an edit which mends an excess is still seen.
+    as_host: Arc<CacheLimit>,
+    as_account: Arc<CacheLimit>,
 }
 
 impl Watches {
+    pub fn for_tenant() -> Self {
+        Self { tenants_limits: Some(TenantsLimits::default()), ..Self::default() }
+    }
+
     /// Returns the store for this watch, and starts the watch if it is not running.
     pub fn open(&self, api: &Api, kind: &Arc<Kind>, namespace: Option<&str>, view: View) -> Arc<Store> {
         self.open_with_schema(api, kind, namespace, view, None)
@@ -86,7 +99,11 @@ impl Watches {
         if let Some(running) = stores.get(&key).and_then(Weak::upgrade) {
             return running;
         }
-        let store = Store::start(api.clone(), key.clone());
+        let limit = self.tenants_limits.as_ref().map(|limits| match api.identity {
+            Identity::Host => limits.as_host.clone(),
+            Identity::Account(_) => limits.as_account.clone(),
+        });
+        let store = Store::start(api.clone(), key.clone(), limit);
         stores.insert(key, Arc::downgrade(&store));
         store
     }
@@ -101,16 +118,14 @@ impl Watches {
         }
     }
 
-    /// How much is cached for each resource.
-    pub fn sizes(&self) -> BTreeMap<String, CacheSize> {
-        let mut sizes = BTreeMap::<String, CacheSize>::new();
+    /// Adds up how much is cached for each resource.
+    pub fn add_sizes_to(&self, sizes: &mut BTreeMap<String, CacheSize>) {
         for store in self.stores_where(|_| true) {
             let size = store.size();
             let total = sizes.entry(store.key.kind.resource()).or_default();
             total.objects += size.objects;
             total.json_bytes += size.json_bytes;
         }
-        sizes
     }
 
     /// Call this before reading or writing an object, and [`PendingRequest::record_reply`] afterwards.

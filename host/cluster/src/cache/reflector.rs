@@ -16,7 +16,7 @@ use std::{
 };
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
-use futures::StreamExt;
+use futures::{StreamExt, future::OptionFuture};
 use kube::{
     api::{ListParams, WatchEvent, WatchParams},
     core::ListMeta,
@@ -31,7 +31,7 @@ use wasmcontroller_core::{
     marks, text,
 };
 
-use super::{Health, Origin, Store, View, WatchKey, raw_object::RawObject};
+use super::{Health, Origin, Store, View, WatchKey, limit::CacheLimit, raw_object::RawObject};
 use crate::client::{Api, ApiError, NoAnswer, PAGE_SIZE};
 
 /// The API server ends each watch after a time from this range. It is short, so that a stalled watch is soon noticed.
@@ -47,6 +47,9 @@ const WATCH_START_TIMEOUT: Duration = Duration::from_secs(30);
 /// While a watch took longer than this to start, etcd may have been restored.
 const SLOW_START: Duration = Duration::from_secs(1);
 const LIST_PAGE_TIMEOUT: Duration = Duration::from_secs(60);
+/// A tenant can make each object over a megabyte, so its pages are shorter.
+const TENANTS_PAGE_SIZE: u32 = 25;
+const OVER_LIMIT_PAUSE: Duration = Duration::from_secs(5);
 
 /// A list and its watches that lasted this long were working, so their end is retried soon.
 const BACKOFF_RESET_AFTER: Duration = Duration::from_secs(2);
@@ -56,11 +59,12 @@ const RETRY_DELAYS: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(MIN_RETRY_DELAY).with_max_delay(MAX_RETRY_DELAY).without_max_times();
 
 /// Runs until the store aborts it. The store owns this task, so it is built later and arrives through a channel.
-pub async fn run(api: Api, key: WatchKey, store: oneshot::Receiver<Weak<Store>>) {
+pub async fn run(api: Api, key: WatchKey, limit: Option<Arc<CacheLimit>>, store: oneshot::Receiver<Weak<Store>>) {
     let Ok(store) = store.await else { return };
     let mut reflector = Reflector {
         api,
         key,
+        limit,
         store,
         origin: Origin::InitialList,
         retry_delays: RETRY_DELAYS.build(),
@@ -75,6 +79,9 @@ pub async fn run(api: Api, key: WatchKey, store: oneshot::Receiver<Weak<Store>>)
         if let Err(failure) = ended {
             reflector.record_failure(&failure);
         }
+        if reflector.check_limit().is_err() {
+            time::sleep(OVER_LIMIT_PAUSE).await;
+        }
         if started.elapsed() > BACKOFF_RESET_AFTER {
             reflector.retry_delays = RETRY_DELAYS.build();
         }
@@ -85,6 +92,7 @@ pub async fn run(api: Api, key: WatchKey, store: oneshot::Receiver<Weak<Store>>)
 struct Reflector {
     api: Api,
     key: WatchKey,
+    limit: Option<Arc<CacheLimit>>,
     store: Weak<Store>,
     /// What listeners are told about where the next change comes from.
     origin: Origin,
@@ -153,9 +161,11 @@ impl Reflector {
         api: &kube::Api<RawObject<METADATA_ONLY>>,
     ) -> Result<String, ApiError> {
         self.with_store(Store::begin_list);
-        let mut parameters =
-            ListParams { label_selector: self.label_selector(), limit: Some(PAGE_SIZE), ..Default::default() };
+        let cache_limit = self.limit.clone();
+        let limit = Some(if cache_limit.is_some() { TENANTS_PAGE_SIZE } else { PAGE_SIZE });
+        let mut parameters = ListParams { label_selector: self.label_selector(), limit, ..Default::default() };
         loop {
+            let _turn = OptionFuture::from(cache_limit.as_ref().map(|limit| limit.listing.lock())).await;
             let page = list_page(api, &parameters).await?;
             page.items.iter().flatten().for_each(|raw| self.record_object(raw));
             parameters.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
@@ -164,7 +174,7 @@ impl Reflector {
                     page.metadata.resource_version.filter(|it| !it.is_empty()).ok_or(NoAnswer::NoResourceVersion)?;
                 self.with_store(|store| store.change(self.origin, |contents| contents.end_list()));
                 self.origin = Origin::Watch;
-                return Ok(version);
+                return self.check_limit().map(|()| version);
             }
         }
     }
@@ -215,6 +225,7 @@ impl Reflector {
                 }
                 Some(Ok(WatchEvent::Added(raw) | WatchEvent::Modified(raw))) => {
                     self.record_object(&raw);
+                    self.check_limit().map_err(WatchError::Stream)?;
                     raw
                 }
                 Some(Ok(WatchEvent::Deleted(raw))) => {
@@ -225,6 +236,11 @@ impl Reflector {
             version = raw.meta.resource_version.ok_or(WatchError::Stream(NoAnswer::NoResourceVersion.into()))?;
         }
         Ok(None)
+    }
+
+    fn check_limit(&self) -> Result<(), ApiError> {
+        let is_over = self.limit.is_some() && self.store.upgrade().is_some_and(|store| store.is_over_limit());
+        if is_over { Err(ApiError::over_tenants_limit()) } else { Ok(()) }
     }
 
     fn label_selector(&self) -> Option<String> {

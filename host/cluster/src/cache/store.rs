@@ -14,6 +14,7 @@ use wasmcontroller_core::k8s::{
 use super::{
     WatchKey,
     contents::{CacheSize, Contents, Delta, ListCount},
+    limit::{CacheLimit, Usage},
     reflector,
 };
 use crate::client::{Api, ApiError};
@@ -78,11 +79,11 @@ pub struct Listening {
 }
 
 impl Store {
-    pub(super) fn start(api: Api, key: WatchKey) -> Arc<Self> {
+    pub(super) fn start(api: Api, key: WatchKey, limit: Option<Arc<CacheLimit>>) -> Arc<Self> {
         let (store_sender, store_receiver) = oneshot::channel();
-        let reflector = reflector::run(api.clone(), key.clone(), store_receiver);
+        let reflector = reflector::run(api.clone(), key.clone(), limit.clone(), store_receiver);
         let store = Arc::new(Self {
-            contents: Mutex::new(Contents::new(key.view)),
+            contents: Mutex::new(Contents::new(key.view).counted_in(limit.map(Usage::of))),
             key,
             api,
             listeners: RwLock::default(),
@@ -203,6 +204,10 @@ impl Store {
             *current = health;
             differs
         });
+    }
+
+    pub(super) fn is_over_limit(&self) -> bool {
+        self.contents.lock().is_over_limit()
     }
 
     pub(super) fn begin_list(&self) {

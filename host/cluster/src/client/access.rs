@@ -26,7 +26,7 @@ pub async fn forbidden_watches(api: &Api, rule: &ResolvedRule) -> Result<Vec<Str
     Ok(forbidden)
 }
 
-async fn may(api: &Api, verb: &str, kind: &Kind, namespace: Option<&str>) -> Result<bool, ApiError> {
+pub(crate) async fn may(api: &Api, verb: &str, kind: &Kind, namespace: Option<&str>) -> Result<bool, ApiError> {
     let request = json!({"verb": verb, "group": kind.group(), "resource": kind.plural, "namespace": namespace});
     let reviews = Url::api_version("authorization.k8s.io/v1").join("selfsubjectaccessreviews");
     let reply = api.send(Method::POST, &reviews, &json!({"spec": {"resourceAttributes": request}})).await?;

@@ -5,7 +5,10 @@
 use std::{error::Error, path::PathBuf, sync::Arc, time::Duration};
 
 use kube::{config::KubeconfigError, core::Status};
-use wasmcontroller_core::sync::action::{Refusal, RefusalCause};
+use wasmcontroller_core::{
+    sync::action::{Refusal, RefusalCause},
+    tenant,
+};
 
 use super::connection::CredentialError;
 
@@ -60,6 +63,11 @@ pub enum NoAnswer {
 }
 
 impl ApiError {
+    /// The host refuses to keep more for a tenant. That is handled like a refusal by the API server.
+    pub(crate) fn over_tenants_limit() -> Self {
+        Self::Refused(Box::new(Status { code: 413, message: tenant::limits::too_much_cached(), ..Status::default() }))
+    }
+
     /// The HTTP status, if the API server answered.
     pub fn code(&self) -> Option<u16> {
         self.status().map(|status| status.code)

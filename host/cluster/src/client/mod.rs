@@ -26,10 +26,11 @@ use wasmcontroller_core::{
         kind::{Address, Kind},
         object::Object,
     },
+    tenant,
 };
 
 use self::connection::Connection;
-use crate::lease::Term;
+use crate::{lease::Term, rate_limit::RateLimit};
 
 /// kube's client has no read timeout of its own. This includes its retries.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -57,6 +58,8 @@ pub struct Api {
     /// Every write is a server-side dry run: the API server validates and answers it, and stores nothing.
     pub(crate) dry_run: bool,
     documents: Arc<schemas::Documents>,
+    /// Set for a tenant's requests, whoever they are made as.
+    tenants_rate_limit: Option<Arc<RateLimit>>,
 }
 
 #[derive(Clone, Copy)]
@@ -81,6 +84,7 @@ impl Api {
             identity: Identity::Host,
             dry_run: false,
             documents: Arc::default(),
+            tenants_rate_limit: None,
         })
     }
 
@@ -96,6 +100,29 @@ impl Api {
         Self { term: Some(term.clone()), ..self.clone() }
     }
 
+    /// A client for one tenant, which limits the rate of its requests and the size of its lists.
+    pub(crate) fn for_tenant(&self) -> Self {
+        Self { tenants_rate_limit: Some(Arc::new(RateLimit::new(tenant::limits::REQUESTS))), ..self.clone() }
+    }
+
+    pub(crate) fn is_for_tenant(&self) -> bool {
+        self.tenants_rate_limit.is_some()
+    }
+
+    /// Fails if a tenant's lists have come to more than it may have in memory.
+    pub(crate) fn check_listed_size(&self, bytes: usize) -> Result<(), ApiError> {
+        if self.is_for_tenant() && bytes > tenant::limits::CACHE_BYTES {
+            return Err(ApiError::over_tenants_limit());
+        }
+        Ok(())
+    }
+
+    async fn keep_to_rate_limit(&self) {
+        if let Some(limit) = &self.tenants_rate_limit {
+            limit.wait().await;
+        }
+    }
+
     /// A client whose writes are all server-side dry runs.
     pub(crate) fn for_dry_runs(&self) -> Self {
         Self { dry_run: true, ..self.clone() }
@@ -107,6 +134,7 @@ impl Api {
     }
 
     async fn request(&self, method: Method, url: &Url, content_type: &str, body: String) -> Result<String, ApiError> {
+        self.keep_to_rate_limit().await;
         let is_write = method != Method::GET;
         let url = if self.dry_run && is_write { &url.clone().with("dryRun", "All") } else { url };
         let request = Request::builder()

@@ -87,6 +87,7 @@ impl Pages<'_> {
             if bytes > max_bytes {
                 return Ok(None);
             }
+            self.api.check_listed_size(bytes)?;
             objects.extend(page);
         }
         Ok(Some(objects))
@@ -116,6 +117,7 @@ impl Pages<'_> {
 
     /// `None` if the page is too large. A page of one object never is, and nor is that of a server which ignores limits.
     async fn read_page(&self, token: &str) -> Result<Option<Vec<u8>>, ApiError> {
+        self.api.keep_to_rate_limit().await;
         let max_bytes = if self.objects_per_page > 1 { PAGE_BYTES } else { u64::MAX };
         let mut url = self.collection.clone().with("limit", &self.objects_per_page.to_string());
         if !token.is_empty() {

@@ -51,6 +51,8 @@ async fn in_crd(api: &Api, kind: &Kind) -> Result<Option<Schema>, ApiError> {
 
 /// `None` if the API server publishes no schema for the kind. By default, everyone may read those that it does.
 pub async fn published(api: &Api, kind: &Kind) -> Result<Option<Arc<Schema>>, ApiError> {
+    // Waiting with the document locked would make other rules wait too.
+    api.keep_to_rate_limit().await;
     let slot = api.documents.0.lock().entry(kind.api_version.clone()).or_default().clone();
     let mut document = slot.lock().await;
     let etag = document.as_ref().and_then(|document| document.etag.clone());

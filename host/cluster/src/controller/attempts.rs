@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::future::OptionFuture;
 use tokio::sync::watch;
 use wasmcontroller_core::budget::Need;
 
@@ -11,7 +12,7 @@ use super::{
     sync::Attempt,
     turns::{Job, Server},
 };
-use crate::{heavy, shared::Shared};
+use crate::{heavy, shared::Shared, tenants::Tenant};
 
 /// Replies are only in memory, so the hook gets them at once, and not after a wait in the queue. After this many
 /// rounds, the other parents have their turn first.
@@ -67,13 +68,18 @@ impl Attempts {
             self.wait_until_superseded().await && cancellation.cancel()
         };
         let attempt = async {
-            let memory = tokio::select! {
+            let wait_for_room = async {
+                let tenants_turn = OptionFuture::from(shared.tenant.as_ref().map(Tenant::turn_to_sync)).await;
+                (tenants_turn, shared.settings.call_memory.reserve(&controller.rule.name, need).await)
+            };
+            let (_tenants_turn, memory) = tokio::select! {
                 biased;
-                memory = shared.settings.call_memory.reserve(&controller.rule.name, need) => memory,
+                room = wait_for_room => room,
                 () = shared.stopping.cancelled() => return Ending::Finished,
             };
             job.begin_attempt();
             let attempt = Attempt {
+                shared: shared.clone(),
                 controller: controller.clone(),
                 state: state.clone(),
                 parent: job.item.key.clone(),

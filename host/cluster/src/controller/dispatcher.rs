@@ -20,7 +20,10 @@ impl Dispatcher {
     /// It is suspended until [`Self::run`] gives it a controller.
     pub fn start(shared: &Arc<Shared>, rule: &str) -> Self {
         let state = Arc::new(SyncState::new(shared));
-        shared.monitor.follow_rule(rule, &state);
+        match &shared.tenant {
+            Some(tenant) => shared.monitor.follow_rule(&format!("{}/{rule}", tenant.namespace), &state),
+            None => shared.monitor.follow_rule(rule, &state),
+        }
         let (current, receiver) = watch::channel(None);
         let dispatcher = tokio::spawn(dispatch(shared.clone(), state.clone(), receiver));
         Self { state, current, _task: AbortOnDropHandle::new(dispatcher) }

@@ -58,8 +58,6 @@ pub struct Controller {
     pub rule: Arc<ResolvedRule>,
     hook: Arc<dyn Hook>,
     api: Api,
-    /// Has the host's own permissions, whatever the rule's service account.
-    host_api: Api,
     endpoint_client: Arc<EndpointClient>,
     /// The endpoints' credentials.
     secrets: Arc<SecretCache>,
@@ -98,7 +96,9 @@ impl Controller {
         // may match few objects out of many, so with one, only metadata is watched.
         // Metadata does not always show whether more than the status has changed, however.
         let must_see_content = rule.spec.parent.ignore_status_changes && rule.parent.changes_without_a_new_generation();
-        let parent_view = if rule.has_selector() && !must_see_content { View::Metadata } else { View::Whole };
+        // A tenant's limit counts only what its caches hold, and not what is fetched whole beside them.
+        let least_view = if shared.tenant.is_some() { View::Whole } else { View::Metadata };
+        let parent_view = if rule.has_selector() && !must_see_content { least_view } else { View::Whole };
         let schema = rule.schemas.get(&rule.parent).filter(|_| !rule.parent.is_built_in());
         let open_parents = |scope| watches.open_with_schema(api, &rule.parent, scope, parent_view, schema.cloned());
         let parents: Vec<Arc<Store>> = rule.parent_scopes().into_iter().map(open_parents).collect();
@@ -109,7 +109,7 @@ impl Controller {
         let mut reads = Vec::new();
         for read in &rule.reads {
             if let Some(kind) = &read.kind {
-                reads.extend(open(kind, rule.spec.namespaces.scopes(kind, read.spec.any_namespace), View::Metadata));
+                reads.extend(open(kind, rule.spec.namespaces.scopes(kind, read.spec.any_namespace), least_view));
             }
         }
 
@@ -129,8 +129,7 @@ impl Controller {
             hook: revision.hook.clone(),
             revision: BuildHasherDefault::<DefaultHasher>::default().hash_one(&revision.digest),
             api: api.clone(),
-            host_api: shared.api.clone(),
-            endpoint_client: shared.settings.endpoint_client.clone(),
+            endpoint_client: shared.endpoint_client().clone(),
             secrets: SecretCache::new(api),
             stopping: shared.stopping.clone(),
             watches: watches.clone(),

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tracing::Instrument;
+use tracing::{Instrument, field::display};
 use wasmcontroller_core::{
     budget::Reservation,
     endpoint::{Endpoints, history::Outcome},
@@ -33,6 +33,8 @@ use super::{
 use crate::{
     client::events::{self, Fallback},
     server::TimedHook,
+    shared::Shared,
+    tenants::Tenant,
 };
 
 /// No watch reports that a paused parent's namespace has begun to terminate, so the host asks this often.
@@ -41,6 +43,7 @@ const NAMESPACE_POLL_INTERVAL: Duration = Duration::from_secs(10);
 /// One attempt at a sync. If its memory is postponed it records nothing, and another is made.
 #[derive(Clone)]
 pub(super) struct Attempt {
+    pub shared: Arc<Shared>,
     pub controller: Arc<Controller>,
     pub state: Arc<SyncState>,
     pub parent: Address,
@@ -78,7 +81,8 @@ impl Attempt {
     /// Returns whether the sync ran to its end.
     pub async fn run(self) -> bool {
         let (rule, parent) = (&self.controller.rule.name, one_line(&self.parent.name_relative_to(None)));
-        self.observe_and_sync().instrument(tracing::error_span!("sync", %rule, %parent)).await
+        let tenant = self.controller.rule.spec.tenant.as_ref().map(display);
+        self.observe_and_sync().instrument(tracing::error_span!("sync", tenant, %rule, %parent)).await
     }
 
     async fn observe_and_sync(&self) -> bool {
@@ -120,9 +124,10 @@ impl Attempt {
         }
         if let Some(need) = postponed_for {
             tracing::debug!("waiting for {} MiB of --call-memory", need.bytes >> 20);
-            log_writes(&report);
+            log_writes(&report, || self.may_log());
         } else {
-            log(&report);
+            report.logs.retain(|_| self.may_log());
+            log(&report, || self.may_log());
             state.metrics.count_sync(rule, &report);
             let failure = ParentSummary::of_failure(&report).filter(|_| !rule.keeps_conditions());
             state.set_failure(&self.parent, failure);
@@ -139,6 +144,11 @@ impl Attempt {
         postponed_for.is_none()
     }
 
+    /// Call this once for each line.
+    fn may_log(&self) -> bool {
+        self.shared.tenant.as_ref().is_none_or(Tenant::may_log)
+    }
+
     fn tell_delete_window(&self, report: &Report, cause: SyncCause) {
         let mut window = self.state.delete_window.lock();
         window.end_sync(&self.controller.rule, report, cause);
@@ -148,13 +158,13 @@ impl Attempt {
     }
 
     async fn publish(&self, parent: &Object, new_events: Vec<Event>) {
-        let Controller { api, host_api, rule, .. } = &*self.controller;
+        let Controller { api, rule, .. } = &*self.controller;
         for event in new_events {
             if event.reason == FINALIZE_CUT_SHORT {
                 tracing::warn!(reason = %event.reason, "{}", one_line(&event.message));
             }
-            let fallback = Fallback { api: host_api, namespace: &rule.host_namespace };
-            events::publish(api, &rule.name, parent, &event, Some(fallback)).await;
+            let fallback = Fallback { api: &self.shared.api, namespace: &rule.host_namespace };
+            events::publish(api, &rule.name, parent, &event, self.shared.tenant.is_none().then_some(fallback)).await;
         }
     }
 
@@ -277,27 +287,28 @@ fn with_jitter(period: Duration) -> Duration {
 }
 
 /// Logs the hook's output, the writes and the problems. `wasmcontroller dev` selects these lines by this module's path.
-fn log(report: &Report) {
+fn log(report: &Report, may_log: impl Fn() -> bool) {
     crate::hook_log::write(&report.logs);
-    log_writes(report);
-    for problem in &report.problems {
+    log_writes(report, &may_log);
+    for problem in report.problems.iter().filter(|_| may_log()) {
         tracing::warn!(reason = %problem.reason, "{}", one_line(&problem.message));
     }
 }
 
-fn log_writes(report: &Report) {
+fn log_writes(report: &Report, may_log: impl Fn() -> bool) {
     let parent_namespace = report.observed.parent.address.namespace.as_deref();
     let mut writes = Vec::new();
     for write in &report.writes {
         let name = write.address.name_relative_to(parent_namespace);
         writes.push(format!("{} {} {name}", write.verb.step(), write.address.kind.kind));
     }
-    if !writes.is_empty() {
-        tracing::info!(writes = writes.len(), "{}", one_line(&first_few(&writes, ", ")));
-    } else if report.requests.is_empty() {
+    if writes.is_empty() && report.requests.is_empty() {
         tracing::debug!("nothing to write");
     }
-    for request in &report.requests {
+    if !writes.is_empty() && may_log() {
+        tracing::info!(writes = writes.len(), "{}", one_line(&first_few(&writes, ", ")));
+    }
+    for request in report.requests.iter().filter(|_| may_log()) {
         let outcome = match report.observed.requests.outcome_of(request) {
             Some(Outcome::Answered(answer)) => answer.status.to_string(),
             _ => "no answer".to_owned(),

@@ -20,7 +20,7 @@ use wasmcontroller_bundle::{
 use wasmcontroller_core::{
     endpoint::{
         Answer, NoAnswer,
-        allow::{self, HostPattern},
+        allow::AllowList,
         credentials::Credentials,
         request::HttpRequest,
         transport::{Caller, Transport},
@@ -32,7 +32,7 @@ pub(crate) use self::secret_cache::SecretCache;
 use self::{connections::Connections, oauth2::Tokens};
 
 pub struct EndpointClient {
-    allowed: Vec<HostPattern>,
+    allowed: AllowList,
     connections: Connections,
     tokens: Tokens,
     rate_limits: RateLimits,
@@ -40,7 +40,7 @@ pub struct EndpointClient {
 
 impl EndpointClient {
     /// It reaches only the hosts that `allowed` names.
-    pub fn new(allowed: Vec<HostPattern>) -> Self {
+    pub fn new(allowed: AllowList) -> Self {
         Self {
             allowed,
             connections: Connections::default(),
@@ -53,14 +53,14 @@ impl EndpointClient {
     pub(crate) fn refusals(&self, rule: &Rule) -> Vec<String> {
         let mut refusals = Vec::new();
         for (name, endpoint) in &rule.endpoints {
-            let causes = endpoint.fixed_urls().filter_map(|url| allow::check(&self.allowed, &url).err());
+            let causes = endpoint.fixed_urls().filter_map(|url| self.allowed.check(&url).err());
             refusals.extend(causes.map(|cause| format!("endpoint {name}: {cause}")));
         }
         refusals
     }
 
     async fn try_exchange(&self, caller: &Caller, request: &HttpRequest) -> Result<Answer, String> {
-        allow::check(&self.allowed, &request.url)?;
+        self.allowed.check(&request.url)?;
         let mut credentials =
             Credentials::read(&caller.rule.spec.endpoints[&request.endpoint], &caller.secrets()).await?;
         let exchange = Exchange {

@@ -6,11 +6,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Url;
 use serde_json::Value;
 use tokio::time::Instant;
-use wasmcontroller_core::endpoint::{
-    Answer,
-    allow::{self, HostPattern},
-    credentials::ClientCredentials,
-};
+use wasmcontroller_core::endpoint::{Answer, allow::AllowList, credentials::ClientCredentials};
 
 use super::Exchange;
 use crate::memo::ExpiringMemo;
@@ -54,10 +50,10 @@ impl Tokens {
         &self,
         exchange: &Exchange<'_>,
         credentials: &ClientCredentials,
-        allowed: &[HostPattern],
+        allowed: &AllowList,
     ) -> Result<String, String> {
         let url: Url = credentials.token_url.parse().expect("the rule's check has parsed it");
-        allow::check(allowed, &url)?;
+        allowed.check(&url)?;
         let tokens = self.0.current();
         tokens.forget_if(credentials, |token| token.usable_until <= Instant::now());
         tokens.get(credentials, fetch(exchange, credentials, url)).await?.value

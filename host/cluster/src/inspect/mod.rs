@@ -5,12 +5,21 @@ mod parents;
 
 pub use listing::{ListedRule, list_rules};
 pub use parents::{InspectError, RuleInspector};
-use wasmcontroller_core::explain::host::HostStatus;
+use wasmcontroller_core::{explain::host::HostStatus, k8s::kind::Kind, marks::TENANT_LABEL, text::is_dns_label};
 
 use crate::{
-    client::{Api, Url},
+    client::{Api, Detail, Url},
     lease::{heartbeat, lease_address},
 };
+
+/// If `namespace` has the status of a tenant's rule, the namespace of the host that wrote it.
+///
+/// A tenant can remove that label. So this can show that a namespace is a tenant, and never that it is not.
+pub async fn host_of_tenant(api: &Api, namespace: &str) -> Option<String> {
+    let statuses = api.list(&Kind::config_map(), Some(namespace), TENANT_LABEL, Detail::Metadata).await.ok()?;
+    let mut hosts = statuses.iter().filter_map(|status| status.label(TENANT_LABEL));
+    hosts.find(|host| *host != namespace && is_dns_label(host)).map(str::to_owned)
+}
 
 pub async fn host_status(api: &Api, namespace: &str) -> HostStatus {
     let (mut leases, mut has_read_all) = (Vec::new(), true);

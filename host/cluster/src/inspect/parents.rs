@@ -18,6 +18,7 @@ use wasmcontroller_core::{
     lifecycle::accepted,
     marks,
     rule::{Rule, resolved::ResolvedRule},
+    tenant::{self, RuleNamespace},
 };
 
 use super::ListedRule;
@@ -52,10 +53,12 @@ pub struct RuleInspector<'a> {
 }
 
 impl<'a> RuleInspector<'a> {
-    pub async fn open(api: &'a Api, namespace: &str, name: &str) -> Result<Self, InspectError> {
-        let status = StatusConfigMap::new(api, namespace, name).read().await?;
+    pub async fn open(api: &'a Api, rules_in: RuleNamespace<'_>, name: &str) -> Result<Self, InspectError> {
+        let namespace = rules_in.name;
+        let status = StatusConfigMap::new(api, rules_in, name).read().await?;
         let as_recorded = || status.as_ref()?.managed.as_ref()?.as_rule().map(Arc::new);
         let spec = find_rule(api, namespace, name).await?.or_else(as_recorded).ok_or(InspectError::NoRevision)?;
+        let spec = if rules_in.is_tenant { Arc::new(tenant::confine(&spec, namespace)) } else { spec };
         Ok(Self {
             api,
             failing: status.and_then(|status| status.failing_parents),

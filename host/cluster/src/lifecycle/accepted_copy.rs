@@ -41,7 +41,7 @@ struct Check {
 
 impl AcceptedCopy {
     pub fn new(shared: &Shared, rule: &str) -> Self {
-        let namespace = &shared.settings.namespace;
+        let namespace = shared.namespace();
         let config_map = OwnConfigMap::accepted_copy(&shared.api, namespace, rule);
         let cache = shared.watches.open(&shared.api, &Kind::config_map(), Some(namespace), View::Metadata);
         let changed = Arc::new(Notify::new());

@@ -69,6 +69,7 @@ impl RehearsalError {
 
 /// Finds the fields that the revision's CRDs would drop, and the children that its hook would delete.
 pub async fn rehearse(shared: &Shared, revision: &Revision, guard: &GuardState) -> Result<Verdict, RehearsalError> {
+    let _turn = shared.turn_to_load().await;
     let dropped = match shared.settings.operations.may_drop_fields {
         true => {
             warn_of_dropped_fields(revision).await;
@@ -104,8 +105,7 @@ async fn warn_of_dropped_fields(revision: &Revision) {
 /// Runs the revision's hook on every parent, and counts the children that it would delete.
 async fn count_deletes(shared: &Shared, revision: &Revision, guard: &GuardState) -> Result<Verdict, RehearsalError> {
     let hook = revision.unrecorded_hook.clone();
-    let mut candidate =
-        Candidate::resolve(&revision.api, &revision.definition, &shared.settings.namespace, hook).await?;
+    let mut candidate = Candidate::resolve(&revision.api, &revision.definition, shared.namespace(), hook).await?;
     Arc::make_mut(&mut candidate.rule).pausing = Pausing::NoParents;
     let rule = candidate.rule.clone();
     require_served_kinds(&rule, &revision.digest).map_err(|missing| match candidate.crd_refusal.clone() {
@@ -118,7 +118,7 @@ async fn count_deletes(shared: &Shared, revision: &Revision, guard: &GuardState)
     let options = PreviewOptions {
         writes: Writes::Assumed,
         memory: shared.settings.call_memory.clone(),
-        endpoint_client: shared.settings.endpoint_client.clone(),
+        endpoint_client: shared.endpoint_client().clone(),
     };
     let preview = Preview::load_beside(&shared.watches, &revision.api, candidate, options).await?;
     let mut count = DeleteCount::new(&rule, guard, preview.children());

@@ -12,6 +12,7 @@ use wasmcontroller_core::{
         managed_fields::{move_to_version, other_versions},
     },
     marks,
+    tenant::RuleNamespace,
     webhook::conversion::Versions,
 };
 
@@ -72,7 +73,7 @@ pub async fn migrate(api: &Api, namespace: &str, rule: &str) -> Result<Migrated,
 
 /// A rule that has been removed has no status, but its CRD has its label.
 async fn crd_name(api: &Api, namespace: &str, rule: &str) -> Result<Option<String>, ApiError> {
-    let status = StatusConfigMap::new(api, namespace, rule).read().await?;
+    let status = StatusConfigMap::new(api, RuleNamespace { name: namespace, is_tenant: false }, rule).read().await?;
     if let Some(name) = status.and_then(|status| status.registered.conversion) {
         return Ok(Some(name));
     }

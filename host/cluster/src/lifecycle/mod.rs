@@ -1,6 +1,6 @@
 //! What the leader does for each rule: apply its CRDs, run the delete guard, write its status, and retire it.
 //!
-//! [`supervise_rules`] keeps one supervisor task running for each rule. The command `release` is here too, because it
+//! [`supervise`] keeps one supervisor task running for each rule. The command `release` is here too, because it
 //! removes what the supervisors store.
 
 mod accepted_copy;
@@ -15,6 +15,7 @@ pub mod release;
 mod reporter;
 pub(crate) mod status;
 mod supervisor;
+mod tenants;
 pub mod uninstall;
 mod unregister;
 mod validate;
@@ -30,7 +31,7 @@ use tokio::{
     task::{self, JoinError, JoinSet},
     time::sleep,
 };
-use wasmcontroller_core::text::one_line;
+use wasmcontroller_core::{tenant::limits::RULES_WITH_A_STATUS, text::one_line};
 
 use crate::{
     rules::{RuleSources, SourceWatcher},
@@ -41,17 +42,25 @@ use crate::{
 const RETRY_DELAY: Duration = Duration::from_secs(2);
 
 /// Never returns. Dropping the future stops every supervisor.
-pub async fn supervise_rules(shared: &Arc<Shared>) {
+pub async fn supervise(shared: &Arc<Shared>) {
+    tokio::join!(supervise_rules(shared), tenants::supervise(shared));
+}
+
+/// Returns only once the namespace is no longer a tenant, and all of its rules have been retired.
+async fn supervise_rules(shared: &Arc<Shared>) {
     let mut watcher = SourceWatcher::start(shared).await;
     let mut supervisors = Supervisors::default();
     loop {
         match watcher.read().await {
-            Ok(rules) => supervisors.update(shared, rules),
+            Ok(rules) => supervisors.update(shared, rules, watcher.tenant_has_left()),
             Err(error) => {
                 tracing::warn!("could not read the rules' ConfigMaps: {}", one_line(&error.to_string()));
                 sleep(RETRY_DELAY).await;
                 continue;
             }
+        }
+        if watcher.tenant_has_left() && supervisors.senders.is_empty() {
+            return;
         }
         tokio::select! {
             () = watcher.changed() => {}
@@ -87,14 +96,18 @@ struct Supervisors {
     rule_of_task: HashMap<task::Id, String>,
     /// Tells each rule's supervisor of changes to the rule's sources.
     senders: BTreeMap<String, watch::Sender<RuleSources>>,
+    has_been_updated: bool,
 }
 
 impl Supervisors {
     /// Sends each supervisor its rule's sources if they changed, and starts a supervisor for each new rule.
-    fn update(&mut self, shared: &Arc<Shared>, mut rules: BTreeMap<String, RuleSources>) {
+    fn update(&mut self, shared: &Arc<Shared>, mut rules: BTreeMap<String, RuleSources>, tenant_has_left: bool) {
         // With no sources, a supervisor retires its rule and then ends.
         for name in self.senders.keys() {
             rules.entry(name.clone()).or_default();
+        }
+        for sources in rules.values_mut() {
+            sources.tenant_has_left = tenant_has_left;
         }
         link_renamed_rules(&mut rules);
         for (name, sender) in &self.senders {
@@ -105,9 +118,18 @@ impl Supervisors {
                 is_modified
             });
         }
-        for (name, sources) in rules {
+
+        // A former tenant's ConfigMaps stay after their rules have been retired, and must not start them again.
+        if std::mem::replace(&mut self.has_been_updated, true) && tenant_has_left {
+            return;
+        }
+        let most = if shared.tenant.is_some() { RULES_WITH_A_STATUS } else { usize::MAX };
+        let mut new_rules = Vec::from_iter(rules);
+        new_rules.sort_by_key(|(_, sources)| (sources.active().is_none(), sources.is_over_limit));
+        new_rules.truncate(most - self.senders.len());
+        for (name, sources) in new_rules {
             let (sender, receiver) = watch::channel(sources);
-            let task = self.tasks.spawn(supervisor::run(shared.clone(), name.clone(), receiver));
+            let task = self.tasks.spawn(shared.run_for_rule(supervisor::run(shared.clone(), name.clone(), receiver)));
             self.rule_of_task.insert(task.id(), name.clone());
             self.senders.insert(name, sender);
         }

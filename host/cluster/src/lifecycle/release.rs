@@ -14,6 +14,7 @@ use wasmcontroller_core::{
     },
     lifecycle::rule_names::RuleNames,
     marks,
+    tenant::{self, RuleNamespace},
     webhook::conversion::Versions,
 };
 
@@ -30,6 +31,8 @@ pub struct Released {
     /// What the API server no longer calls.
     pub registrations: Vec<String>,
     pub failures: Vec<ReleaseFailure>,
+    /// Those of a host's tenants, none of which may keep it from being uninstalled.
+    pub tenants_failures: Vec<ReleaseFailure>,
     /// The rules that were not released, because their CRD needs `convert`.
     pub still_converting: Vec<(String, Versions)>,
 }
@@ -62,9 +65,16 @@ impl Released {
 /// Removes the rule's webhooks, releases its parents, then its ConfigMaps, and deletes its status. No child is deleted.
 ///
 /// Where `api` lacks the permissions, this impersonates the rule's service account, or else `host_account`.
-pub async fn release(api: &Api, namespace: &str, rule: &str, host_account: Option<&str>) -> Result<Released, ApiError> {
+pub async fn release(
+    api: &Api,
+    rules_in: RuleNamespace<'_>,
+    rule: &str,
+    host_account: Option<&str>,
+) -> Result<Released, ApiError> {
+    let (namespace, name_in_marks) = (rules_in.name, rules_in.name_in_marks(rule));
+    let host_account = if rules_in.is_tenant { Some(tenant::ACCOUNT) } else { host_account };
     let mut released = Released::default();
-    let status = StatusConfigMap::new(api, namespace, rule);
+    let status = StatusConfigMap::new(api, rules_in, rule);
     let (managed, registered) = status.read().await?.map(|it| (it.managed, it.registered)).unwrap_or_default();
     if !unregister(api, namespace, rule, &registered, host_account, &mut released).await? {
         return Ok(released);
@@ -73,18 +83,24 @@ pub async fn release(api: &Api, namespace: &str, rule: &str, host_account: Optio
     let places: Vec<(Arc<Kind>, Option<&str>)> = match &managed {
         Some(managed) => managed.parent_scopes().into_iter().map(|scope| (managed.parent.clone(), scope)).collect(),
         None if !registered.is_empty() => Vec::new(),
-        None => possible_parent_kinds(api, &mut released).await?.into_iter().map(|kind| (kind, None)).collect(),
+        None => {
+            let scope = rules_in.is_tenant.then_some(namespace);
+            let kinds = possible_parent_kinds(api, &mut released).await?.into_iter();
+            kinds.filter(|kind| kind.namespaced || scope.is_none()).map(|kind| (kind, scope)).collect()
+        }
     };
     let account = managed.as_ref().and_then(|managed| managed.account.as_deref()).or(host_account);
     for (kind, scope) in places {
-        let result = match release_parents(api, rule, &kind, scope, |_| true).await {
+        let result = match release_parents(api, &name_in_marks, &kind, scope, |_| true).await {
             Err(error) if error.code() == Some(403) && account.is_some() => {
-                release_parents(&api.acting_as(namespace, account)?, rule, &kind, scope, |_| true).await
+                release_parents(&api.acting_as(namespace, account)?, &name_in_marks, &kind, scope, |_| true).await
             }
             result => result,
         };
         match result {
             Ok(parents) => released.objects.extend(parents),
+            // A tenant's rule has no parents of a kind that its account may not list.
+            Err(error) if error.code() == Some(403) && rules_in.is_tenant && managed.is_none() => {}
             Err(error) => released.add_failure(kind.resource(), error),
         }
     }
@@ -194,7 +210,7 @@ fn api_versions_of(group: &serde_json::Value) -> Vec<&str> {
 }
 
 /// Every kind that can be watched and patched, in one version each. It is for a rule whose status names no parent kind.
-async fn possible_parent_kinds(api: &Api, released: &mut Released) -> Result<Vec<Arc<Kind>>, ApiError> {
+pub(super) async fn possible_parent_kinds(api: &Api, released: &mut Released) -> Result<Vec<Arc<Kind>>, ApiError> {
     let group_list = api.get_value(&Url::raw("/apis")).await?.unwrap_or_default();
     let mut api_versions = vec!["v1"];
     for group in items(&group_list["groups"]) {

@@ -17,13 +17,17 @@ use super::{
     own_config_map::{IfMissing, WriteError},
     status::StatusConfigMap,
 };
-use crate::client::{Api, ApiError, events};
+use crate::{
+    client::{Api, ApiError, events},
+    shared::Shared,
+};
 
 /// An unchanged status is compared with the stored one this often, in case somebody deleted or edited that.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(50);
 
 pub struct Reporter {
     api: Api,
+    host_namespace: String,
     rule: String,
     /// None if the rule's name is not a DNS label. Such a rule does not load, which only the log and events can say.
     config_map: Option<StatusConfigMap>,
@@ -36,9 +40,11 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    pub fn new(api: &Api, namespace: &str, rule: &str) -> Self {
+    pub fn new(shared: &Shared, rule: &str) -> Self {
+        let (api, namespace) = (&shared.api, shared.rule_namespace());
         Self {
             api: api.clone(),
+            host_namespace: shared.settings.namespace.clone(),
             rule: rule.to_owned(),
             config_map: is_dns_label(rule).then(|| StatusConfigMap::new(api, namespace, rule)),
             last_logged: None,
@@ -74,7 +80,7 @@ impl Reporter {
         // `wasmcontroller release` deletes the status of a removed rule, to say that nothing is left to do.
         let if_missing = if is_removed && self.has_stored_status { IfMissing::Skip } else { IfMissing::Create };
         let written = match &self.config_map {
-            Some(config_map) => config_map.write(&status, if_missing).await,
+            Some(config_map) => config_map.write(&status, &self.host_namespace, if_missing).await,
             None => Ok(None),
         };
         // If the status was already stored, an earlier leader has published the event.

@@ -3,11 +3,14 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use tokio::time::{Instant, sleep};
-use wasmcontroller_core::{k8s::kind::Kind, lifecycle::rule_names::RuleNames, marks, text::one_line};
+use wasmcontroller_core::{
+    k8s::kind::Kind, lifecycle::rule_names::RuleNames, marks, tenant::RuleNamespace, text::one_line,
+};
 
 use super::{
     release::{ReleaseFailure, Released, release, rule_defined_by},
     status::StatusConfigMap,
+    tenants::namespaces_with_statuses,
     unregister::{remove_authority_and_service, unregister_leftovers},
 };
 use crate::{
@@ -17,43 +20,86 @@ use crate::{
 
 const LEASE_POLL_INTERVAL: Duration = Duration::from_millis(500);
 
-/// Waits until no host leads. Then releases each rule that has a status, or a ConfigMap with the host's finalizer.
-pub async fn release_all(api: &Api, namespace: &str, host_account: Option<&str>) -> Result<Released, ApiError> {
+/// Releases each rule that has a status, or a ConfigMap with the host's finalizer.
+///
+/// In a host's namespace this first waits until no host leads, and releases the rules of its tenants too.
+pub async fn release_all(
+    api: &Api,
+    rules_in: RuleNamespace<'_>,
+    host_account: Option<&str>,
+) -> Result<Released, ApiError> {
     // The rules are also listed before the wait, because a namespace that is being deleted loses its statuses.
-    let mut rules = find_rules(api, namespace).await?;
-    wait_for_no_leader(api, namespace).await?;
-    rules.extend(find_rules(api, namespace).await?);
-
-    let mut all = Released::default();
-    for (rule, may_have_run) in rules {
-        // A rule that never ran put no finalizer on a parent, so the cluster need not be searched for any.
-        if !may_have_run {
-            StatusConfigMap::new(api, namespace, &rule).delete().await?;
-            continue;
-        }
-        let released = release(api, namespace, &rule, host_account).await?;
-        all.objects.extend(released.objects);
-        all.registrations.extend(released.registrations);
-        all.still_converting.extend(released.still_converting);
-        for failure in released.failures {
-            all.failures.push(ReleaseFailure { rule: Some(rule.clone()), ..failure });
-        }
+    let mut rules = find_rules(api, rules_in).await?;
+    if rules_in.is_tenant {
+        return release_each(api, rules_in, rules, None).await;
     }
+    let namespace = rules_in.name;
+    wait_for_no_leader(api, namespace).await?;
+    rules.extend(find_rules(api, rules_in).await?);
+
+    let mut all = release_each(api, rules_in, rules, host_account).await?;
     unregister_leftovers(api, namespace).await?;
     if all.failures.is_empty() && all.still_converting.is_empty() {
         remove_authority_and_service(api, namespace).await?;
     }
+    release_tenants(api, namespace, &mut all).await?;
     Ok(all)
 }
 
+async fn release_each(
+    api: &Api,
+    rules_in: RuleNamespace<'_>,
+    rules: BTreeMap<String, bool>,
+    host_account: Option<&str>,
+) -> Result<Released, ApiError> {
+    let mut all = Released::default();
+    for (rule, may_have_run) in rules {
+        // A rule that never ran put no finalizer on a parent, so the cluster need not be searched for any.
+        if !may_have_run {
+            StatusConfigMap::new(api, rules_in, &rule).delete().await?;
+            continue;
+        }
+        let released = release(api, rules_in, &rule, host_account).await?;
+        all.objects.extend(released.objects);
+        all.registrations.extend(released.registrations);
+        all.still_converting.extend(released.still_converting);
+        let rule = if rules_in.is_tenant { format!("{}/{rule}", rules_in.name) } else { rule };
+        for failure in released.failures {
+            all.failures.push(ReleaseFailure { rule: Some(rule.clone()), ..failure });
+        }
+    }
+    Ok(all)
+}
+
+async fn release_tenants(api: &Api, host_namespace: &str, all: &mut Released) -> Result<(), ApiError> {
+    let namespaces = match namespaces_with_statuses(api, host_namespace).await {
+        // The chart gives this right only to the uninstallation of a host with tenants.
+        Err(error) if error.code() == Some(403) => return Ok(()),
+        listed => listed?,
+    };
+    for name in namespaces {
+        let tenant = RuleNamespace { name: &name, is_tenant: true };
+        match async { release_each(api, tenant, find_rules(api, tenant).await?, None).await }.await {
+            Ok(released) => {
+                all.objects.extend(released.objects);
+                all.tenants_failures.extend(released.failures);
+            }
+            Err(cause) => {
+                all.tenants_failures.push(ReleaseFailure { rule: None, place: format!("the tenant {name}"), cause })
+            }
+        }
+    }
+    Ok(())
+}
+
 /// The names of the rules to release, each with whether it may ever have run.
-async fn find_rules(api: &Api, namespace: &str) -> Result<BTreeMap<String, bool>, ApiError> {
+async fn find_rules(api: &Api, rules_in: RuleNamespace<'_>) -> Result<BTreeMap<String, bool>, ApiError> {
     let mut rules = BTreeMap::new();
-    let config_maps = api.list(&Kind::config_map(), Some(namespace), "", Detail::Metadata).await?;
+    let config_maps = api.list(&Kind::config_map(), Some(rules_in.name), "", Detail::Metadata).await?;
     let known_names = RuleNames::from_accepted_copies(&config_maps);
     for listed in config_maps {
         if let Some(rule) = listed.label(marks::STATUS_LABEL) {
-            let status = StatusConfigMap::new(api, namespace, rule).read().await?;
+            let status = StatusConfigMap::new(api, rules_in, rule).read().await?;
             let may_have_run = status.is_none_or(|status| status.managed.is_some() || !status.registered.is_empty());
             *rules.entry(rule.to_owned()).or_default() |= may_have_run;
         }

@@ -14,7 +14,10 @@ mod parent;
 mod refusals;
 mod tracked;
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
+};
 
 use async_trait::async_trait;
 pub use candidate::Candidate;
@@ -33,6 +36,7 @@ use wasmcontroller_core::{
     },
     rule::resolved::{Mode, ResolvedRule},
     sync::{gather::observe_all, observed::Observed, pause, rename},
+    tenant::limits::CONCURRENT_SYNCS,
 };
 
 use self::lookups::Lookups;
@@ -108,8 +112,11 @@ impl Preview {
         PreviewOptions { writes, memory, endpoint_client }: PreviewOptions,
     ) -> Result<Self, PreviewError> {
         let (api, rule) = (api.for_dry_runs(), candidate.rule.clone());
+        let listed_bytes = AtomicUsize::new(0);
         let all = match rule.spec.syncs_with(&*candidate.hook) {
-            true => observe_all(&rule, &ServedKinds { api: &api, candidate: &candidate, watches }).await?,
+            true => {
+                observe_all(&rule, &ServedKinds { api: &api, candidate: &candidate, watches, listed_bytes }).await?
+            }
             false => Default::default(),
         };
 
@@ -161,8 +168,9 @@ impl Preview {
     /// One for each parent, in the order of their addresses. Dropping the stream stops the work.
     pub fn outcomes(self) -> impl Stream<Item = ParentPreview> + Send + Unpin {
         let Self { context, parents, .. } = self;
+        let concurrency = if context.api.is_for_tenant() { CONCURRENT_SYNCS } else { CONCURRENT_PARENTS };
         let start = move |observed| AbortOnDropHandle::new(tokio::spawn(parent::preview(context.clone(), observed)));
-        let finished = stream::iter(parents).map(start).buffered(CONCURRENT_PARENTS);
+        let finished = stream::iter(parents).map(start).buffered(concurrency);
         finished.map(|outcome| outcome.expect("a preview does not panic"))
     }
 }
@@ -178,6 +186,8 @@ struct ServedKinds<'a> {
     api: &'a Api,
     candidate: &'a Candidate,
     watches: &'a Watches,
+    /// Of all lists so far.
+    listed_bytes: AtomicUsize,
 }
 
 #[async_trait]
@@ -199,6 +209,10 @@ impl ObjectReader for ServedKinds<'_> {
                     object.controller().is_some() || self.candidate.rule.parent_to_sync(object).is_some()
                 });
             }
+            let bytes = page.iter().map(|object| object.memory_bytes()).sum();
+            self.api
+                .check_listed_size(self.listed_bytes.fetch_add(bytes, Ordering::Relaxed) + bytes)
+                .map_err(failed)?;
             self.watches.share_memory(self.api, &query.kind, &mut page);
             objects.extend(page.into_iter().map(|object| self.candidate.as_read_afterwards(object)));
         }

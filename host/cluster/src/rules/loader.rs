@@ -103,9 +103,16 @@ impl RuleLoader {
         self.last_attempt.is_some()
     }
 
+    /// Forgets all that has loaded or failed to, if the rule may no longer run.
+    pub fn unload_if_barred(&mut self, sources: &RuleSources) {
+        if !sources.may_run() {
+            *self = Self::default();
+        }
+    }
+
     /// Loads the active source if it has changed, or if a retry is due. Otherwise returns None.
     pub async fn load_if_due(&self, shared: &Shared, sources: &RuleSources) -> Option<Result<Revision, LoadError>> {
-        let source = sources.active()?;
+        let source = sources.active().filter(|_| sources.may_run())?;
         if !self.is_due(sources) {
             return None;
         }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
 use wasmcontroller_bundle::{Bundle, Credentials, Definition, Source};
 use wasmcontroller_core::{
     budget::{Need, Reservation},
@@ -10,6 +11,7 @@ use wasmcontroller_core::{
     lifecycle::accepted,
     marks,
     rule::{Limits, Rule, resolved::ResolvedRule},
+    tenant,
 };
 use wasmcontroller_sandbox::Module;
 
@@ -21,6 +23,7 @@ use crate::{
     },
     settings::{Accounts, Settings},
     shared::Shared,
+    tenants::Tenant,
 };
 
 /// One version of a rule, with its module compiled.
@@ -49,6 +52,8 @@ pub enum LoadError {
     ServiceAccountRequired,
     #[error("`{key}` needs a host that runs with {flag}. In the chart, set {chart_value}")]
     FlagMissing { key: &'static str, flag: &'static str, chart_value: &'static str },
+    #[error("`endpoints`: {0}")]
+    EndpointNotAllowed(String),
     /// The edit has no `conversion`, and its CRD still needs that. This has the steps.
     #[error("`conversion` cannot be removed yet: {0}")]
     ConversionNeeded(String),
@@ -76,6 +81,7 @@ impl LoadError {
             Self::Compile(error) => error.is_transient(),
             Self::PullSecretMissing(_) | Self::ReadPullSecret { .. } | Self::ReadAcceptedCopy(_) => true,
             Self::ConversionNeeded(_) => true,
+            Self::EndpointNotAllowed(_) => false,
             Self::FlagMissing { .. } | Self::ServiceAccountRequired | Self::Impersonate(_) | Self::Validate(_) => false,
         }
     }
@@ -90,14 +96,13 @@ impl Revision {
     /// Loads the ConfigMap `RULE.accepted`. Returns None if the rule has none.
     pub async fn load_accepted_copy(shared: &Shared, rule: &str) -> Result<Option<Self>, LoadError> {
         let name = accepted::config_map_name(rule);
-        let copy =
-            match shared.api.get(&Address::new(&Kind::config_map(), Some(&shared.settings.namespace), &name)).await {
-                Ok(Some(copy)) if copy.label(marks::ACCEPTED_LABEL) == Some(rule) => copy,
-                Err(error) if !matches!(error.code(), Some(400 | 403)) => {
-                    return Err(LoadError::ReadAcceptedCopy(error));
-                }
-                _ => return Ok(None),
-            };
+        let copy = match shared.api.get(&Address::new(&Kind::config_map(), Some(shared.namespace()), &name)).await {
+            Ok(Some(copy)) if copy.label(marks::ACCEPTED_LABEL) == Some(rule) => copy,
+            Err(error) if !matches!(error.code(), Some(400 | 403)) => {
+                return Err(LoadError::ReadAcceptedCopy(error));
+            }
+            _ => return Ok(None),
+        };
         let definition = Source::from_accepted_copy(rule, &copy.value()).define()?;
         if definition.name != rule {
             return Ok(None);
@@ -110,13 +115,18 @@ impl Revision {
         definition: Definition,
         current: Option<&Self>,
     ) -> Result<Self, LoadError> {
-        let mut need = Need::default();
+        let (definition, notes) = match &shared.tenant {
+            Some(tenant) => confine(shared, tenant, definition)?,
+            None => (definition, Vec::new()),
+        };
+        let _turn = shared.turn_to_load().await;
+        let (name, mut need) = (definition.rule.name_in_marks(&definition.name), Need::default());
         loop {
-            let memory = shared.settings.call_memory.reserve(&definition.name, need).await;
+            let memory = shared.settings.call_memory.reserve(&name, need).await;
             let result = Self::load_within(shared, definition.clone(), current, &memory).await;
             match memory.postponed_for() {
                 Some(more) => need = more,
-                None => return result,
+                None => return result.map(|loaded| Self { notes: [notes, loaded.notes].concat(), ..loaded }),
             }
         }
     }
@@ -130,15 +140,15 @@ impl Revision {
         let settings = &shared.settings;
         check_flags(settings, &definition.rule)?;
         let api = client_for(shared, &definition.rule)?;
-        let credentials = registry_credentials(shared, &definition).await?;
+        let credentials = registry_credentials(shared, &api, &definition).await?;
         let bundle = settings.loader.load_within(&definition, credentials, memory.clone()).await?;
 
         let requested = definition.rule.limits;
-        let limits = Limits {
-            memory: requested.memory.min(settings.caps.memory),
-            timeout: requested.timeout.min(settings.caps.timeout),
-        };
-        let mut notes = settings.endpoint_client.refusals(&definition.rule);
+        let mut limits = requested.capped_at(settings.caps);
+        if shared.tenant.is_some() {
+            limits = limits.capped_at(tenant::limits::CALL);
+        }
+        let mut notes = shared.endpoint_client().refusals(&definition.rule);
         if let Some(digest) = &bundle.oci_digest {
             notes.push(format!("the module is {digest}"));
         }
@@ -151,11 +161,11 @@ impl Revision {
                 (current.hook.clone(), current.unrecorded_hook.clone())
             }
             _ => {
-                let compiled = compile(settings, &bundle, limits, memory).await?;
+                let compiled = compile(shared, &bundle, limits, memory).await?;
                 for warning in compiled.warnings() {
                     tracing::warn!(rule = %definition.name, "{warning}");
                 }
-                (wrap(settings, &bundle, limits, compiled.clone()), compiled)
+                (wrap(shared, &bundle, limits, compiled.clone()), compiled)
             }
         };
         notes.extend_from_slice(unrecorded_hook.warnings());
@@ -186,6 +196,23 @@ impl Revision {
     }
 }
 
+/// The definition as it runs for a tenant, and notes for its status.
+fn confine(shared: &Shared, tenant: &Tenant, definition: Definition) -> Result<(Definition, Vec<String>), LoadError> {
+    let names_another_account = definition.rule.service_account.as_ref().is_some_and(|name| name != tenant::ACCOUNT);
+    let note = names_another_account.then(|| format!("`serviceAccount` is ignored: it acts as {}", tenant::ACCOUNT));
+    let definition = definition.for_tenant(&tenant.namespace)?;
+
+    let allows_none = shared.settings.operations.tenants.as_ref().is_none_or(|it| it.allowed_hosts.is_empty());
+    if allows_none && !definition.rule.endpoints.is_empty() {
+        let (key, flag, chart_value) = ("endpoints", "--allow-tenant-http", "tenants.allowHttp");
+        return Err(LoadError::FlagMissing { key, flag, chart_value });
+    }
+    match tenant.endpoint_client.refusals(&definition.rule).into_iter().next() {
+        Some(refusal) => Err(LoadError::EndpointNotAllowed(refusal)),
+        None => Ok((definition, Vec::from_iter(note))),
+    }
+}
+
 fn check_flags(settings: &Settings, rule: &Rule) -> Result<(), LoadError> {
     let (key, flag, chart_value) = match rule.webhooks().last() {
         Some(HookName::Query) if settings.operations.webhooks.is_none() => {
@@ -209,25 +236,37 @@ fn client_for(shared: &Shared, rule: &Rule) -> Result<Api, LoadError> {
         return Err(LoadError::ServiceAccountRequired);
     }
     let account = accounts.to_act_as(rule.service_account.as_deref());
-    shared.api.acting_as(&shared.settings.namespace, account).map_err(LoadError::Impersonate)
+    shared.api.acting_as(shared.namespace(), account).map_err(LoadError::Impersonate)
 }
 
-/// The rule's `pullSecret` if it has one and its module is in a registry, and otherwise the host's Docker login.
-async fn registry_credentials(shared: &Shared, definition: &Definition) -> Result<Credentials, LoadError> {
-    let name = match &definition.rule.pull_secret {
-        Some(name) if definition.uses_registry() => name,
-        _ => return Ok(Credentials::Docker),
+/// The host's Docker login is only for the administrator's rules. A tenant's pull Secret is read as its account.
+async fn registry_credentials(
+    shared: &Shared,
+    as_rule: &Api,
+    definition: &Definition,
+) -> Result<Credentials, LoadError> {
+    let api = if shared.tenant.is_some() { as_rule } else { &shared.api };
+    let pull_secret = match &definition.rule.pull_secret {
+        Some(name) if definition.uses_registry() => Some(read_pull_secret(api, shared.namespace(), name).await?),
+        _ => None,
     };
-    let address = Address::new(&Kind::secret(), Some(&shared.settings.namespace), name);
-    match shared.api.get(&address).await {
-        Ok(Some(secret)) => Ok(Credentials::PullSecret(secret.value())),
+    Ok(match &shared.tenant {
+        Some(tenant) => Credentials::Tenant { namespace: tenant.namespace.clone(), pull_secret },
+        None => pull_secret.map_or(Credentials::Docker, Credentials::PullSecret),
+    })
+}
+
+async fn read_pull_secret(api: &Api, namespace: &str, name: &str) -> Result<Value, LoadError> {
+    let address = Address::new(&Kind::secret(), Some(namespace), name);
+    match api.get(&address).await {
+        Ok(Some(secret)) => Ok(secret.value()),
         Ok(None) => Err(LoadError::PullSecretMissing(address)),
         Err(cause) => Err(LoadError::ReadPullSecret { secret: address, cause }),
     }
 }
 
 async fn compile(
-    settings: &Settings,
+    shared: &Shared,
     bundle: &Bundle,
     limits: Limits,
     memory: &Reservation,
@@ -248,12 +287,13 @@ async fn compile(
         reads_endpoints: !rule.endpoints.is_empty(),
         limits,
     };
-    Ok(settings.sandbox.load_within(module, memory.clone()).await?)
+    Ok(shared.sandbox().load_within(module, memory.clone()).await?)
 }
 
-fn wrap(settings: &Settings, bundle: &Bundle, limits: Limits, hook: Arc<dyn Hook>) -> Arc<dyn Hook> {
-    match &settings.wrap_hook {
-        Some(wrap_hook) => wrap_hook(bundle, limits, hook),
-        None => hook,
+/// A tenant's calls are not recorded, since they would push the administrator's recordings out.
+fn wrap(shared: &Shared, bundle: &Bundle, limits: Limits, hook: Arc<dyn Hook>) -> Arc<dyn Hook> {
+    match &shared.settings.wrap_hook {
+        Some(wrap_hook) if shared.tenant.is_none() => wrap_hook(bundle, limits, hook),
+        _ => hook,
     }
 }

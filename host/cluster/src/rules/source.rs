@@ -78,6 +78,10 @@ pub struct RuleSources {
     pub successor: Option<Arc<Rule>>,
     /// The names under this rule's `formerly` that are still rules, or are being retired.
     pub predecessors: Vec<String>,
+    /// It is a tenant's, and the tenant has as many older rules as it may.
+    pub is_over_limit: bool,
+    /// Its namespace was a tenant, and no longer is.
+    pub tenant_has_left: bool,
 }
 
 impl RuleSources {
@@ -86,9 +90,14 @@ impl RuleSources {
         self.by_precedence.first()
     }
 
-    /// Whether every source is gone or being removed, so that the rule must be retired.
+    /// Whether every source is gone, is being removed or no longer counts, so that the rule must be retired.
     pub fn is_removed(&self) -> bool {
-        self.active().is_none_or(RuleSource::is_being_removed)
+        self.tenant_has_left || self.active().is_none_or(RuleSource::is_being_removed)
+    }
+
+    /// If not, none of its code may run: neither an edit, nor its accepted copy, nor what has loaded already.
+    pub fn may_run(&self) -> bool {
+        !self.is_over_limit && !self.tenant_has_left
     }
 
     pub fn is_paused(&self) -> bool {

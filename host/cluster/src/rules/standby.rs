@@ -1,6 +1,10 @@
 //! What a replica does while another one leads: it keeps each rule's module compiled, and writes nothing.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use tokio::{
     sync::{Mutex, watch},
@@ -10,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use wasmcontroller_core::text::one_line;
 
 use super::{LoadError, RuleLoader, RuleSources, SourceWatcher, unless_superseded};
-use crate::shared::Shared;
+use crate::{shared::Shared, tenants};
 
 /// How often a standby looks for failed loads that are due for a retry.
 const POLL_INTERVAL: Duration = Duration::from_secs(5);
@@ -31,10 +35,20 @@ struct Loading {
 impl Standby {
     /// Never returns. Dropping the future stops every load.
     pub async fn keep_modules_compiled(&mut self, shared: &Arc<Shared>) {
+        let of_tenant = |shared: Arc<Shared>| async move { Self::default().load_rules(&shared).await };
+        tokio::join!(self.load_rules(shared), tenants::for_each(shared, BTreeSet::new(), of_tenant));
+    }
+
+    /// Returns only once the namespace is no longer a tenant.
+    async fn load_rules(&mut self, shared: &Arc<Shared>) {
         let mut watcher = SourceWatcher::start(shared).await;
         let mut loading = BTreeMap::new();
         loop {
-            if let Ok(rules) = watcher.read().await {
+            if let Ok(mut rules) = watcher.read().await {
+                if watcher.tenant_has_left() {
+                    return;
+                }
+                rules.retain(|_, sources| sources.may_run() && (shared.tenant.is_none() || sources.active().is_some()));
                 self.loaders.retain(|name, _| rules.contains_key(name));
                 loading.retain(|name, _| rules.contains_key(name));
                 for (name, sources) in rules {
@@ -49,7 +63,7 @@ impl Standby {
     fn start_loading(&mut self, shared: &Arc<Shared>, name: String) -> Loading {
         let loader = self.loaders.entry(name.clone()).or_default().clone();
         let (sources, latest) = watch::channel(RuleSources::default());
-        let task = tokio::spawn(load_each_edit(shared.clone(), name, loader, latest));
+        let task = tokio::spawn(shared.run_for_rule(load_each_edit(shared.clone(), name, loader, latest)));
         Loading { sources, _task: AbortOnDropHandle::new(task) }
     }
 }
@@ -67,7 +81,7 @@ async fn load_each_edit(
             && loader.has_seen_source()
             && !waits_for_accepted_revision(&loader)
         {
-            shared.monitor.readiness.lock().load_ended(&name);
+            shared.update_readiness(|readiness| readiness.load_ended(&name));
         }
     }
 }

@@ -15,6 +15,7 @@ use wasmcontroller_core::{
     },
     lifecycle::rule_names::RuleNames,
     marks,
+    tenant::limits,
     text::one_line,
 };
 
@@ -22,8 +23,8 @@ use super::source::{RuleSource, RuleSources, is_rule_config_map};
 use crate::{
     cache::{Health, Listening, Store, View},
     client::ApiError,
-    server::Monitor,
     shared::Shared,
+    tenants::{NamespaceState, Tenant},
 };
 
 pub struct SourceWatcher {
@@ -40,7 +41,10 @@ pub struct SourceWatcher {
     /// The rule that each source last defined. If an edit breaks rule.yaml, the error goes to that rule.
     last_rule_names: RuleNames,
     has_listed_statuses: bool,
-    monitor: Arc<Monitor>,
+    tenant_has_left: bool,
+    /// Set for a tenant.
+    namespace_state: Option<watch::Receiver<NamespaceState>>,
+    shared: Arc<Shared>,
 }
 
 /// A source, and the name of its rule if rule.yaml gives none.
@@ -51,8 +55,8 @@ struct Found {
 
 impl SourceWatcher {
     /// Returns once the first list of ConfigMaps has succeeded or failed. The folder's rules run in either case.
-    pub async fn start(shared: &Shared) -> Self {
-        let namespace = Some(shared.settings.namespace.as_str());
+    pub async fn start(shared: &Arc<Shared>) -> Self {
+        let namespace = Some(shared.namespace());
         let config_maps = shared.watches.open(&shared.api, &Kind::config_map(), namespace, View::Metadata);
 
         let config_map_changed = Arc::new(Notify::new());
@@ -73,21 +77,25 @@ impl SourceWatcher {
             config_maps_health: health,
             config_map_changed,
             _config_map_listener: listener,
-            folder: shared.settings.folder.clone(),
+            folder: shared.settings.folder.clone().filter(|_| shared.tenant.is_none()),
             last_snapshot: Arc::default(),
             folder_version: 0,
             parsed: HashMap::new(),
             last_rule_names: RuleNames::default(),
             has_listed_statuses: false,
-            monitor: shared.monitor.clone(),
+            tenant_has_left: false,
+            namespace_state: shared.tenant.as_ref().map(Tenant::state),
+            shared: shared.clone(),
         }
     }
 
     /// Waits until [`Self::read`] may give something new.
     pub async fn changed(&mut self) {
         let folder_changed = OptionFuture::from(self.folder.as_mut().map(|folder| folder.changed()));
+        let namespace_changed = OptionFuture::from(self.namespace_state.as_mut().map(|state| state.changed()));
         tokio::select! {
             () = self.config_map_changed.notified() => {}
+            Some(Ok(())) = namespace_changed => {}
             Some(Ok(())) = folder_changed => {}
             Ok(()) = self.config_maps_health.changed() => {
                 if let Health::Failing { message, .. } = &*self.config_maps_health.borrow() {
@@ -99,16 +107,26 @@ impl SourceWatcher {
 
     /// The sources of every rule, by the rule's name. This also updates the host's readiness.
     pub async fn read(&mut self) -> Result<BTreeMap<String, RuleSources>, ApiError> {
+        if let Some(state) = &mut self.namespace_state {
+            self.tenant_has_left = !state.borrow_and_update().is_selected;
+        }
         let mut found = self.read_folder();
         found.extend(self.read_config_maps().await?);
         let mut rules = self.group_by_rule(found);
-        if self.can_read_rules() {
-            self.monitor.readiness.lock().rules_read(rules.keys().cloned().collect());
-        } else {
-            self.monitor.readiness.lock().rules_unreadable();
+        if self.shared.tenant.is_some() {
+            mark_rules_over_limit(&mut rules);
         }
+        self.shared.update_readiness(|readiness| match self.can_read_rules() {
+            true => readiness.rules_read(rules.keys().cloned().collect()),
+            false => readiness.rules_unreadable(),
+        });
         self.add_rules_with_a_status(&mut rules);
         Ok(rules)
+    }
+
+    /// Whether the namespace was no longer a tenant at the last [`Self::read`].
+    pub fn tenant_has_left(&self) -> bool {
+        self.tenant_has_left
     }
 
     fn read_folder(&mut self) -> Vec<Found> {
@@ -129,7 +147,12 @@ impl SourceWatcher {
     /// The rules' ConfigMaps, in order of precedence.
     async fn read_config_maps(&mut self) -> Result<Vec<Found>, ApiError> {
         let mut parsed = HashMap::new();
-        for listed in self.config_maps.filter(is_rule_config_map) {
+        let mut all_listed = self.config_maps.filter(is_rule_config_map);
+        if self.shared.tenant.is_some() {
+            all_listed.sort_by(|a, b| a.meta.creation_timestamp.cmp(&b.meta.creation_timestamp));
+            all_listed.truncate(limits::RULES_WITH_A_STATUS);
+        }
+        for listed in all_listed {
             // The cache has only metadata, and the ConfigMap may have changed by the time that its data is fetched.
             let Some(config_map) = self.config_maps.whole(&listed.address).await? else { continue };
             if is_rule_config_map(&config_map) {
@@ -192,6 +215,15 @@ impl SourceWatcher {
             let rule = rule_served_by(&stored).unwrap_or_default();
             rules.entry(rule.to_owned()).or_default();
         }
+    }
+}
+
+/// The oldest rules run, so that adding one never stops another, and a restart chooses the same ones.
+fn mark_rules_over_limit(rules: &mut BTreeMap<String, RuleSources>) {
+    let mut by_age: Vec<_> = rules.values_mut().collect();
+    by_age.sort_by_cached_key(|sources| sources.config_maps().map(|it| it.meta.creation_timestamp.clone()).min());
+    for sources in by_age.into_iter().skip(limits::RULES) {
+        sources.is_over_limit = true;
     }
 }
 

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     fmt,
-    sync::{Arc, atomic::Ordering},
+    sync::{Arc, Weak, atomic::Ordering},
 };
 
 use prometheus_client::{
@@ -146,8 +146,11 @@ impl Scrape {
                 rules.push((name.clone(), state));
             }
         }
-        let watches = monitor.watches.lock().upgrade();
-        let caches_by_resource = watches.map(|watches| watches.sizes()).unwrap_or_default();
+        let all_watches: Vec<_> = monitor.watches.lock().iter().filter_map(Weak::upgrade).collect();
+        let mut caches_by_resource = BTreeMap::new();
+        for watches in all_watches {
+            watches.add_sizes_to(&mut caches_by_resource);
+        }
         Self {
             call_memory: monitor.call_memory.usage(),
             leading: monitor.leading.load(Ordering::Relaxed),

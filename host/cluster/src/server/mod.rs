@@ -22,7 +22,7 @@ pub struct Monitor {
     pub leading: AtomicBool,
     pub webhooks: Option<Arc<Webhooks>>,
     rules: Mutex<BTreeMap<String, Weak<SyncState>>>,
-    watches: Mutex<Weak<Watches>>,
+    watches: Mutex<Vec<Weak<Watches>>>,
     call_memory: Budget,
 }
 
@@ -44,8 +44,10 @@ impl Monitor {
         rules.insert(name.to_owned(), Arc::downgrade(state));
     }
 
-    /// Reports the sizes of these caches, in place of any earlier ones.
+    /// Reports the sizes of these caches for as long as they exist.
     pub fn follow_watches(&self, watches: &Arc<Watches>) {
-        *self.watches.lock() = Arc::downgrade(watches);
+        let mut followed = self.watches.lock();
+        followed.retain(|watches| watches.strong_count() > 0);
+        followed.push(Arc::downgrade(watches));
     }
 }

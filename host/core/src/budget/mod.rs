@@ -19,6 +19,7 @@ use std::{
 };
 
 use self::ledger::{Entry, Id, Ledger};
+use crate::tenant;
 
 /// A sync is heavy once it keeps more than this, because it may keep it for as long as the API server takes to answer.
 const LIGHT_KEPT_BYTES: usize = 1 << 20;
@@ -82,8 +83,10 @@ impl Budget {
     }
 
     /// Waits until `need` is free and it is this rule's turn. Dropping the future gives up its place.
+    ///
+    /// `rule` is the name in its marks, by which a tenant's rules count as one.
     pub async fn reserve(&self, rule: &str, need: Need) -> Reservation {
-        let id = self.ledger().enqueue(rule, need);
+        let id = self.ledger().enqueue(tenant::turn_taker(rule), need);
         let handle = Handle { budget: self.clone(), id };
         poll_fn(|context| self.ledger().poll_turn(id, context.waker())).await;
         Reservation(Some(Arc::new(handle)))

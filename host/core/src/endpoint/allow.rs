@@ -72,23 +72,44 @@ fn is_host_name(name: &str) -> bool {
     name.split('.').all(|label| text::is_dns_label(&label.replace('_', "a")))
 }
 
-/// The error says why the host may not reach `url`. What a name resolves to is checked later, with [`is_link_local`].
-pub fn check(patterns: &[HostPattern], url: &Url) -> Result<(), String> {
-    let (Some(host), Some(port)) = (url.host(), url.port_or_known_default()) else {
-        return Err("its url has no host".into());
-    };
-    let address = match host {
-        Host::Ipv4(address) => Some(IpAddr::from(address)),
-        Host::Ipv6(address) => Some(IpAddr::from(address)),
-        Host::Domain(_) => None,
-    };
-    if address.is_some_and(is_link_local) {
-        return Err(format!("{host} is a link-local address, which is never allowed"));
+/// The hosts that one flag names.
+#[derive(Clone, Debug)]
+pub struct AllowList {
+    patterns: Vec<HostPattern>,
+    flag: &'static str,
+}
+
+impl AllowList {
+    pub fn new(patterns: Vec<HostPattern>) -> Self {
+        Self { patterns, flag: "--allow-http" }
     }
-    if !patterns.iter().any(|pattern| pattern.matches(&host, port)) {
-        return Err(format!("{host}:{port} is not allowed: pass --allow-http {host}:{port}"));
+
+    pub fn for_tenants(patterns: Vec<HostPattern>) -> Self {
+        Self { patterns, flag: "--allow-tenant-http" }
     }
-    Ok(())
+
+    pub fn is_empty(&self) -> bool {
+        self.patterns.is_empty()
+    }
+
+    /// The error says why the host may not reach `url`. What a name resolves to is checked later, with [`is_link_local`].
+    pub fn check(&self, url: &Url) -> Result<(), String> {
+        let (Some(host), Some(port)) = (url.host(), url.port_or_known_default()) else {
+            return Err("its url has no host".into());
+        };
+        let address = match host {
+            Host::Ipv4(address) => Some(IpAddr::from(address)),
+            Host::Ipv6(address) => Some(IpAddr::from(address)),
+            Host::Domain(_) => None,
+        };
+        if address.is_some_and(is_link_local) {
+            return Err(format!("{host} is a link-local address, which is never allowed"));
+        }
+        if !self.patterns.iter().any(|pattern| pattern.matches(&host, port)) {
+            return Err(format!("{host}:{port} is not allowed: pass {} {host}:{port}", self.flag));
+        }
+        Ok(())
+    }
 }
 
 /// Whether this is where a cloud may serve the machine's own credentials.
@@ -109,7 +130,7 @@ mod tests {
     use super::*;
 
     fn checked(pattern: &str, url: &str) -> Result<(), String> {
-        check(&[pattern.parse().unwrap()], &url.parse().unwrap())
+        AllowList::new(vec![pattern.parse().unwrap()]).check(&url.parse().unwrap())
     }
 
     #[test]
@@ -136,7 +157,7 @@ mod tests {
 
     #[test]
     fn nothing_is_allowed_without_a_pattern_and_the_message_gives_the_flag() {
-        let refusal = check(&[], &"https://dns.example.com/v2/".parse().unwrap()).unwrap_err();
+        let refusal = AllowList::new(Vec::new()).check(&"https://dns.example.com/v2/".parse().unwrap()).unwrap_err();
         assert_eq!(refusal, "dns.example.com:443 is not allowed: pass --allow-http dns.example.com:443");
     }
 

@@ -85,6 +85,10 @@ impl Kind {
         Self::new("v1", "ConfigMap", "configmaps", true)
     }
 
+    pub fn namespace() -> Arc<Self> {
+        Self::new("v1", "Namespace", "namespaces", false)
+    }
+
     pub fn secret() -> Arc<Self> {
         Self::new("v1", "Secret", "secrets", true)
     }

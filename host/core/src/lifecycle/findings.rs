@@ -12,6 +12,7 @@ use crate::{
     },
     marks::PAUSED_ANNOTATION,
     rule::resolved::{ResolveError, ResolvedRule},
+    tenant::RuleNamespace,
     text,
     webhook::registration::Registered,
 };
@@ -97,17 +98,18 @@ impl Findings {
     }
 
     /// If the rule lacks a right, adds the command that gets it going again. This comes after every other step.
-    pub fn advise_on_rights(&mut self, rule: &str, host_namespace: &str, is_removed: bool) {
+    pub fn advise_on_rights(&mut self, rule: &str, namespace: RuleNamespace<'_>, is_removed: bool) {
         if !self.lacks_rights {
             return;
         }
+        let flags = namespace.flags();
         self.note(if is_removed {
             format!(
                 "the rule cannot be removed without its rights: apply them again, or skip `finalize` with \
-                 `wasmcontroller release {rule} --namespace {host_namespace}`"
+                 `wasmcontroller release {rule} {flags}`"
             )
         } else {
-            format!("`wasmcontroller rbac CONTROLLER --namespace {host_namespace}` prints the rights that it needs")
+            format!("`wasmcontroller rbac CONTROLLER {flags}` prints the rights that it needs")
         });
     }
 

@@ -29,6 +29,7 @@ use crate::{
     hook::call::{Hook, HookName},
     k8s::selector::{AnnotationSelector, LabelSelector},
     metacontroller::Original,
+    tenant,
     yaml::{self, SourceError},
 };
 
@@ -61,7 +62,7 @@ pub struct Rule {
     pub api: Option<ApiRule>,
     /// A file beside the rule, `file:NAME.wasm` in the host's controllers folder, or `oci://REF`.
     pub module: String,
-    /// A Secret in the host's namespace with credentials for the module's registry.
+    /// A Secret beside the rule, with credentials for the module's registry.
     pub pull_secret: Option<String>,
     /// The hooks that the module implements, if it is a WASI command. Defaults to `[sync]`.
     pub hooks: Option<Vec<HookName>>,
@@ -88,6 +89,9 @@ pub struct Rule {
     /// The CRD that [`Rule::parse`] made of `parent.schema`.
     #[serde(skip)]
     pub crd: Option<Value>,
+    /// The namespace that [`crate::tenant::confine`] has confined it to.
+    #[serde(skip)]
+    pub tenant: Option<String>,
 }
 
 /// The kind that the rule watches.
@@ -195,6 +199,12 @@ pub struct Limits {
     pub timeout: Period,
 }
 
+impl Limits {
+    pub fn capped_at(self, caps: Self) -> Self {
+        Self { memory: self.memory.min(caps.memory), timeout: self.timeout.min(caps.timeout) }
+    }
+}
+
 impl Default for Limits {
     fn default() -> Self {
         Self { memory: ByteSize(64 << 20), timeout: Period(Duration::from_secs(5)) }
@@ -288,6 +298,11 @@ impl Rule {
     /// Whether some children may have no owner reference, so that the host must delete them, not the garbage collector.
     pub fn has_host_deleted_children(&self) -> bool {
         self.children.iter().any(|child| child.any_namespace || child.deletion == Some(Deletion::AfterFinalize))
+    }
+
+    /// What its labels, finalizer and field manager are named for, if its own name is `name`.
+    pub fn name_in_marks(&self, name: &str) -> String {
+        self.tenant.as_ref().map_or_else(|| name.to_owned(), |namespace| tenant::name_in_marks(namespace, name))
     }
 
     /// `name` and then the rule's earlier names. A child's label may have any of them.

@@ -10,6 +10,10 @@ use crate::k8s::kind::Kind;
 pub struct Namespaces(Vec<String>);
 
 impl Namespaces {
+    pub fn only(namespace: &str) -> Self {
+        Self(vec![namespace.to_owned()])
+    }
+
     pub fn is_all(&self) -> bool {
         self.0.is_empty()
     }

@@ -22,9 +22,11 @@ use crate::{
 /// A rule whose parent kind the cluster serves.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ResolvedRule {
+    /// As it is in the rule's marks, which for a tenant's rule is `RULE.HASH`.
     pub name: String,
     /// The parsed rule.yaml.
     pub spec: Arc<Rule>,
+    /// Where the rule and its Secrets are. For a tenant's rule, that is the tenant's namespace.
     pub host_namespace: String,
     pub parent: Arc<Kind>,
     pub status: StatusSchema,
@@ -81,6 +83,9 @@ pub enum ResolveError {
 impl ResolvedRule {
     pub fn new(name: &str, spec: &Arc<Rule>, context: ResolveContext<'_>) -> Result<Self, ResolveError> {
         let served = |kind_ref: KindRef<'_>| context.kinds.iter().find(|kind| kind.is_named_by(kind_ref)).cloned();
+        if spec.tenant.is_some() {
+            check_kinds_are_namespaced(spec, served)?;
+        }
         let Some(parent) = served(spec.parent.kind_ref()) else {
             return Err(ResolveError::ParentMissing(spec.parent.kind_ref().to_string()));
         };
@@ -98,7 +103,7 @@ impl ResolvedRule {
         let reads = spec.reads.iter().map(|read| Declared { kind: served(read.kind_ref()), spec: read.clone() });
         let invalid_selector = |error: SelectorError| ResolveError::Invalid(error.to_string());
         let rule = Self {
-            name: name.to_owned(),
+            name: spec.name_in_marks(name),
             spec: spec.clone(),
             host_namespace: context.host_namespace.to_owned(),
             parent,
@@ -137,6 +142,14 @@ impl ResolvedRule {
 
     pub fn child_rule(&self, kind: &Kind) -> Option<&ChildRule> {
         self.child_kinds().find(|(candidate, _)| candidate.as_ref() == kind).map(|(_, spec)| spec)
+    }
+
+    /// Whether the rule lets `parent` have a child in the namespace that `child` is in.
+    ///
+    /// Anybody who can write to a namespace can put a child's marks on an object there, and name another's parent.
+    pub fn reaches_namespace_of(&self, parent: &Address, child: &Address) -> bool {
+        let (Some(own), Some(other)) = (&parent.namespace, &child.namespace) else { return true };
+        own == other || self.child_rule(&child.kind).is_some_and(|spec| spec.any_namespace)
     }
 
     pub fn schema_of(&self, kind: &Kind) -> &Schema {
@@ -314,6 +327,22 @@ impl ResolvedRule {
         }
         if self.missing_kinds().is_empty() { Mode::Sync } else { Mode::Ignore }
     }
+}
+
+/// A tenant's rule may use no other kinds.
+pub fn check_kinds_are_namespaced(
+    rule: &Rule,
+    served: impl Fn(KindRef<'_>) -> Option<Arc<Kind>>,
+) -> Result<(), ResolveError> {
+    let children = rule.children.iter().map(|child| ("children", child.kind_ref()));
+    let reads = rule.reads.iter().map(|read| ("reads", read.kind_ref()));
+    for (key, name) in [("parent", rule.parent.kind_ref())].into_iter().chain(children).chain(reads) {
+        if let Some(kind) = served(name).filter(|kind| !kind.namespaced) {
+            let message = format!("`{key}`: a tenant's rule may not use {kind}, which is cluster-scoped");
+            return Err(ResolveError::Invalid(message));
+        }
+    }
+    Ok(())
 }
 
 /// What a rule does with a parent.

@@ -109,13 +109,17 @@ impl Observed {
             if link.uid != parent.meta.uid && parent.is_terminating() {
                 return Ownership::Foreign("an earlier parent of this name left it".into());
             }
-            let is_genuine = has_our_field_manager && is_where_it_was_made(rule, &parent.address, object);
+            let is_genuine = has_our_field_manager
+                && rule.reaches_namespace_of(&parent.address, &object.address)
+                && is_where_it_was_made(rule, &parent.address, object);
             return if is_genuine { Ownership::Ours } else { Ownership::Copy };
         }
 
         // A child that has lost its annotation, or that the predecessor made, is known by its owner reference.
         let made_by_predecessor = || rule.predecessor().is_some_and(|predecessor| predecessor.made(parent, object));
-        if object.controller().is_some() && (has_our_field_manager || made_by_predecessor()) {
+        let is_controlled =
+            object.controller().is_some() && rule.reaches_namespace_of(&parent.address, &object.address);
+        if is_controlled && (has_our_field_manager || made_by_predecessor()) {
             return Ownership::Ours;
         }
 

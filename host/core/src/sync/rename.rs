@@ -21,7 +21,8 @@ pub fn claims(rule: &ResolvedRule, observed: &Observed) -> Vec<Action> {
     if rule.spec.formerly.is_empty() {
         return claims;
     }
-    for child in observed.objects.values().filter(|object| has_former_name(rule, object)) {
+    let is_in_reach = |object: &Object| rule.reaches_namespace_of(&observed.parent.address, &object.address);
+    for child in observed.objects.values().filter(|object| has_former_name(rule, object) && is_in_reach(object)) {
         claims.push(claim(rule, child, json!({"metadata": {"labels": {marks::MANAGED_BY_LABEL: rule.name}}})));
     }
 

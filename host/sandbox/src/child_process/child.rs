@@ -9,12 +9,14 @@ use std::{
 
 use rustix::process::{Resource, Rlimit, Signal, getpid, kill_process, setrlimit};
 
-use super::{Job, PANICKED, Work};
+use super::{Job, PANICKED, Priority, Work};
 use crate::{code::compiler, script::javascript::parser};
 
 /// Enough for a script within the nesting limit, in an unoptimised build.
 const PARSER_STACK_BYTES: usize = 64 << 20;
 const COMPILER_STACK_BYTES: usize = 8 << 20;
+/// Such a process gets a tenth of the CPU time of an ordinary one, when both want it.
+const LOW_PRIORITY_NICENESS: i32 = 10;
 /// How much longer than its CPU time a child may take on a busy machine.
 const WALL_CLOCK_FACTOR: u64 = 30;
 
@@ -37,6 +39,9 @@ pub fn run_child(argument: &str) -> ExitCode {
 }
 
 fn limit_this_process(job: Job) {
+    if job.priority == Priority::Low {
+        let _ = rustix::process::nice(LOW_PRIORITY_NICENESS);
+    }
     set_limit(Resource::Core, 0);
     set_limit(Resource::Data, job.mebibytes << 20);
     set_limit(Resource::Cpu, job.cpu_seconds);

@@ -46,10 +46,18 @@ pub enum Work {
     Compile { origin: Origin, bounds: Bounds },
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Priority {
+    Normal,
+    /// It runs on one thread, which gives way to those of the host.
+    Low,
+}
+
 /// The child's one argument, as JSON. Its input is on stdin.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Job {
     work: Work,
+    priority: Priority,
     pub mebibytes: u64,
     pub cpu_seconds: u64,
 }
@@ -81,7 +89,18 @@ impl Job {
             Work::Parse => Allowance::for_parsing(input_bytes),
             Work::Compile { .. } => Allowance::for_compiling(input_bytes, container_memory_limit()),
         };
-        Self { work, mebibytes, cpu_seconds }
+        Self { work, priority: Priority::Normal, mebibytes, cpu_seconds }
+    }
+
+    pub fn at(self, priority: Priority) -> Self {
+        Self { priority, ..self }
+    }
+
+    fn threads(self) -> usize {
+        match self.priority {
+            Priority::Normal => cores().min(MOST_COMPILER_THREADS),
+            Priority::Low => 1,
+        }
     }
 
     fn program(self) -> &'static str {
@@ -133,7 +152,7 @@ impl ChildProcesses {
             .args([CHILD_SUBCOMMAND, &serde_json::to_string(&job)?])
             // Printing a backtrace when memory has run out deadlocks.
             .env("RUST_BACKTRACE", "0")
-            .env("RAYON_NUM_THREADS", cores().min(MOST_COMPILER_THREADS).to_string())
+            .env("RAYON_NUM_THREADS", job.threads().to_string())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null())

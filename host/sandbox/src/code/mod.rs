@@ -20,6 +20,7 @@ use wasmtime::{Engine, ResourcesRequired, component, ensure, error::Context, for
 use self::native::Compiled;
 pub use self::{inspect::Origin, native::NativeCode};
 use crate::{
+    child_process::Priority,
     guest::{self, CommandState, ComponentState},
     limits, wasmtime_config,
 };
@@ -89,9 +90,9 @@ impl CodeCache {
     }
 
     /// The code of a rule's module. Here and below, `name` is what the log calls it.
-    pub async fn module(&self, name: &str, wasm: Bytes) -> wasmtime::Result<Code> {
+    pub async fn module(&self, name: &str, wasm: Bytes, priority: Priority) -> wasmtime::Result<Code> {
         let digest = digest_of(&wasm).await?;
-        let load = self.load(name, &wasm, &digest, Origin::Rule);
+        let load = self.load(name, &wasm, &digest, Origin::Rule, priority);
         self.get_or_load(Key::Module { digest: digest.clone() }, load).await
     }
 
@@ -130,11 +131,18 @@ impl CodeCache {
     }
 
     async fn load_engine(&self, name: &str, wasm: Bytes) -> wasmtime::Result<Entry> {
-        self.load(name, &wasm, &digest_of(&wasm).await?, Origin::ScriptEngine).await
+        self.load(name, &wasm, &digest_of(&wasm).await?, Origin::ScriptEngine, Priority::Normal).await
     }
 
-    async fn load(&self, name: &str, wasm: &[u8], digest: &str, origin: Origin) -> wasmtime::Result<Entry> {
-        self.link(&self.native.of(&one_line(name), wasm, digest, origin).await?, origin)
+    async fn load(
+        &self,
+        name: &str,
+        wasm: &[u8],
+        digest: &str,
+        origin: Origin,
+        priority: Priority,
+    ) -> wasmtime::Result<Entry> {
+        self.link(&self.native.of(&one_line(name), wasm, digest, origin, priority).await?, origin)
     }
 
     fn link(&self, compiled: &Compiled, origin: Origin) -> wasmtime::Result<Entry> {

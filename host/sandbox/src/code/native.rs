@@ -18,7 +18,7 @@ use super::{
     inspect::{self, Origin},
 };
 use crate::{
-    child_process::{ChildProcesses, Job, Work},
+    child_process::{ChildProcesses, Job, Priority, Work},
     limits,
     wasmtime_config::Bounds,
 };
@@ -57,8 +57,15 @@ impl NativeCode {
     }
 
     /// `name` is what the log calls the module, and `digest` is the SHA-256 of `wasm`.
-    pub async fn of(self: &Arc<Self>, name: &str, wasm: &[u8], digest: &str, origin: Origin) -> Result<Compiled> {
-        let job = Job::new(Work::Compile { origin, bounds: self.bounds }, wasm.len());
+    pub async fn of(
+        self: &Arc<Self>,
+        name: &str,
+        wasm: &[u8],
+        digest: &str,
+        origin: Origin,
+        priority: Priority,
+    ) -> Result<Compiled> {
+        let job = Job::new(Work::Compile { origin, bounds: self.bounds }, wasm.len()).at(priority);
         let keys = self.keys(digest, origin, job, inspect::is_component(wasm)?);
         if let Some(compiled) = self.blocking(&keys, Self::cached).await? {
             return Ok(compiled);

@@ -25,6 +25,7 @@ use wasmcontroller_core::{
         status::Status,
         workers::{StartConditions, WorkerCommand, worker_command},
     },
+    tenant::limits::too_many_rules,
     text::one_line,
     webhook::registration::{Registered, Target},
 };
@@ -123,7 +124,7 @@ pub async fn run(shared: Arc<Shared>, name: String, mut sources: watch::Receiver
 impl Supervisor {
     /// Carries on from the status that the previous leader stored.
     async fn new(shared: Arc<Shared>, name: String, latest_sources: watch::Receiver<RuleSources>) -> Self {
-        let reporter = Reporter::new(&shared.api, &shared.settings.namespace, &name);
+        let reporter = Reporter::new(&shared, &name);
         let runner = Runner::new(&shared, &name);
         let (mut guard, mut managed, mut registered) = (GuardState::default(), None, Registered::default());
         if let Some(status) = read_stored_status(&reporter, &name).await {
@@ -158,10 +159,14 @@ impl Supervisor {
         if sources.is_paused() && self.runner.is_unpaused() {
             self.runner.command_workers(WorkerCommand::Suspend);
         }
+        self.loader.unload_if_barred(sources);
+        if sources.is_over_limit {
+            findings.lasting_failure(too_many_rules());
+        }
         self.refresh_conversion(&mut findings).await;
         let Ok(()) = self.load_latest_edit(sources).await else { return NextPass::Now };
         let Ok(()) = self.fall_back_on_accepted_copy(sources).await else { return NextPass::Now };
-        self.shared.monitor.readiness.lock().load_ended(&self.name);
+        self.shared.update_readiness(|readiness| readiness.load_ended(&self.name));
         let Ok(managed_resources_updated) = self.start_revision(sources, &mut findings).await else {
             return NextPass::Now;
         };
@@ -177,7 +182,7 @@ impl Supervisor {
             return NextPass::Never;
         }
         findings.registered = self.registered.clone();
-        findings.advise_on_rights(&self.name, &self.shared.settings.namespace, sources.is_removed());
+        findings.advise_on_rights(&self.name, self.shared.rule_namespace(), sources.is_removed());
         self.update_accepted_copy(sources, &mut findings).await;
         let status_reported = self.report_status(sources, &findings).await;
 
@@ -199,8 +204,7 @@ impl Supervisor {
         // A rule that is being removed applies no CRD, and its module may still be needed to finalize parents.
         if let Ok(revision) = &result
             && !sources.is_removed()
-            && let Err(error) =
-                validate(revision, &self.shared.settings.namespace, self.registered.conversion.as_deref()).await
+            && let Err(error) = validate(revision, self.shared.namespace(), self.registered.conversion.as_deref()).await
         {
             result = Err(error);
         }

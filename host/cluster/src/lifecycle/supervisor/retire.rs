@@ -63,7 +63,8 @@ impl Supervisor {
             next_step(is_syncing, progress, self.managed.as_ref(), findings)
         };
         if let Step::ReleaseParents(managed) = step {
-            let remaining = self.release_without_controller(managed).await?;
+            let is_known_to_be_removed = self.loader.has_seen_source() || sources.tenant_has_left;
+            let remaining = self.release_without_controller(managed, is_known_to_be_removed).await?;
             step = after_release(&self.name, remaining, findings);
         }
         if step != Step::Finish {
@@ -93,19 +94,23 @@ impl Supervisor {
     }
 
     /// Releases the parents that need no `finalize`. Returns how many parents still have the rule's finalizer.
-    pub(super) async fn release_without_controller(&self, managed: &ManagedResources) -> Result<usize, ApiError> {
-        let api = self.shared.api.acting_as(&self.shared.settings.namespace, managed.account.as_deref())?;
-        let source_was_seen = self.loader.has_seen_source();
+    pub(super) async fn release_without_controller(
+        &self,
+        managed: &ManagedResources,
+        source_was_seen: bool,
+    ) -> Result<usize, ApiError> {
+        let api = self.shared.api.acting_as(self.shared.namespace(), managed.account.as_deref())?;
+        let name = self.shared.rule_namespace().name_in_marks(&self.name);
         let should_release = |parent: &Object| may_release(parent, source_was_seen);
 
         let mut remaining = 0;
         for scope in managed.parent_scopes() {
-            match release_parents(&api, &self.name, &managed.parent, scope, should_release).await {
+            match release_parents(&api, &name, &managed.parent, scope, should_release).await {
                 Ok(_) => {}
                 Err(error) if error.code() == Some(403) && may_skip_forbidden_parents(managed) => continue,
                 Err(error) => return Err(error),
             }
-            remaining += list_parents_with_finalizer(&api, &self.name, &managed.parent, scope).await?.len();
+            remaining += list_parents_with_finalizer(&api, &name, &managed.parent, scope).await?.len();
         }
         Ok(remaining)
     }

@@ -41,6 +41,10 @@ impl Supervisor {
         // Marks the watches' health as seen, so that an early return does not start another pass at once.
         self.runner.observe_health();
 
+        if !sources.may_run() {
+            self.runner.stop();
+            return Ok(false);
+        }
         if !retiring && let Err(error) = self.update_config_map_finalizers(sources, findings).await {
             findings.problem(State::Waiting, format!("could not set the finalizer of its ConfigMap: {error}"));
             return Ok(false);
@@ -64,7 +68,7 @@ impl Supervisor {
             return Ok(false);
         }
         if let (Some(offer), Some(revision)) = (&self.offer, self.loader.revision()) {
-            offer.set(revision, &self.shared.settings.namespace);
+            offer.set(revision, self.shared.namespace());
         }
         if !retiring {
             self.apply_crds_once(findings).await;
@@ -207,7 +211,7 @@ impl Supervisor {
 
     /// Looks up the revision's kinds in discovery. Stops the controller if the rule cannot run with those.
     async fn resolve_kinds(&mut self, sources: &RuleSources, findings: &mut Findings) -> Option<ResolvedRule> {
-        match self.loader.revision()?.resolve(&self.shared.settings.namespace).await {
+        match self.loader.revision()?.resolve(self.shared.namespace()).await {
             Ok(mut rule) => {
                 rule.retiring = sources.is_removed();
                 rule.pausing = if sources.is_paused() { Pausing::AllParents } else { Pausing::AnnotatedParents };
@@ -254,7 +258,7 @@ impl Supervisor {
         findings.running();
         findings.check_missing_kinds(rule);
         let Some(managed) = &self.managed else { return };
-        match self.release_without_controller(managed).await {
+        match self.release_without_controller(managed, true).await {
             Ok(0) => self.managed = None,
             Ok(waiting) => {
                 let message = format!("{waiting} parents are waiting for a `finalize` that the module no longer has");

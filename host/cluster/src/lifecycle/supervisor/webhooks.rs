@@ -116,7 +116,7 @@ impl Supervisor {
             report(findings, "could not remove its APIService", &error);
         }
         if self.shared.webhooks().is_none() && !self.registered.is_empty() {
-            let (name, namespace) = (&self.name, &self.shared.settings.namespace);
+            let (name, namespace) = (&self.name, self.shared.namespace());
             findings.note(format!(
                 "the API server still calls its webhooks, in vain: `wasmcontroller release {name} --namespace {namespace}` removes them"
             ));
@@ -174,7 +174,7 @@ impl Supervisor {
 
     pub(super) async fn unregister_admission_and_api(&mut self) -> Result<(), ApiError> {
         if self.registered.admission {
-            admission::remove_entries(&self.shared.api, &self.shared.settings.namespace, &self.name).await?;
+            admission::remove_entries(&self.shared.api, self.shared.namespace(), &self.name).await?;
             self.registered.admission = false;
         }
         self.unregister_api().await
@@ -183,7 +183,7 @@ impl Supervisor {
     async fn unregister_api(&mut self) -> Result<(), ApiError> {
         let Some(kind) = &self.registered.api else { return Ok(()) };
         let api = self.account_of_registrations()?;
-        api_service::unregister(&api, &self.shared.settings.namespace, &self.name, kind).await?;
+        api_service::unregister(&api, self.shared.namespace(), &self.name, kind).await?;
         self.registered.api = None;
         Ok(())
     }
@@ -193,7 +193,7 @@ impl Supervisor {
         if let Some(crd) = self.converted_crd().await?
             && let Some(versions) = crd.remove_webhook(&self.account_of_registrations()?).await?
         {
-            findings.problem(State::Waiting, versions.reason_and_steps(&self.name, &self.shared.settings.namespace));
+            findings.problem(State::Waiting, versions.reason_and_steps(&self.name, self.shared.namespace()));
             return Ok(false);
         }
         self.registered.conversion = None;
@@ -207,7 +207,7 @@ impl Supervisor {
 
     fn account_of_registrations(&self) -> Result<Api, ApiError> {
         let account = self.shared.settings.operations.accounts.to_act_as(self.registered.account.as_deref());
-        self.shared.api.acting_as(&self.shared.settings.namespace, account)
+        self.shared.api.acting_as(self.shared.namespace(), account)
     }
 }
 

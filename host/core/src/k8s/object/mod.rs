@@ -200,6 +200,19 @@ impl Object {
         serde_json::from_str(self.json.get()).map_or(Value::Null, |OnlyStatus { status }| status)
     }
 
+    /// About how much memory it takes in a cache.
+    pub fn memory_bytes(&self) -> usize {
+        const FIXED_BYTES: usize = 1 << 10;
+        let Meta { labels, annotations, finalizers, owner_references, .. } = &self.meta;
+        let maps = labels.iter().chain(annotations.iter()).map(|(key, value)| key.len() + value.len());
+        let finalizers = finalizers.iter().map(|finalizer| size_of::<String>() + finalizer.len());
+        let owners = owner_references.iter().map(|OwnerReference { api_version, kind, name, uid, .. }| {
+            size_of::<OwnerReference>() + api_version.len() + kind.len() + name.len() + uid.len()
+        });
+        let managed_fields = self.managers.iter().flat_map(|entry| &entry.fields).map(|fields| fields.get().len());
+        FIXED_BYTES + self.json.get().len() + maps.chain(finalizers).chain(owners).chain(managed_fields).sum::<usize>()
+    }
+
     pub fn is_terminating(&self) -> bool {
         self.meta.deletion_timestamp.is_some()
     }

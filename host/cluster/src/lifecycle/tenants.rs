@@ -1,0 +1,173 @@
+//! The leader's work for each tenant: supervises its rules, and lets its Namespace go once that is deleted.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use tokio::time::sleep;
+use wasmcontroller_core::{
+    k8s::{
+        kind::{Address, Kind},
+        object::Object,
+    },
+    marks::{RULE_FINALIZER, TENANT_LABEL},
+    tenant,
+    text::one_line,
+};
+
+use super::{
+    finalizer::remove_finalizer,
+    release::{Released, possible_parent_kinds},
+    supervise_rules,
+};
+use crate::{
+    client::{Api, ApiError, Detail, access},
+    shared::Shared,
+    tenants,
+};
+
+const NAMESPACE_POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// Between searches of a terminating namespace. Each lists every kind.
+const SEARCH_BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_secs(2))
+    .with_max_delay(Duration::from_secs(60))
+    .without_max_times();
+
+/// Never returns.
+pub async fn supervise(shared: &Shared) {
+    let mut former = BTreeSet::new();
+    if shared.settings.operations.tenants.is_some() {
+        // A namespace may have lost its label while no host ran. Its rules are retired now.
+        match namespaces_with_statuses(&shared.api, &shared.settings.namespace).await {
+            Ok(namespaces) => former = namespaces,
+            Err(error) => tracing::warn!("could not look for former tenants: {}", one_line(&error.to_string())),
+        }
+    }
+    tenants::for_each(shared, former, supervise_tenant).await;
+}
+
+/// The namespaces that have a status from the host in `host_namespace`.
+pub(super) async fn namespaces_with_statuses(api: &Api, host_namespace: &str) -> Result<BTreeSet<String>, ApiError> {
+    let (kind, selector) = (Kind::config_map(), format!("{TENANT_LABEL}={host_namespace}"));
+    let (mut pages, mut namespaces) = (api.pages(&kind, None, &selector, Detail::Metadata), BTreeSet::new());
+    while let Some(page) = pages.next().await? {
+        namespaces.extend(page.iter().filter_map(|status| status.address.namespace.clone()));
+    }
+    namespaces.remove(host_namespace);
+    Ok(namespaces)
+}
+
+async fn supervise_tenant(shared: Arc<Shared>) {
+    tokio::select! {
+        () = supervise_rules(&shared) => tracing::info!("the namespace is no longer a tenant; its children stay"),
+        () = release_once_deleted(&shared) => {}
+    }
+}
+
+/// A deleted namespace loses its RoleBindings together with its parents, so its rules cannot finalize those.
+///
+/// This runs until the Namespace has gone, and with it this task.
+async fn release_once_deleted(shared: &Shared) {
+    let Some(tenant) = &shared.tenant else { return };
+    if tenant.state().wait_for(|state| state.is_terminating).await.is_err() {
+        return;
+    }
+    let mut backoff = SEARCH_BACKOFF.build();
+    let mut has_released_parents = false;
+    loop {
+        let has_searched = release_if_held_up(shared, &mut has_released_parents).await.unwrap_or_else(|error| {
+            tracing::warn!("could not release the deleted namespace: {}", one_line(&error.to_string()));
+            true
+        });
+        sleep(has_searched.then(|| backoff.next()).flatten().unwrap_or(NAMESPACE_POLL_INTERVAL)).await;
+    }
+}
+
+/// Returns false if the namespace is not waiting for any finalizer of the host's.
+async fn release_if_held_up(shared: &Shared, has_released_parents: &mut bool) -> Result<bool, ApiError> {
+    let (api, name) = (&shared.api, shared.namespace());
+    let namespace =
+        api.get(&Address::new(&Kind::namespace(), None, name)).await?.map(|it| it.value()).unwrap_or_default();
+    let remaining = tenant::remaining_finalizers(&namespace);
+    let waits_for_parents = remaining.iter().any(|finalizer| tenant::is_finalizer_of(name, finalizer));
+    if !waits_for_parents && !remaining.contains(&RULE_FINALIZER) {
+        return Ok(false);
+    }
+
+    if waits_for_parents {
+        let ParentCounts { released, still_finalizing } = release_parents(api, name).await?;
+        *has_released_parents |= released > 0;
+        if still_finalizing > 0 {
+            return Ok(true);
+        }
+        if !*has_released_parents {
+            tracing::warn!(
+                "the deleted namespace waits for parents that the host may not list. It needs `list` and `patch` on \
+                 their kind: in the chart, add that to tenants.parents"
+            );
+            return Ok(true);
+        }
+    }
+    for config_map in list_where(api, &Kind::config_map(), name, |it| it.has_finalizer(RULE_FINALIZER)).await? {
+        remove_finalizer(api, &config_map, RULE_FINALIZER).await?;
+    }
+    Ok(true)
+}
+
+#[derive(Default)]
+struct ParentCounts {
+    released: usize,
+    /// The tenant's account has kept its rights to these, as through a ClusterRoleBinding.
+    still_finalizing: usize,
+}
+
+/// It searches every kind that the host may list, since the statuses that name the parents' kinds are not trusted.
+async fn release_parents(api: &Api, namespace: &str) -> Result<ParentCounts, ApiError> {
+    let as_tenant = api.acting_as(namespace, Some(tenant::ACCOUNT))?;
+    let is_tenants = |finalizer: &String| tenant::is_finalizer_of(namespace, finalizer);
+    let mut counts = ParentCounts::default();
+    for kind in possible_parent_kinds(api, &mut Released::default()).await?.iter().filter(|kind| kind.namespaced) {
+        let parents = match list_where(api, kind, namespace, |it| it.meta.finalizers.iter().any(is_tenants)).await {
+            Ok(parents) if !parents.is_empty() => parents,
+            Err(error) if error.code().is_none() => return Err(error),
+            _ => continue,
+        };
+        if may_finalize(&as_tenant, kind, namespace).await? {
+            counts.still_finalizing += parents.len();
+            continue;
+        }
+        for parent in &parents {
+            for finalizer in parent.meta.finalizers.iter().filter(|finalizer| is_tenants(finalizer)) {
+                remove_finalizer(api, parent, finalizer).await?;
+            }
+        }
+        counts.released += parents.len();
+        tracing::warn!(
+            "released {} {} without `finalize`, because the namespace is deleted and the tenant's rights are gone",
+            parents.len(),
+            kind.resource()
+        );
+    }
+    Ok(counts)
+}
+
+async fn may_finalize(as_tenant: &Api, kind: &Kind, namespace: &str) -> Result<bool, ApiError> {
+    for verb in ["patch", "list", "watch"] {
+        if !access::may(as_tenant, verb, kind, Some(namespace)).await? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+async fn list_where(
+    api: &Api,
+    kind: &Arc<Kind>,
+    namespace: &str,
+    wanted: impl Fn(&Object) -> bool,
+) -> Result<Vec<Arc<Object>>, ApiError> {
+    let (mut pages, mut found) = (api.pages(kind, Some(namespace), "", Detail::Metadata), Vec::new());
+    while let Some(page) = pages.next().await? {
+        found.extend(page.into_iter().filter(|object| wanted(object)));
+    }
+    Ok(found)
+}
