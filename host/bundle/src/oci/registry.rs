@@ -197,7 +197,13 @@ impl Registry {
             let auth = self.token.clone().map_or_else(|| self.login.auth.clone(), RegistryAuth::Bearer);
             client.auth(&self.reference, &auth, RegistryOperation::Push).await?;
             for blob in blobs {
-                client.push_blob(&self.reference, blob.clone(), &digest_of(&blob)).await?;
+                let digest = digest_of(&blob);
+                match client.push_blob(&self.reference, blob, &digest).await {
+                    // go-containerregistry's registry stores the blob, and leaves out the header that says where.
+                    Err(OciDistributionError::RegistryNoLocationError)
+                        if client.blob_exists(&self.reference, &digest).await? => {}
+                    result => drop(result?),
+                }
             }
             let media_type = HeaderValue::from_static(layout::MANIFEST_TYPE);
             client.push_manifest_raw(&self.reference, manifest, media_type).await.map(drop)
