@@ -12,6 +12,10 @@ image:
 replicas: 1
 # Refuses a rule that has no `serviceAccount`.
 requireServiceAccount: false
+# cosign's public keys, in PEM. With any, an oci:// module must be signed with one of them.
+verifyKeys: []
+# Also refuses every module that is not in a registry, scripts included.
+requireSigned: false
 # The hosts that rules' endpoints may reach, such as dns.example.com or "*.svc:2379".
 allowHttp: []
 webhooks:

@@ -87,3 +87,18 @@ annotations:
   resourceNames: [{{ printf "wasmcontroller.%s" .namespace | quote }}]
   verbs: {{ .verbs }}
 {{- end }}
+
+{{/* The public keys as one file. Empty if there are none. */}}
+{{- define "wasmcontroller.verifyKeys" -}}
+{{- if and .Values.requireSigned (not .Values.verifyKeys) }}
+{{- fail "requireSigned needs verifyKeys" }}
+{{- end }}
+{{- range .Values.verifyKeys }}
+{{- if contains "PRIVATE KEY" . }}
+{{- fail "verifyKeys has a private key; give the public one, such as cosign.pub" }}
+{{- else if not (contains "-----BEGIN PUBLIC KEY-----" .) }}
+{{- fail "each of verifyKeys must be the text of a public key, in UTF-8, as from --set-file 'verifyKeys[0]=cosign.pub'" }}
+{{- end }}
+{{- end }}
+{{- join "\n" (.Values.verifyKeys | default list) }}
+{{- end }}

@@ -1,4 +1,5 @@
 {{- $webhooks := include "wasmcontroller.webhooks" . | fromYaml -}}
+{{- $verifyKeys := include "wasmcontroller.verifyKeys" . -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -18,9 +19,14 @@ spec:
         {{- with .Values.podLabels }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
-      {{- with .Values.podAnnotations }}
+      {{- if or .Values.podAnnotations $verifyKeys }}
       annotations:
+        {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
+        {{- end }}
+        {{- with $verifyKeys }}
+        wasmcontroller.dev/verify-keys: {{ quote . }}
+        {{- end }}
       {{- end }}
     spec:
       serviceAccountName: wasmcontroller
@@ -48,6 +54,12 @@ spec:
             - --log-format={{ .Values.logFormat }}
             {{- if .Values.requireServiceAccount }}
             - --require-service-account
+            {{- end }}
+            {{- if $verifyKeys }}
+            - --verify-key=/etc/wasmcontroller/verify-keys/keys.pub
+            {{- end }}
+            {{- if .Values.requireSigned }}
+            - --require-signed
             {{- end }}
             {{- if $webhooks.enabled }}
             - --webhook-listen=:{{ $webhooks.port }}
@@ -85,6 +97,10 @@ spec:
           volumeMounts:
             - name: cache
               mountPath: /var/cache/wasmcontroller
+            {{- if $verifyKeys }}
+            - name: verify-keys
+              mountPath: /etc/wasmcontroller/verify-keys
+            {{- end }}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -92,6 +108,15 @@ spec:
         # The host makes a private folder in it for compiled code, and would refuse files that an fsGroup could write.
         - name: cache
           emptyDir: {}
+        {{- if $verifyKeys }}
+        # Not a ConfigMap, which whoever may write rules here could edit. This way new keys also replace the Pods.
+        - name: verify-keys
+          downwardAPI:
+            items:
+              - path: keys.pub
+                fieldRef:
+                  fieldPath: metadata.annotations['wasmcontroller.dev/verify-keys']
+        {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
