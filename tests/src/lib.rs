@@ -35,6 +35,7 @@
 //! | Serve kinds through an APIService | [`Test::aggregated_api`] |
 //! | Give a rule's endpoint a service to manage | [`Service`] |
 //! | Push to and pull from an OCI registry | [`Registry`] |
+//! | Sign a module there | [`Cosign`] |
 //! | Run the binary with no cluster | [`Offline`] |
 //! | Read what an earlier release stored and offered | [`Release`] |
 //!
@@ -54,6 +55,7 @@ mod audit;
 mod balancer;
 mod binary;
 mod cluster;
+mod cosign;
 pub mod costly;
 mod crd;
 mod files;
@@ -75,6 +77,7 @@ pub use api::{Api, Event, Propagation, Reply};
 pub use audit::{Audited, Mark};
 pub use balancer::Balancer;
 pub use binary::{Offline, Output, binary, install_jsonnet_engine, repository, shared_cache};
+pub use cosign::{Cosign, CosignKey};
 pub use files::{Files, controllers_with_cases};
 pub use fixture::Test;
 pub use host::{Host, HostBuilder};

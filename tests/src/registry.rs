@@ -5,14 +5,16 @@ use std::{
     net::SocketAddr,
     path::{Path, PathBuf},
     process::{Child, Command},
+    sync::{Arc, LazyLock},
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::net::TcpSocket;
 use wasmcontroller_control_plane::{ProcessGroup, cache_dir, debian, tools::ORAS};
 
-use crate::eventually;
+use crate::{Listener, Offline, eventually, json_response, repository, shared_cache};
 
 /// The user `me`, with a bcrypt hash of [`Registry::PASSWORD`].
 const HTPASSWD: &str = "me:$2b$04$At./ExU0j.TlCn.hVWQNled/2RFJnx5nDCjo8Yi8byFOXjbM6Hkne\n";
@@ -28,9 +30,22 @@ pub struct Registry {
 impl Registry {
     pub const PASSWORD: &str = "open:sesame";
 
-    /// Plain HTTP, open to all.
+    /// Plain HTTP, open to all. It is docker-registry, which has no referrers API.
     pub fn start() -> Self {
         Self::configured(|_, _| {})
+    }
+
+    /// Plain HTTP, open to all, with the referrers API. It keeps everything in memory.
+    pub fn with_referrers_api() -> Self {
+        static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
+            let program = shared_cache().join("referrers-registry");
+            let mut go = Command::new("go");
+            go.current_dir(repository().join("tests/referrers-registry")).args(["build", "-o"]).arg(&program);
+            let output = go.output().expect("go is on PATH");
+            assert!(output.status.success(), "go build: {}", String::from_utf8_lossy(&output.stderr));
+            program
+        });
+        Self::serve(ProcessGroup::new().unwrap(), &mut Command::new(&*PROGRAM))
     }
 
     /// Plain HTTP, with basic authentication.
@@ -57,22 +72,53 @@ impl Registry {
         let mut config = json!({"version": "0.1", "storage": storage, "http": {"addr": "127.0.0.1:0"}});
         adjust(&mut config, &write);
 
-        let log = File::create(dir.join("log")).unwrap();
         let program = debian::DOCKER_REGISTRY.path(&cache_dir().unwrap()).unwrap_or_else(|error| panic!("{error}"));
-        let mut command = Command::new(program);
-        command
-            .arg("serve")
-            .arg(write("config.yaml", &config.to_string()))
-            .stdout(log.try_clone().unwrap())
-            .stderr(log);
-        let mut process = process_group.spawn(&mut command).unwrap();
+        let config_file = write("config.yaml", &config.to_string());
+        Self::serve(process_group, Command::new(program).arg("serve").arg(config_file))
+    }
+
+    fn serve(process_group: ProcessGroup, command: &mut Command) -> Self {
+        let dir = process_group.dir();
+        let log = File::create(dir.join("log")).unwrap();
+        let mut process = process_group.spawn(command.stdout(log.try_clone().unwrap()).stderr(log)).unwrap();
         let listening = || {
             let log = fs::read_to_string(dir.join("log")).unwrap();
-            assert!(process.try_wait().unwrap().is_none(), "docker-registry stopped:\n{log}");
+            assert!(process.try_wait().unwrap().is_none(), "the registry stopped:\n{log}");
             Some(log.split_once("listening on ")?.1.split_once(['"', ','])?.0.to_owned())
         };
-        let host = eventually("docker-registry to listen", listening, Option::is_some).unwrap();
+        let host = eventually("the registry to listen", listening, Option::is_some).unwrap();
         Self { host, process, process_group, reserved_port: None }
+    }
+
+    /// Pushes a [`versioned_module`] as `team/site:v1`. Returns `oci://HOST/team/site:v1`, and the digest.
+    pub fn push(&self, version: &str) -> (String, String) {
+        let offline = Offline::new();
+        offline.write("config.json", self.docker_config(Self::PASSWORD));
+        offline.write("site.wasm", versioned_module(version));
+        let push = ["push", "site.wasm", &format!("{}/team/site:v1", self.host), "--plain-http", &self.host];
+        let pinned = offline.env("DOCKER_CONFIG", ".").run(push).succeeds();
+        let (tagged, digest) = pinned.trim().split_once('@').unwrap();
+        (tagged.to_owned(), digest.to_owned())
+    }
+
+    /// `HOST/team/site@DIGEST`
+    pub fn pinned(&self, digest: &str) -> String {
+        format!("{}/team/site@{digest}", self.host)
+    }
+
+    /// A server that redirects to this registry. There the tag `v1` is at `first` once, and from then on at `later`.
+    pub fn with_moving_tag(&self, first: &str, later: &str) -> Listener {
+        let (host, later) = (self.host.clone(), later.to_owned());
+        let first = Arc::new(Mutex::new(Some(first.to_owned())));
+        Listener::start(None, move |request| {
+            let path = match request.uri().path().strip_suffix("/manifests/v1") {
+                Some(repository) => format!("{repository}/manifests/{}", first.lock().take().unwrap_or(later.clone())),
+                None => request.uri().path().to_owned(),
+            };
+            let mut response = json_response(307, &json!({})).unwrap();
+            response.headers_mut().insert("location", format!("http://{host}{path}").parse().unwrap());
+            std::future::ready(Ok(response))
+        })
     }
 
     /// From now on, connections are refused.

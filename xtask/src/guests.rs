@@ -47,7 +47,7 @@ pub fn lint_go() -> Result<()> {
     ensure!(report.is_empty(), "gofmt would change:\n{report}");
     each(&folders_with(|name| name == "go.mod")?, |folder| {
         go(folder).args(["vet", "./..."]).run()?;
-        // Only modules that use Kubernetes' packages have a go.sum, and compiling those for a second target takes minutes.
+        // Only modules with dependencies have a go.sum, and compiling Kubernetes' for a second target takes minutes.
         if folder.join("go.sum").exists() {
             return Ok(());
         }

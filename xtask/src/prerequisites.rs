@@ -64,6 +64,8 @@ pub fn install_for_tests() -> Result<()> {
     let cache = cache_dir()?;
     tools::HELM.program(&cache, "helm")?;
     tools::ORAS.program(&cache, "oras")?;
+    tools::COSIGN_2.program(&cache, "cosign")?;
+    tools::COSIGN_3.program(&cache, "cosign")?;
     tools::RABBITMQ.program(&cache, "rabbitmq-server")?;
     debian::PROMTOOL.path(&cache)?;
     debian::DOCKER_REGISTRY.path(&cache)?;

@@ -14,6 +14,9 @@ pub const KUBERNETES: Tool =
 pub const HELM: Tool = Tool::new("helm-4.2.0", &["kubernetes-helm=4.2.0"]);
 pub const ACTIONLINT: Tool = Tool::new("actionlint-1.7.12", &["actionlint=1.7.12", "shellcheck=0.11.0"]);
 pub const ORAS: Tool = Tool::new("oras-1.2.3", &["oras=1.2.3"]);
+/// The two store signatures in different places, and use some types of key in different ways.
+pub const COSIGN_2: Tool = Tool::new("cosign-2.5.0", &["cosign=2.5.0"]);
+pub const COSIGN_3: Tool = Tool::new("cosign-3.0.4", &["cosign=3.0.4"]);
 pub const RABBITMQ: Tool = Tool::new("rabbitmq-4.2.5", &["rabbitmq-server=4.2.5", "erlang=27.3.4"]);
 pub const GO: Tool = Tool::new("go-1.26.3", &["go-nocgo=1.26.3"]);
 pub const NODE: Tool = Tool::new("nodejs-22.22.3", &["nodejs=22.22.3"]);

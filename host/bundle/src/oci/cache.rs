@@ -143,6 +143,8 @@ fn reference_file_name(reference: &Reference) -> String {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     fn store(cache: &Cache, blob: &'static str) -> PathBuf {
@@ -160,6 +162,7 @@ mod tests {
             let open = |path| File::options().write(true).open(path).unwrap();
             // The file is sparse, so it takes no room on the disk.
             open(&unused).set_len(eviction::MAX_BYTES).unwrap();
+            open(&unused).set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(1)).unwrap();
             open(&used).set_modified(SystemTime::UNIX_EPOCH).unwrap();
             assert!(cache.blob(&digest_of(b"used")).is_some());
 

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, fs, io, path::PathBuf, time::SystemTime};
 
 use wasmcontroller_core::limits::MODULE_BYTES;
 
-/// Room for the largest module beside an ordinary one or, nearly, the one that replaces it.
+/// More than the largest module, so that a pull does not remove what it has just stored.
 pub const MAX_BYTES: u64 = 2 * MODULE_BYTES as u64;
 /// Small files take up more of a disk than their sizes say.
 const MAX_FILES: usize = 1_000;

@@ -3,6 +3,7 @@
 mod folder;
 mod pack;
 mod registry;
+mod signatures;
 
 use wasmcontroller_tests::*;
 

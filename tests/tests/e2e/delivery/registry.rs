@@ -7,21 +7,10 @@ use wasmcontroller_tests::*;
 
 use super::{assert_still_running, rule, start, wait_for_version};
 
-/// Returns the reference with its tag, and the digest.
-fn push(registry: &Registry, version: &str) -> (String, String) {
-    let offline = Offline::new();
-    offline.write("config.json", registry.docker_config(Registry::PASSWORD));
-    offline.write("site.wasm", versioned_module(version));
-    let push = ["push", "site.wasm", &format!("{}/team/site:v1", registry.host), "--plain-http", &registry.host];
-    let pinned = offline.env("DOCKER_CONFIG", ".").run(push).succeeds();
-    let (tagged, digest) = pinned.trim().split_once('@').unwrap();
-    (tagged.to_owned(), digest.to_owned())
-}
-
 #[test]
 fn a_module_is_pulled_with_a_secret_and_a_restart_needs_neither_registry_nor_compiler() {
     let (test, mut registry) = (start(), Registry::with_password());
-    let (tagged, digest) = push(&registry, "1");
+    let (tagged, digest) = registry.push("1");
     let put_secret = |password| {
         let secret = json!({
             "type": "kubernetes.io/dockerconfigjson",
@@ -50,7 +39,7 @@ fn a_module_is_pulled_with_a_secret_and_a_restart_needs_neither_registry_nor_com
 #[test]
 fn a_registry_that_is_not_allowed_is_refused_even_from_the_cache() {
     let (test, registry) = (start(), Registry::start());
-    let (tagged, digest) = push(&registry, "1");
+    let (tagged, digest) = registry.push("1");
     test.rule().put([("rule.yaml", rule(&format!("{tagged}@{digest}")))]);
     let allowing = |path: &str| {
         let allowed = format!("{}/{path}", registry.host);
@@ -66,7 +55,7 @@ fn a_registry_that_is_not_allowed_is_refused_even_from_the_cache() {
 #[test]
 fn the_accepted_revision_keeps_its_module_when_the_tag_has_moved() {
     let (test, mut registry) = (start(), Registry::start());
-    let (tagged, digest) = push(&registry, "1");
+    let (tagged, digest) = registry.push("1");
     test.rule().put([("rule.yaml", rule(&tagged))]);
     let mut host = test.host().private_cache().args(["--plain-http", &registry.host]).start();
     wait_for_version(&test, "1");
@@ -77,7 +66,7 @@ fn the_accepted_revision_keeps_its_module_when_the_tag_has_moved() {
     );
 
     host.kill();
-    push(&registry, "2");
+    registry.push("2");
     registry.stop();
     test.rule().put([("rule.yaml", rule(&tagged) + "childs: []")]);
     host.restart();
@@ -88,7 +77,7 @@ fn the_accepted_revision_keeps_its_module_when_the_tag_has_moved() {
 #[test]
 fn each_entry_of_a_pull_secret_that_matches_is_tried() {
     let (test, registry) = (start(), Registry::with_password());
-    let (tagged, _) = push(&registry, "1");
+    let (tagged, _) = registry.push("1");
     let entry = |password: &str| json!({"username": "me", "password": password});
     let auths = json!({
         format!("{}/team/site", registry.host): entry("out of date"),
@@ -128,7 +117,7 @@ fn a_login_that_gets_404_does_not_stop_the_next_from_being_tried() {
 #[test]
 fn a_new_replica_is_not_ready_while_it_cannot_pull_what_the_leader_runs() {
     let (test, mut registry) = (start(), Registry::start());
-    let (tagged, _) = push(&registry, "1");
+    let (tagged, _) = registry.push("1");
     test.rule().put([("rule.yaml", rule(&tagged))]);
     let address = registry.host.clone();
     let flags = ["--leader-elect", "--listen=127.0.0.1:0", "--plain-http", &address];

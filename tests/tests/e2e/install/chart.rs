@@ -185,6 +185,44 @@ fn the_strictest_values_need_nothing_cluster_wide() {
 }
 
 #[test]
+fn the_charts_keys_reach_the_host_through_its_pod_and_a_private_one_is_refused() {
+    let (test, registry, key) = (Test::start(), Registry::start(), Cosign::V3.generate_key());
+    let set_key = |index, file: PathBuf| format!("--set-file=verifyKeys[{index}]={}", file.display());
+    for (value, cause) in [
+        (set_key(0, key.private_file()), "verifyKeys has a private key"),
+        ("--set=verifyKeys={cosign.pub}".into(), "--set-file"),
+        ("--set=requireSigned=true".into(), "requireSigned needs verifyKeys"),
+    ] {
+        let refusal = helm(&test, &["template", "deploy/chart", &value]).output().unwrap();
+        assert!(!refusal.status.success() && String::from_utf8_lossy(&refusal.stderr).contains(cause), "{refusal:?}");
+    }
+
+    let older_key = Cosign::V3.generate_key();
+    let keys = [set_key(0, older_key.public_file()), set_key(1, key.public_file())];
+    let deployment = install(&test, &[&keys[0], &keys[1], "--set=requireSigned=true"]);
+    let (kubeconfig, args) = admit(&test, &deployment);
+    // There is no kubelet, so the test writes the file that the volume describes.
+    let pod = &deployment["spec"]["template"];
+    let (volume, mount) = (&pod["spec"]["volumes"][1], &pod["spec"]["containers"][0]["volumeMounts"][1]);
+    assert_eq!(volume["name"], mount["name"]);
+    let item = &volume["downwardAPI"]["items"][0];
+    let annotation = item["fieldRef"]["fieldPath"].as_str().unwrap().split('\'').nth(1).unwrap();
+    let content = pod["metadata"]["annotations"][annotation].as_str().unwrap();
+    std::fs::write(test.dir().join(item["path"].as_str().unwrap()), content).unwrap();
+    let args = args[3..].iter().map(|arg| arg.replace(mount["mountPath"].as_str().unwrap(), "."));
+    let host = test.host().kubeconfig(&kubeconfig).controllers(None).private_cache();
+    let _host = host.args(args).args(["--plain-http", &registry.host]).start();
+
+    test.rule_named("$RULE-script").put(finalizing(""));
+    test.rule_named("$RULE-script").wait_for_message("only signed modules");
+    let (module, digest) = registry.push("1");
+    key.sign(&registry, &digest);
+    let rule = widget_rule("namespaces: [$NAMESPACE]").replace("hook.js", &module);
+    grant_and_put(&test, &test.rule(), Files::new().with("rule.yaml", rule));
+    assert_eq!(test.rule().wait_for("Running").message, format!("the module is {digest}"));
+}
+
+#[test]
 fn an_endpoint_works_with_the_charts_allow_list_and_the_rights_that_rbac_prints() {
     let (test, service) = (Test::start(), Service::start());
     let deployment = install(&test, &[&format!("--set=allowHttp={{*.svc,{}}}", service.address())]);

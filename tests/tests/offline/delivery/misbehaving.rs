@@ -17,22 +17,22 @@ use wasmcontroller_tests::*;
 use super::{render, version};
 
 /// A status with any headers, and a body whose length is not announced.
-type Answer = (String, Box<dyn Read>);
+pub type Answer = (String, Box<dyn Read>);
 
-fn ok(body: impl Into<Vec<u8>>) -> Answer {
+pub fn ok(body: impl Into<Vec<u8>>) -> Answer {
     ("200 OK".into(), Box::new(io::Cursor::new(body.into())))
 }
 
-fn status(status: impl Into<String>) -> Answer {
+pub fn status(status: impl Into<String>) -> Answer {
     (status.into(), Box::new(io::empty()))
 }
 
-fn endless() -> Answer {
+pub fn endless() -> Answer {
     ("200 OK".into(), Box::new(io::repeat(b' ')))
 }
 
 /// Answers each request from its head and the server's own host. Returns that host.
-fn serve(answer: impl Fn(&str, &str) -> Answer + Send + 'static) -> String {
+pub fn serve(answer: impl Fn(&str, &str) -> Answer + Send + 'static) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let host = listener.local_addr().unwrap().to_string();
     let own_host = host.clone();
@@ -47,7 +47,7 @@ fn serve(answer: impl Fn(&str, &str) -> Answer + Send + 'static) -> String {
     host
 }
 
-fn honest(request: &str) -> Answer {
+pub fn honest(request: &str) -> Answer {
     let module = versioned_module("1");
     let layer =
         json!({"mediaType": "application/wasm", "digest": format!("sha256:{}", sha256(&module)), "size": module.len()});

@@ -1,7 +1,11 @@
 //! `push`, and pulling `oci://` modules.
 
 mod misbehaving;
+mod puller;
 mod registry;
+mod signature_search;
+mod signatures;
+mod tenants;
 
 use wasmcontroller_tests::*;
 
