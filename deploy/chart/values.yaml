@@ -18,6 +18,15 @@ verifyKeys: []
 requireSigned: false
 # The hosts that rules' endpoints may reach, such as dns.example.com or "*.svc:2379".
 allowHttp: []
+tenants:
+  # The Namespaces that match this label selector, such as wasmcontroller.dev/tenant=true, may have rules of their own.
+  # It lets the host read and write the ConfigMaps of every namespace.
+  namespaceSelector: ""
+  # As `allowHttp`, for tenants' rules.
+  allowHttp: []
+  # The resources that tenants' rules put finalizers on, such as websites.example.com. The host may then list and patch
+  # them everywhere, to remove those finalizers from a namespace that is deleted.
+  parents: []
 webhooks:
   # For rules with `admission` or `conversion`. It adds a Service, the rights to register it, a PodDisruptionBudget, and
   # a second replica if `replicas` is 1.

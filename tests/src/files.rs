@@ -55,12 +55,23 @@ impl Files {
     }
 
     /// The files as they are written: with placeholders filled in, and the rule confined.
-    pub(crate) fn prepare(self, test: &Test) -> impl Iterator<Item = (String, Vec<u8>)> {
-        self.0.into_iter().map(|(name, contents)| match str::from_utf8(&contents) {
-            Ok(text) if name == "rule.yaml" => (name, confine(test, test.expand(text)).into()),
+    pub(crate) fn prepare(self, test: &Test) -> BTreeMap<String, Vec<u8>> {
+        let mut files = self.expanded(test);
+        if let Some(rule) = files.get_mut("rule.yaml")
+            && let Ok(text) = str::from_utf8(rule)
+        {
+            *rule = confine(test, text.to_owned()).into();
+        }
+        files
+    }
+
+    /// With placeholders filled in.
+    pub(crate) fn expanded(self, test: &Test) -> BTreeMap<String, Vec<u8>> {
+        let expand = |(name, contents): (String, Vec<u8>)| match str::from_utf8(&contents) {
             Ok(text) if !name.ends_with(".wasm") => (name, test.expand(text).into()),
             _ => (name, contents),
-        })
+        };
+        self.0.into_iter().map(expand).collect()
     }
 }
 

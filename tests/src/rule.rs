@@ -5,10 +5,12 @@ use std::{fs, path::PathBuf};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use crate::{CONFIG_MAP, Files, Ref, Test};
+use crate::{Api, CONFIG_MAP, Files, Ref, Test};
 
 pub struct Rule<'a> {
     pub name: String,
+    /// The host's, or a tenant's.
+    namespace: String,
     test: &'a Test,
 }
 
@@ -27,17 +29,24 @@ impl Test {
 
     /// Any other. Start its name with `$RULE`, so that its children's label is the test's alone.
     pub fn rule_named(&self, name: &str) -> Rule<'_> {
-        Rule { name: self.expand(name), test: self }
+        Rule { name: self.expand(name), namespace: self.host_namespace.clone(), test: self }
     }
 }
 
 impl Rule<'_> {
+    /// The rule of this name in a tenant's namespace. Its rule.yaml is put as it is written.
+    pub fn of_tenant(self, tenant: &Api) -> Self {
+        Self { namespace: tenant.namespace().to_owned(), ..self }
+    }
+
     /// Creates or replaces the rule's ConfigMap.
     #[track_caller]
     pub fn put(&self, files: impl Into<Files>) -> Value {
-        let metadata = json!({"namespace": self.test.host_namespace, "labels": {"wasmcontroller.dev/rule": "true"}});
+        let metadata = json!({"namespace": self.namespace, "labels": {"wasmcontroller.dev/rule": "true"}});
         let mut config_map = CONFIG_MAP.object(&self.name, json!({"metadata": metadata}));
-        for (name, contents) in files.into().prepare(self.test) {
+        let is_tenants = self.namespace != self.test.host_namespace;
+        let files = if is_tenants { files.into().expanded(self.test) } else { files.into().prepare(self.test) };
+        for (name, contents) in files {
             match str::from_utf8(&contents) {
                 Ok(text) if !text.contains('\0') => config_map["data"][name] = text.into(),
                 _ => config_map["binaryData"][name] = BASE64_STANDARD.encode(contents).into(),
@@ -53,12 +62,12 @@ impl Rule<'_> {
     }
 
     pub fn config_map(&self) -> Ref {
-        CONFIG_MAP.named(&self.name).in_namespace(&self.test.host_namespace)
+        CONFIG_MAP.named(&self.name).in_namespace(&self.namespace)
     }
 
     /// Creates or replaces the rule's folder. Each file arrives whole, and rule.yaml last.
     pub fn put_folder(&self, files: impl Into<Files>) {
-        let mut files: Vec<_> = files.into().prepare(self.test).collect();
+        let mut files: Vec<_> = files.into().prepare(self.test).into_iter().collect();
         files.sort_by_key(|(name, _)| name == "rule.yaml");
         let staged = tempfile::tempdir_in(self.test.dir()).unwrap();
         for (name, contents) in &files {
@@ -93,11 +102,11 @@ impl Rule<'_> {
     }
 
     pub fn status_config_map(&self) -> Ref {
-        CONFIG_MAP.named(&format!("{}.status", self.name)).in_namespace(&self.test.host_namespace)
+        CONFIG_MAP.named(&format!("{}.status", self.name)).in_namespace(&self.namespace)
     }
 
     pub fn accepted_copy(&self) -> Ref {
-        CONFIG_MAP.named(&format!("{}.accepted", self.name)).in_namespace(&self.test.host_namespace)
+        CONFIG_MAP.named(&format!("{}.accepted", self.name)).in_namespace(&self.namespace)
     }
 
     /// Waits for Running, Waiting, Held or Failed.

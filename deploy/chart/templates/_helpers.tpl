@@ -102,3 +102,19 @@ annotations:
 {{- end }}
 {{- join "\n" (.Values.verifyKeys | default list) }}
 {{- end }}
+
+{{/* The values of an earlier chart may have no `tenants` either. */}}
+{{- define "wasmcontroller.tenants" -}}
+{{- $tenants := .Values.tenants | default dict }}
+{{- if and (or $tenants.allowHttp $tenants.parents) (not $tenants.namespaceSelector) }}
+{{- fail "tenants.allowHttp and tenants.parents need tenants.namespaceSelector" }}
+{{- end }}
+{{- toYaml $tenants }}
+{{- end }}
+
+{{- define "wasmcontroller.tenantAccountRule" -}}
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  resourceNames: [wasmcontroller-tenant]
+  verbs: [impersonate]
+{{- end }}

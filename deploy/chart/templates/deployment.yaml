@@ -1,4 +1,5 @@
 {{- $webhooks := include "wasmcontroller.webhooks" . | fromYaml -}}
+{{- $tenants := include "wasmcontroller.tenants" . | fromYaml -}}
 {{- $verifyKeys := include "wasmcontroller.verifyKeys" . -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -69,6 +70,12 @@ spec:
             {{- end }}
             {{- range .Values.allowHttp }}
             - {{ printf "--allow-http=%s" . | quote }}
+            {{- end }}
+            {{- with $tenants.namespaceSelector }}
+            - {{ printf "--tenant-namespaces=%s" . | quote }}
+            {{- end }}
+            {{- range $tenants.allowHttp }}
+            - {{ printf "--allow-tenant-http=%s" . | quote }}
             {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}

@@ -4,6 +4,7 @@ back. The host's account has gone by then, but bindings name an account whether 
 still reaches the parents.
 */ -}}
 {{- $webhooks := include "wasmcontroller.webhooks" . | fromYaml -}}
+{{- $tenants := include "wasmcontroller.tenants" . | fromYaml -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -36,7 +37,7 @@ kind: RoleBinding
 metadata:
   {{- include "wasmcontroller.uninstallHook" . | nindent 2 }}
 {{ include "wasmcontroller.binding" (dict "kind" "Role" "role" "wasmcontroller-uninstall" "account" "wasmcontroller-uninstall" "namespace" .Release.Namespace) }}
-{{- if $webhooks.enabled }}
+{{- if or $webhooks.enabled $tenants.namespaceSelector }}
 {{- $name := printf "wasmcontroller:%s:host:uninstall" .Release.Namespace }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -45,7 +46,15 @@ metadata:
   name: {{ quote $name }}
   {{- include "wasmcontroller.uninstallAnnotations" . | nindent 2 }}
 rules:
+  {{- if $webhooks.enabled }}
   {{- include "wasmcontroller.admissionRule" (dict "namespace" .Release.Namespace "verbs" "[get, patch, delete]") | nindent 2 }}
+  {{- end }}
+  {{- if $tenants.namespaceSelector }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, patch, delete]
+  {{- include "wasmcontroller.tenantAccountRule" . | nindent 2 }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -14,7 +14,7 @@ mod install;
 mod manual;
 mod metacontroller;
 mod preview;
-
 mod support;
 mod sweep;
+mod tenants;
 mod webhooks;

@@ -1,15 +1,14 @@
 //! Keeps a pool of connections for each set of TLS settings that is in use.
 
-use std::{net::SocketAddr, time::Duration};
+use std::time::Duration;
 
-use reqwest::{
-    Certificate, Client, Identity,
-    dns::{Addrs, Name, Resolve, Resolving},
-    redirect, retry,
+use reqwest::{Certificate, Client, Identity, redirect, retry};
+use tokio::task::spawn_blocking;
+use wasmcontroller_bundle::{
+    address_guard::AddressGuard,
+    http_client::{self, root_cause},
 };
-use tokio::{net::lookup_host, task::spawn_blocking};
-use wasmcontroller_bundle::http_client::{self, root_cause};
-use wasmcontroller_core::endpoint::{allow::is_link_local, credentials::Tls};
+use wasmcontroller_core::endpoint::credentials::Tls;
 
 use crate::memo::ExpiringMemo;
 
@@ -41,7 +40,7 @@ fn build(tls: &Tls) -> Result<Client, String> {
     let mut builder = http_client::builder()
         .redirect(redirect::Policy::none())
         .retry(retry::never())
-        .dns_resolver(WithoutLinkLocal)
+        .dns_resolver(AddressGuard::LINK_LOCAL)
         .pool_idle_timeout(IDLE_TIMEOUT);
     if let Some(pem) = &tls.authorities {
         let authorities = Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|all| !all.is_empty());
@@ -52,36 +51,4 @@ fn build(tls: &Tls) -> Result<Client, String> {
         builder = builder.identity(identity.or(Err("its `clientCertificate` is not a certificate and a key in PEM"))?);
     }
     builder.build().map_err(|error| format!("cannot set up TLS: {}", root_cause(&error)))
-}
-
-/// The connection is made to the very addresses that were checked, so a name cannot change its answer in between.
-struct WithoutLinkLocal;
-
-impl Resolve for WithoutLinkLocal {
-    fn resolve(&self, name: Name) -> Resolving {
-        Box::pin(async move {
-            let resolved = lookup_host((name.as_str(), 0)).await?.collect();
-            Ok(Box::new(permitted(resolved)?.into_iter()) as Addrs)
-        })
-    }
-}
-
-fn permitted(mut resolved: Vec<SocketAddr>) -> Result<Vec<SocketAddr>, &'static str> {
-    resolved.retain(|address| !is_link_local(address.ip()));
-    if resolved.is_empty() {
-        return Err("it resolves to a link-local address, which is never allowed");
-    }
-    Ok(resolved)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_addresses_that_are_not_link_local_are_connected_to() {
-        let (link_local, other) = ("169.254.0.1:0".parse().unwrap(), "192.0.2.1:0".parse().unwrap());
-        assert_eq!(permitted(vec![link_local, other]), Ok(vec![other]));
-        assert!(permitted(vec![link_local]).unwrap_err().contains("link-local"));
-    }
 }

@@ -8,7 +8,10 @@ use std::{
 use wasmcontroller_control_plane::{cache_dir, tools};
 
 use super::*;
-use crate::host::complete;
+use crate::{
+    host::{complete, wait_until_synced},
+    tenants::{add_tenant, finalizing_puppet},
+};
 
 const HOST: &str = "wasmcontroller";
 
@@ -58,6 +61,18 @@ fn start(test: &Test, deployment: &Value) -> Host {
         ["run".to_owned(), format!("--namespace={}", test.host_namespace), format!("--listen=:{port}")]
     );
     test.host().kubeconfig(&kubeconfig).controllers(None).args(["--listen=127.0.0.1:0"]).args(&args[3..]).start()
+}
+
+/// Runs the command of the chart's Job while Helm waits for that. Returns the Job.
+fn uninstall(test: &Test) -> Value {
+    let mut uninstall = helm(test, &["uninstall", HOST]);
+    let uninstall = thread::spawn(move || succeed(&mut uninstall));
+    let job = test.wait_for(JOB.named("wasmcontroller-uninstall").in_namespace(&test.host_namespace));
+    let (kubeconfig, args) = admit(test, &job);
+    Offline::new().env("KUBECONFIG", kubeconfig).run(args).succeeds();
+    complete(test, &job);
+    uninstall.join().unwrap();
+    job
 }
 
 fn probe(host: &Host, path: &str) -> String {
@@ -111,13 +126,7 @@ fn the_chart_runs_controllers_and_uninstalling_releases_their_parents() {
     }
 
     // The host runs on, like a Pod that is slow to stop, and has lost the right to give up its Lease.
-    let mut uninstall = helm(&test, &["uninstall", HOST]);
-    let uninstall = thread::spawn(move || succeed(&mut uninstall));
-    let job = test.wait_for(JOB.named("wasmcontroller-uninstall").in_namespace(&test.host_namespace));
-    let (kubeconfig, args) = admit(&test, &job);
-    Offline::new().env("KUBECONFIG", kubeconfig).run(args).succeeds();
-    complete(&test, &job);
-    uninstall.join().unwrap();
+    let job = uninstall(&test);
 
     assert_eq!(finalizers(&test.get(&parent)), 0);
     for rule in rules.iter().chain([&broken]) {
@@ -154,15 +163,36 @@ fn with_webhooks_the_charts_rights_serve_a_policy_and_uninstalling_removes_it() 
     test.rule().wait_for("Running");
     host.terminate();
 
-    let mut uninstall = helm(&test, &["uninstall", HOST]);
-    let uninstall = thread::spawn(move || succeed(&mut uninstall));
-    let job = test.wait_for(JOB.named("wasmcontroller-uninstall").in_namespace(&test.host_namespace));
-    let (kubeconfig, args) = admit(&test, &job);
-    Offline::new().env("KUBECONFIG", kubeconfig).run(args).succeeds();
-    complete(&test, &job);
-    uninstall.join().unwrap();
+    uninstall(&test);
     wait_for_code(201);
     assert_eq!(test.find(SECRET.named("wasmcontroller-ca").in_namespace(&test.host_namespace)), None);
+}
+
+#[test]
+fn the_charts_rights_run_tenants_and_let_their_namespaces_go_and_uninstalling_releases_them() {
+    let test = Test::start();
+    let selector = test.expand("--set=tenants.namespaceSelector=$GROUP/tenant");
+    let deployment = install(&test, &[&selector, "--set=tenants.parents={widgets.test.example.com}"]);
+    let host = start(&test, &deployment);
+    for request in ["get /secrets", "impersonate /serviceaccounts default", "create test.example.com/widgets"] {
+        assert!(!may(&test, HOST, request, "$NAMESPACE"), "{request}");
+    }
+    let [deleted, kept] = ["deleted", "kept"].map(|name| {
+        let tenant = add_tenant(&test, name);
+        test.rule().of_tenant(&tenant).put(finalizing_puppet());
+        tenant.apply(WIDGET.object("w", ""));
+        wait_until_synced(&tenant);
+        assert_eq!(finalizers(&tenant.get(WIDGET.named("w"))), 1);
+        tenant
+    });
+    test.delete(NAMESPACE.named(deleted.namespace()));
+    test.wait_until_gone(NAMESPACE.named(deleted.namespace()));
+
+    host.terminate();
+    uninstall(&test);
+    let rule = test.rule().of_tenant(&kept);
+    assert_eq!([kept.get(WIDGET.named("w")), kept.get(rule.config_map())].each_ref().map(finalizers), [0, 0]);
+    assert_eq!(rule.status(), None);
 }
 
 #[test]

@@ -78,12 +78,23 @@ impl Supervisor {
             return Ok(false);
         }
 
-        self.reporter.delete_stored().await?;
-        self.managed = None;
+        // A former tenant is found only by its statuses, so after a crash nothing else would lead back to its ConfigMaps.
+        if sources.tenant_has_left {
+            self.release_config_maps(sources).await?;
+            self.reporter.delete_stored().await?;
+        } else {
+            self.reporter.delete_stored().await?;
+            self.managed = None;
+            self.release_config_maps(sources).await?;
+        }
+        Ok(true)
+    }
+
+    async fn release_config_maps(&self, sources: &RuleSources) -> Result<(), ApiError> {
         for config_map in sources.config_maps() {
             remove_finalizer(&self.shared.api, config_map, RULE_FINALIZER).await?;
         }
-        Ok(true)
+        Ok(())
     }
 
     /// Whether `wasmcontroller release` has done the work, which ends with deleting the status. A rule that has lost

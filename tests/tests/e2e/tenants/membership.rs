@@ -1,0 +1,69 @@
+//! Namespaces that become tenants, stop being tenants, and are deleted.
+
+use super::*;
+use crate::host::{config_map, deletes_since, wait_until_synced, want, widget};
+
+fn finalizers(object: &Value) -> &Value {
+    &object["metadata"]["finalizers"]
+}
+
+#[test]
+fn the_label_is_followed_live_and_across_a_restart_and_losing_it_deletes_no_child() {
+    let test = Test::start();
+    let (shop, bank) = (add_tenant(&test, "shop"), add_tenant(&test, "bank"));
+    set_label(&shop, false);
+    let [shops_rule, banks_rule] = [&shop, &bank].map(|tenant| {
+        want(tenant, &[&config_map("child", "{}")]);
+        let rule = test.rule().of_tenant(tenant);
+        rule.put(finalizing_puppet());
+        rule
+    });
+    let mut host = host(&test).start();
+    wait_until_synced(&bank);
+    assert_eq!((shops_rule.status(), shop.find(CONFIG_MAP.named("child"))), (None, None));
+
+    set_label(&shop, true);
+    let child = shop.wait_for(CONFIG_MAP.named("child"));
+    wait_until_synced(&shop);
+    assert!(finalizers(&shop.get(widget())).is_array());
+
+    let mark = test.mark();
+    set_label(&shop, false);
+    shop.wait_until_gone(shops_rule.status_config_map());
+    host.kill();
+    set_label(&bank, false);
+    host.restart();
+    for (tenant, rule) in [(&shop, &shops_rule), (&bank, &banks_rule)] {
+        tenant.wait_until_gone(rule.status_config_map());
+        tenant.wait_for_match(rule.config_map(), "metadata: {finalizers: null}");
+        assert_eq!(finalizers(&tenant.get(widget())), &Value::Null);
+    }
+    assert!(deletes_since(&test, mark).iter().all(|delete| delete.name != "child"));
+
+    want(&shop, &[&config_map("child", "{a: b}")]);
+    set_label(&shop, true);
+    let updated = shop.wait_for_match(&child, "data: {a: b}");
+    assert_eq!(updated["metadata"]["uid"], child["metadata"]["uid"]);
+}
+
+#[test]
+fn a_deleted_namespace_goes_although_its_parents_have_finalizers() {
+    let test = Test::start();
+    let shop = add_tenant(&test, "shop");
+    test.allow_only(
+        "- {apiGroups: [''], resources: [namespaces], verbs: [get, list, watch]}
+- {apiGroups: [''], resources: [configmaps], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [''], resources: [serviceaccounts], resourceNames: [wasmcontroller-tenant], verbs: [impersonate]}
+- {apiGroups: [test.example.com], resources: [widgets], verbs: [list, patch]}",
+    );
+    let never_done = hook("sync", "return {}") + &hook("finalize", "return {finalized: false}");
+    test.rule().of_tenant(&shop).put(puppet("").with("hook.js", never_done));
+    shop.apply(WIDGET.object("w", ""));
+    let host = host(&test).start();
+    wait_until_synced(&shop);
+    assert!(finalizers(&shop.get(widget())).is_array());
+
+    test.delete(NAMESPACE.named(shop.namespace()));
+    test.wait_until_gone(NAMESPACE.named(shop.namespace()));
+    assert!(host.wait_for_log("released 1 widgets.test.example.com without `finalize`").contains(shop.namespace()));
+}
