@@ -8,8 +8,10 @@ image:
   # Names of Secrets.
   pullSecrets: []
 
-# One leads, and the others stand by.
+# One leads, and the others stand by, unless there are shards.
 replicas: 1
+# Divides the parents into this many shards, up to 64, of which each replica runs its share. 0 is no sharding.
+shards: 0
 # Refuses a rule that has no `serviceAccount`.
 requireServiceAccount: false
 # cosign's public keys, in PEM. With any, an oci:// module must be signed with one of them.

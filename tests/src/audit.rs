@@ -35,6 +35,8 @@ pub struct Audited {
     pub uri: String,
     /// Whom the host was impersonating, if anyone.
     pub impersonated: String,
+    /// The first of the groups that it was impersonating.
+    pub impersonated_group: String,
     pub user_agent: String,
     user: String,
 }
@@ -60,6 +62,7 @@ impl Audited {
             code: event["responseStatus"]["code"].as_u64().unwrap_or(0) as u16,
             uri: text("/requestURI"),
             impersonated: text("/impersonatedUser/username"),
+            impersonated_group: text("/impersonatedUser/groups/0"),
             user_agent: text("/userAgent"),
             user: text("/user/username"),
         }
@@ -100,8 +103,13 @@ impl Test {
     /// The requests of this test's user, in order of arrival. Any whose effect has been seen is among them.
     #[track_caller]
     pub fn requests_since(&self, mark: Mark) -> Vec<Audited> {
+        self.requests_between(mark, self.mark())
+    }
+
+    #[track_caller]
+    pub fn requests_between(&self, start: Mark, end: Mark) -> Vec<Audited> {
         // An arrival is logged before the request is served, but the outcome only after the reply is sent.
-        let range = mark.0..self.mark().0;
+        let range = start.0..end.0;
         let unanswered = || {
             let mut log = self.cluster.audit.lock();
             log.read_more();

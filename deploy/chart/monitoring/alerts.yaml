@@ -5,6 +5,12 @@
   severity: critical
   summary: No host is running the rules.
   entry: the-host-is-not-running
+- alert: WasmcontrollerShardWithoutHolder
+  expr: max(wasmcontroller_shards_without_holder{namespace="NAMESPACE"}) > 0
+  for: 5m
+  severity: critical
+  summary: No replica is syncing the parents of some shards.
+  entry: a-shard-has-no-holder
 - alert: WasmcontrollerRuleNotRunning
   expr: max by (rule) (wasmcontroller_rule_state{namespace="NAMESPACE", state=~"Failed|Waiting"}) == 1
   for: 10m
@@ -24,7 +30,7 @@
   summary: The rule {{ $labels.rule }} has had paused parents for four hours.
   entry: a-rule-or-a-parent-is-paused
 - alert: WasmcontrollerParentsFailing
-  expr: max by (rule) (wasmcontroller_parents{namespace="NAMESPACE", state="Failing"}) > 0
+  expr: sum by (rule) (wasmcontroller_parents{namespace="NAMESPACE", state="Failing"}) > 0
   for: 15m
   severity: warning
   summary: The rule {{ $labels.rule }} has {{ $value }} failing parents.

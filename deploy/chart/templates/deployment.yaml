@@ -32,8 +32,8 @@ spec:
     spec:
       serviceAccountName: wasmcontroller
       {{- include "wasmcontroller.pod" . | nindent 6 }}
-      {{- if $webhooks.enabled }}
-      # So that the loss of one node leaves a replica to answer.
+      {{- if or $webhooks.enabled .Values.shards }}
+      # So that the loss of one node leaves a replica to answer, or to take over the shards.
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -53,6 +53,9 @@ spec:
             # Even one replica overlaps with the next during a rollout.
             - --leader-elect
             - --log-format={{ .Values.logFormat }}
+            {{- with .Values.shards }}
+            - --shards={{ . }}
+            {{- end }}
             {{- if .Values.requireServiceAccount }}
             - --require-service-account
             {{- end }}

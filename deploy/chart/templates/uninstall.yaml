@@ -23,8 +23,7 @@ rules:
     verbs: [impersonate]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [wasmcontroller]
-    verbs: [get]
+    verbs: [get, list]
   {{- if $webhooks.enabled }}
   - apiGroups: [""]
     resources: [secrets]

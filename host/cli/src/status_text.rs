@@ -3,7 +3,7 @@
 use wasmcontroller_cluster::inspect::ListedRule;
 use wasmcontroller_core::{
     explain::{
-        host::HostStatus,
+        host::{HostStatus, ShardStatus},
         parent::Explanation,
         parent_state::{ParentCounts, ParentState},
     },
@@ -27,6 +27,19 @@ pub fn rules(rules: &[ListedRule]) -> String {
 
 pub fn host(host: &HostStatus, namespace: &str) -> String {
     format!("\nHost in {namespace}: {}\n", one_line(&host.describe()))
+}
+
+pub fn shards(host: &HostStatus) -> String {
+    if host.shards.is_empty() {
+        return String::new();
+    }
+    let row = |it: &ShardStatus| {
+        let holder = it.holder.clone().unwrap_or_else(|| "none, so its parents are not synced".to_owned());
+        [it.shard.to_string(), it.first_bucket.to_string(), it.last_bucket.to_string(), holder]
+    };
+    let rows: Vec<[String; 4]> = host.shards.iter().map(row).collect();
+    let header = ["SHARD", "FIRST BUCKET", "LAST BUCKET", "HOLDER"];
+    format!("\n{}", table(header, rows.iter().map(|row| row.each_ref().map(String::as_str))))
 }
 
 pub fn webhooks(rule: &ListedRule) -> String {

@@ -11,17 +11,18 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{
     client::Api,
-    lease::{Election, heartbeat},
-    lifecycle,
+    lease::{Election, heartbeat, lease_address, new_identity},
+    lifecycle::{self, layout},
     rules::Standby,
     server::{self, Monitor},
     settings::Settings,
+    shards,
     shared::Shared,
     webhooks::Webhooks,
 };
 
 /// How long running syncs get to finish at shutdown. Kubernetes kills a Pod 30 s after SIGTERM.
-const SHUTDOWN_GRACE: Duration = Duration::from_secs(25);
+pub const SHUTDOWN_GRACE: Duration = Duration::from_secs(25);
 
 /// Runs the host until `stop` resolves, then lets the running syncs finish.
 pub async fn run(api: Api, mut settings: Settings, stop: impl Future<Output = ()>) {
@@ -41,7 +42,12 @@ pub async fn run(api: Api, mut settings: Settings, stop: impl Future<Output = ()
         stopping.cancel();
         OptionFuture::from(webhooks.as_ref().map(|webhooks| webhooks.drain())).await;
     };
-    tokio::join!(drain_webhooks, run_rules(&api, &settings, &monitor, stopping.cancelled()));
+    let run_shards = settings.operations.shards.map(|count| shards::run(&api, &settings, &monitor, count, &stopping));
+    tokio::join!(
+        drain_webhooks,
+        run_rules(&api, &settings, &monitor, stopping.cancelled()),
+        OptionFuture::from(run_shards)
+    );
     OptionFuture::from(webhooks.as_ref().map(|webhooks| webhooks.close())).await;
 }
 
@@ -63,7 +69,8 @@ async fn run_with_leader_election(
     monitor: &Arc<Monitor>,
     stop: impl Future<Output = ()>,
 ) {
-    let mut election = Election::new(api, &settings.namespace);
+    let mut election = Election::new(api, lease_address(&settings.namespace), &new_identity());
+    let shard_count = settings.operations.shards;
     // It is kept while this replica leads too, so that the leader finds every module already compiled.
     let mut standby = Standby::default();
     let mut stop = pin!(stop);
@@ -71,16 +78,23 @@ async fn run_with_leader_election(
 
     while !stop_requested {
         tracing::info!("standing by");
-        let as_standby = Shared::new(api.clone(), settings, monitor);
+        layout::keep_if_it_has(&mut election, shard_count);
+        // A replica that runs shards keeps the modules compiled anyway.
+        let as_standby = shard_count.is_none().then(|| Shared::new(api.clone(), settings, monitor));
+        let keep_modules_compiled = as_standby.as_ref().map(|shared| standby.keep_modules_compiled(shared));
         let term = tokio::select! {
             term = election.win() => term,
-            () = standby.keep_modules_compiled(&as_standby) => continue,
+            Some(()) = OptionFuture::from(keep_modules_compiled) => continue,
             () = &mut stop => return,
         };
         drop(as_standby);
 
         tracing::info!("leading");
-        let as_leader = Shared::new(api.during(&term), settings, monitor);
+        let layout = tokio::select! {
+            layout = layout::settle(api, settings, &mut election, &term) => layout,
+            () = &mut stop => return election.resign(&term).await,
+        };
+        let as_leader = Shared::for_leader(api.during(&term), settings, monitor, layout);
         let wait_for_stop = async {
             (&mut stop).await;
             stop_requested = true;

@@ -2,7 +2,7 @@
 //!
 //! Start reading at [`run`]. Every replica loads the rules (`rules`), the leader decides which revision of each may run
 //! (`lifecycle`), and a controller syncs that revision's parents (`controller`). Every replica can also answer the
-//! API server (`webhooks`).
+//! API server (`webhooks`). With `--shards`, the controllers run on whichever replicas hold the `shards`.
 
 mod cache;
 mod client;
@@ -20,6 +20,7 @@ mod rate_limit;
 mod rules;
 mod server;
 mod settings;
+mod shards;
 mod shared;
 mod tenants;
 mod webhooks;

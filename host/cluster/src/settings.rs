@@ -39,6 +39,8 @@ pub struct Operations {
     pub listener: Option<TcpListener>,
     /// Run the rules only while this replica is the holder of the Lease.
     pub leader_elect: bool,
+    /// With this, the leader syncs only the parents of the shards that it holds, like any other replica.
+    pub shards: Option<u8>,
     pub accounts: Accounts,
     /// Without this, a rule that answers the API server does not load.
     pub webhooks: Option<WebhookSettings>,

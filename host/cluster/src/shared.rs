@@ -7,17 +7,19 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use wasmcontroller_core::{
     k8s::kind::Kind,
     lifecycle::readiness::Readiness,
+    shard::layout::Layout,
     tenant::{RuleNamespace, limits::CONCURRENT_SYNCS},
 };
 use wasmcontroller_sandbox::Sandbox;
 
 use crate::{
-    cache::{Store, View, Watches},
+    cache::{ShardKey, Store, View, Watches},
     client::Api,
     controller::TURNS_PER_HOST,
     endpoints::EndpointClient,
-    server::Monitor,
+    server::{Monitor, RuleMetrics},
     settings::Settings,
+    shards::HeldShard,
     tenants::{self, Tenant},
     webhooks::Webhooks,
 };
@@ -26,6 +28,7 @@ use crate::{
 const SHARED_WORKERS: usize = 32;
 
 /// A replica makes a new one each time it becomes leader or standby, so no cache outlives a term as leader.
+#[derive(Clone)]
 pub struct Shared {
     /// Has the host's own permissions.
     pub api: Api,
@@ -44,11 +47,19 @@ pub struct Shared {
     /// Once this is cancelled, no new sync starts.
     pub stopping: CancellationToken,
     /// Set if this is for the rules of a tenant, and not for those in the host's namespace.
-    pub tenant: Option<Tenant>,
+    pub tenant: Option<Arc<Tenant>>,
+    /// Set for a leader that leaves the syncs to shards.
+    pub layout: Option<Layout>,
+    /// Set if this is for the parents of one shard.
+    pub shard: Option<ShardKey>,
 }
 
 impl Shared {
     pub fn new(api: Api, settings: &Arc<Settings>, monitor: &Arc<Monitor>) -> Arc<Self> {
+        Self::for_leader(api, settings, monitor, None)
+    }
+
+    pub fn for_leader(api: Api, settings: &Arc<Settings>, monitor: &Arc<Monitor>, layout: Option<Layout>) -> Arc<Self> {
         let watches = Arc::new(Watches::default());
         monitor.follow_watches(&watches);
         Arc::new(Self {
@@ -62,6 +73,8 @@ impl Shared {
             syncs: TaskTracker::new(),
             stopping: CancellationToken::new(),
             tenant: None,
+            layout,
+            shard: None,
         })
     }
 
@@ -71,16 +84,31 @@ impl Shared {
         self.monitor.follow_watches(&watches);
         Arc::new(Self {
             api: self.api.for_tenant(),
-            settings: self.settings.clone(),
-            monitor: self.monitor.clone(),
             watches,
-            crds: self.crds.clone(),
             workers: Arc::new(Semaphore::new(CONCURRENT_SYNCS)),
             endpoint_turns: Arc::new(Semaphore::new(CONCURRENT_SYNCS)),
-            syncs: self.syncs.clone(),
-            stopping: self.stopping.clone(),
-            tenant: Some(tenant),
+            tenant: Some(Arc::new(tenant)),
+            ..self.clone()
         })
+    }
+
+    /// A replica's shards share its workers, and the watches of the kinds that hooks look up.
+    pub fn for_shard(&self, held: &HeldShard) -> Arc<Self> {
+        Arc::new(Self {
+            api: self.api.during(&held.term),
+            syncs: held.work.clone(),
+            stopping: held.stopping.clone(),
+            shard: Some(held.key),
+            ..self.clone()
+        })
+    }
+
+    /// The metrics of one of its rules, which all of that rule's shards on this replica count in.
+    pub fn metrics_of(&self, rule: &str) -> Arc<RuleMetrics> {
+        match &self.tenant {
+            Some(tenant) => self.monitor.metrics_of(&format!("{}/{rule}", tenant.namespace)),
+            None => self.monitor.metrics_of(rule),
+        }
     }
 
     /// Where the rules' ConfigMaps and statuses are.

@@ -22,6 +22,7 @@ pub mod parent_types;
 pub mod rate;
 pub mod redact;
 pub mod rule;
+pub mod shard;
 #[cfg(test)]
 mod stored_values;
 pub mod sync;

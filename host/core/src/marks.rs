@@ -29,6 +29,8 @@ pub const TENANT_LABEL: &str = "wasmcontroller.dev/tenant-of";
 pub const INSTALLED_BY_LABEL: &str = "wasmcontroller.dev/installed-by";
 /// On a child: its rule's name.
 pub const MANAGED_BY_LABEL: &str = "wasmcontroller.dev/managed-by";
+/// On a child that a host with `--shards` has written or labelled: its parent's [`crate::shard::Bucket`].
+pub const BUCKET_LABEL: &str = "wasmcontroller.dev/bucket";
 /// On a child: a [`ParentLink`].
 pub const PARENT_ANNOTATION: &str = "wasmcontroller.dev/parent";
 /// On a child: a hash of what the hook returned for it. On a CRD: a hash of its definition in crd.yaml.
@@ -62,6 +64,12 @@ pub const WINDOW_HOLD_ANNOTATION: &str = "wasmcontroller.dev/window-hold";
 pub const FAILING_PARENTS_ANNOTATION: &str = "wasmcontroller.dev/failing-parents";
 /// On a rule's status: what the rule has registered with the API server, as JSON.
 pub const WEBHOOKS_ANNOTATION: &str = "wasmcontroller.dev/webhooks";
+/// On a rule's status: the leader's [`crate::shard::instruction::Instruction`], as JSON.
+pub const SHARD_INSTRUCTION_ANNOTATION: &str = "wasmcontroller.dev/shard-instruction";
+/// On a rule's status, followed by a shard's number: its [`crate::shard::report::ShardReport`], as JSON.
+pub const SHARD_REPORT_ANNOTATION_PREFIX: &str = "wasmcontroller.dev/shard-report-";
+/// On the leader's Lease: the [`crate::shard::layout::Layout`], as JSON.
+pub const SHARD_LAYOUT_ANNOTATION: &str = "wasmcontroller.dev/shards";
 /// On an APIService: `HOST_NAMESPACE/RULE`.
 pub const SERVED_BY_ANNOTATION: &str = "wasmcontroller.dev/served-by";
 /// On the ConfigMap `RULE.accepted`: the ConfigMap or the entry of the controllers folder that defines the rule.

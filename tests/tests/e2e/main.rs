@@ -14,6 +14,7 @@ mod install;
 mod manual;
 mod metacontroller;
 mod preview;
+mod shards;
 mod support;
 mod sweep;
 mod tenants;

@@ -8,6 +8,7 @@ use wasmcontroller_bundle::{Bundle, Loader, Options, read_public_keys, watch_fol
 use wasmcontroller_cluster::{Accounts, HookWrapper, Operations, Settings, WebhookSettings};
 use wasmcontroller_core::{
     rule::{ByteSize, Limits, Period},
+    shard::BUCKETS,
     webhook::registration::parse_url,
 };
 use wasmcontroller_harness::recording::{Calls, ModuleInfo, Recorder, module_file};
@@ -44,6 +45,9 @@ pub struct Args {
     /// Run the rules only while holding the Lease `wasmcontroller` in the host's namespace
     #[arg(long)]
     leader_elect: bool,
+    /// Divide the parents into this many shards, up to 64, and run a fair share of them. It implies --leader-elect
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=i64::from(BUCKETS)))]
+    shards: Option<u8>,
     /// Refuse rules that have no `serviceAccount`
     #[arg(long)]
     require_service_account: bool,
@@ -117,7 +121,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         wrap_hook: recorder.clone().map(record_calls),
         operations: Operations {
             listener: args.listen.map(ListenAddress::bind).transpose()?,
-            leader_elect: args.leader_elect,
+            leader_elect: args.leader_elect || args.shards.is_some(),
+            shards: args.shards,
             accounts: if args.require_service_account { Accounts::Required } else { Accounts::Optional },
             webhooks,
             may_drop_fields: false,

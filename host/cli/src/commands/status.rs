@@ -30,7 +30,7 @@ pub struct Args {
     /// Explain this one of the rule's parents
     #[arg(long, value_name = "[NAMESPACE/]NAME", requires = "rule")]
     parent: Option<ParentName>,
-    /// Also exit with 1 if a parent is failing, or no host is running
+    /// Also exit with 1 if a parent is failing, no host is running, or a shard has no holder
     #[arg(long)]
     check: bool,
     #[arg(short, long, value_enum, default_value_t = Output::Table)]
@@ -87,6 +87,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     } else if host.is_dead() && !rules.is_empty() {
         eprintln!("warning: these states may be out of date, because the host is {}", one_line(&host.describe()));
     }
+    findings.text += &status_text::shards(&host);
     for (index, rule) in rules.iter().enumerate() {
         if let Some(parent) = &args.parent {
             findings.explain_parent(&api, rules_in, (rule, &host), parent).await?;
@@ -108,7 +109,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
         written => written?,
     }
-    let fails_check = args.check && (findings.has_failing_parent || host.is_dead());
+    let fails_check = args.check && (findings.has_failing_parent || host.is_dead() || host.has_shard_without_holder());
     let is_well = rules.iter().all(ListedRule::is_running) && !findings.is_missing && !fails_check;
     Ok(if is_well { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -13,6 +13,7 @@ use std::{
 use wasmcontroller_core::{
     k8s::{kind::Address, object::Object},
     marks::{self, ParentLink},
+    shard::{Bucket, Shard},
 };
 
 use super::{View, limit::Usage};
@@ -25,6 +26,7 @@ type ParentHash = u64;
 
 pub struct Contents {
     view: View,
+    shard: Option<Shard>,
     objects: BTreeMap<Key, Entry>,
     /// An index of children by their parent. Only a [`View::Managed`] store fills it.
     children_by_parent: BTreeSet<(ParentHash, Key)>,
@@ -83,6 +85,7 @@ impl Contents {
     pub fn new(view: View) -> Self {
         Self {
             view,
+            shard: None,
             objects: BTreeMap::new(),
             children_by_parent: BTreeSet::new(),
             hasher: RandomState::new(),
@@ -97,6 +100,16 @@ impl Contents {
 
     pub fn counted_in(self, usage: Option<Usage>) -> Self {
         Self { usage, ..self }
+    }
+
+    pub fn in_shard(self, shard: Option<Shard>) -> Self {
+        Self { shard, ..self }
+    }
+
+    /// Whether it has the labels that the watch selects.
+    fn selects(&self, object: &Object) -> bool {
+        let is_in = |shard: Shard| Bucket::in_label_of(object).is_some_and(|bucket| shard.contains(bucket));
+        self.view != View::Managed || (object.label(marks::MANAGED_BY_LABEL).is_some() && self.shard.is_none_or(is_in))
     }
 
     /// If so, the cache must not count as synced.
@@ -211,7 +224,7 @@ impl Contents {
         if is_stale || self.tombstones.contains(&object.meta.uid) {
             return None;
         }
-        if self.view == View::Managed && object.label(marks::MANAGED_BY_LABEL).is_none() {
+        if !self.selects(object) {
             return self.remove(&key).map(Delta::removed);
         }
         if let Some(list) = &mut self.list_in_progress {

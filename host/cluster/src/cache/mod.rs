@@ -14,10 +14,13 @@ use std::{
 pub use contents::CacheSize;
 use parking_lot::Mutex;
 pub use store::{Health, Listening, Origin, Store, Update};
-use wasmcontroller_core::k8s::{
-    kind::{Address, Kind},
-    object::Object,
-    schema::Schema,
+use wasmcontroller_core::{
+    k8s::{
+        kind::{Address, Kind},
+        object::Object,
+        schema::Schema,
+    },
+    shard::{Bucket, Shard},
 };
 
 use self::{contents::ListCount, limit::CacheLimit};
@@ -34,6 +37,15 @@ pub enum View {
     Metadata,
 }
 
+/// Confines a store to one shard's parents, or with [`View::Managed`], to their children.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ShardKey {
+    pub shard: Shard,
+    /// Differs each time that the replica takes a shard. It must list afresh then, since a running watch may not yet
+    /// have the last holder's writes.
+    pub serial: u64,
+}
+
 /// Requests for a watch with equal keys get the same store.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct WatchKey {
@@ -45,9 +57,33 @@ pub struct WatchKey {
     /// The API server prunes and defaults a custom object as it reads it. So a cached one is out of date once its CRD's
     /// schema has changed, although no watch says so. A key with the new schema gets a new list.
     schema: Option<Arc<Schema>>,
+    shard: Option<ShardKey>,
 }
 
 impl WatchKey {
+    pub fn new(api: &Api, kind: &Arc<Kind>, namespace: Option<&str>, view: View) -> Self {
+        let (identity, namespace) = (api.identity.clone(), namespace.map(str::to_owned));
+        Self { identity, kind: kind.clone(), namespace, view, schema: None, shard: None }
+    }
+
+    pub fn with_schema(self, schema: Option<Arc<Schema>>) -> Self {
+        Self { schema, ..self }
+    }
+
+    pub fn in_shard(self, shard: Option<ShardKey>) -> Self {
+        Self { shard, ..self }
+    }
+
+    fn shard(&self) -> Option<Shard> {
+        self.shard.map(|key| key.shard)
+    }
+
+    /// Parents have no label that the API server could select them by, so it sends those of all shards.
+    fn is_parent_of_another_shard(&self, namespace: Option<&str>, name: &str) -> bool {
+        let shard = self.shard().filter(|_| self.view != View::Managed);
+        shard.is_some_and(|shard| !shard.contains(Bucket::of_name(&self.kind, namespace, name)))
+    }
+
     /// Whether the watch includes objects of this kind in this namespace.
     pub fn covers(&self, kind: &Kind, namespace: Option<&str>) -> bool {
         *self.kind == *kind && (self.namespace.is_none() || self.namespace.as_deref() == namespace)
@@ -75,25 +111,10 @@ impl Watches {
 
     /// Returns the store for this watch, and starts the watch if it is not running.
     pub fn open(&self, api: &Api, kind: &Arc<Kind>, namespace: Option<&str>, view: View) -> Arc<Store> {
-        self.open_with_schema(api, kind, namespace, view, None)
+        self.open_key(api, WatchKey::new(api, kind, namespace, view))
     }
 
-    /// As [`Self::open`], but a running watch is shared only if it was opened with an equal `schema`.
-    pub fn open_with_schema(
-        &self,
-        api: &Api,
-        kind: &Arc<Kind>,
-        namespace: Option<&str>,
-        view: View,
-        schema: Option<Arc<Schema>>,
-    ) -> Arc<Store> {
-        let key = WatchKey {
-            identity: api.identity.clone(),
-            kind: kind.clone(),
-            namespace: namespace.map(str::to_owned),
-            view,
-            schema,
-        };
+    pub fn open_key(&self, api: &Api, key: WatchKey) -> Arc<Store> {
         let mut stores = self.stores.lock();
         stores.retain(|_, store| store.strong_count() > 0);
         if let Some(running) = stores.get(&key).and_then(Weak::upgrade) {
@@ -130,8 +151,11 @@ impl Watches {
 
     /// Call this before reading or writing an object, and [`PendingRequest::record_reply`] afterwards.
     pub fn before_request(&self, api: &Api, address: &Address) -> PendingRequest {
+        let namespace = address.namespace.as_deref();
         let stores = self.stores_where(|key| {
-            key.identity == api.identity && key.covers(&address.kind, address.namespace.as_deref())
+            key.identity == api.identity
+                && key.covers(&address.kind, namespace)
+                && !key.is_parent_of_another_shard(namespace, &address.name)
         });
         let mut affected = Vec::new();
         for store in stores {

@@ -28,7 +28,9 @@ use tokio::{
 };
 use wasmcontroller_core::{
     k8s::{kind::Address, object::Object},
-    marks, text,
+    marks,
+    shard::Shard,
+    text,
 };
 
 use super::{Health, Origin, Store, View, WatchKey, limit::CacheLimit, raw_object::RawObject};
@@ -244,10 +246,14 @@ impl Reflector {
     }
 
     fn label_selector(&self) -> Option<String> {
-        (self.key.view == View::Managed).then(|| marks::MANAGED_BY_LABEL.to_owned())
+        let of_children = || self.key.shard().map_or(marks::MANAGED_BY_LABEL.to_owned(), Shard::children_selector);
+        (self.key.view == View::Managed).then(of_children)
     }
 
     fn record_object<const METADATA_ONLY: bool>(&self, raw: &RawObject<METADATA_ONLY>) {
+        if self.key.is_parent_of_another_shard(raw.meta.namespace.as_deref(), raw.meta.name.as_deref().unwrap_or("")) {
+            return;
+        }
         self.with_store(|store| {
             // Most events repeat the reply to one of the host's writes, and most of a relist repeats the last list.
             if let Some(object) = same_version_in(store, raw).or_else(|| self.parse(raw)) {

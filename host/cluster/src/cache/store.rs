@@ -83,7 +83,7 @@ impl Store {
         let (store_sender, store_receiver) = oneshot::channel();
         let reflector = reflector::run(api.clone(), key.clone(), limit.clone(), store_receiver);
         let store = Arc::new(Self {
-            contents: Mutex::new(Contents::new(key.view).counted_in(limit.map(Usage::of))),
+            contents: Mutex::new(Contents::new(key.view).in_shard(key.shard()).counted_in(limit.map(Usage::of))),
             key,
             api,
             listeners: RwLock::default(),

@@ -49,9 +49,9 @@ pub enum ApiError {
 pub enum NoAnswer {
     #[error("{0}")]
     BuildRequest(Arc<http::Error>),
-    /// The host's term as leader ended before the write was sent, or while it was under way.
-    #[error("this host no longer leads")]
-    LostLeadership,
+    /// The host's term ended before the write was sent, or while it was under way.
+    #[error("this host no longer holds the Lease")]
+    LostLease,
     #[error("{}", with_sources(&**.0))]
     Send(Arc<kube::Error>),
     #[error("waited {0:?}")]

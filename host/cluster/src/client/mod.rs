@@ -95,7 +95,7 @@ impl Api {
         Ok(Self { client: self.connection.client(Some(&user))?, identity: Identity::Account(user), ..self.clone() })
     }
 
-    /// A client whose writes fail once this term as leader is over.
+    /// A client whose writes fail once this term is over.
     pub(crate) fn during(&self, term: &Arc<Term>) -> Self {
         Self { term: Some(term.clone()), ..self.clone() }
     }
@@ -145,15 +145,15 @@ impl Api {
             .body(body.into_bytes())
             .map_err(|error| NoAnswer::BuildRequest(Arc::new(error)))?;
         let reply = self.client.request_text(request);
-        if is_write { self.while_leading(reply).await } else { with_timeout(reply).await }
+        if is_write { self.while_holding_lease(reply).await } else { with_timeout(reply).await }
     }
 
-    /// Runs a write, with the timeout. Once the host's term as leader is over, the write is not started or retried.
-    async fn while_leading<T>(&self, write: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
-        self.within_term(with_timeout(write)).await.unwrap_or_else(|| Err(NoAnswer::LostLeadership.into()))
+    /// Runs a write, with the timeout. Once the term is over, the write is not started or retried.
+    async fn while_holding_lease<T>(&self, write: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+        self.within_term(with_timeout(write)).await.unwrap_or_else(|| Err(NoAnswer::LostLease.into()))
     }
 
-    /// `None` if the host's term as leader is over, or ends first.
+    /// `None` if the term is over, or ends first.
     pub(crate) async fn within_term<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         match &self.term {
             Some(term) => term.limit(work).await,

@@ -69,7 +69,7 @@ impl Attempts {
         };
         let attempt = async {
             let wait_for_room = async {
-                let tenants_turn = OptionFuture::from(shared.tenant.as_ref().map(Tenant::turn_to_sync)).await;
+                let tenants_turn = OptionFuture::from(shared.tenant.as_deref().map(Tenant::turn_to_sync)).await;
                 (tenants_turn, shared.settings.call_memory.reserve(&controller.rule.name, need).await)
             };
             let (_tenants_turn, memory) = tokio::select! {

@@ -19,11 +19,8 @@ pub struct Dispatcher {
 impl Dispatcher {
     /// It is suspended until [`Self::run`] gives it a controller.
     pub fn start(shared: &Arc<Shared>, rule: &str) -> Self {
-        let state = Arc::new(SyncState::new(shared));
-        match &shared.tenant {
-            Some(tenant) => shared.monitor.follow_rule(&format!("{}/{rule}", tenant.namespace), &state),
-            None => shared.monitor.follow_rule(rule, &state),
-        }
+        let state = Arc::new(SyncState::new(shared, rule));
+        state.metrics.follow(&state);
         let (current, receiver) = watch::channel(None);
         let dispatcher = tokio::spawn(dispatch(shared.clone(), state.clone(), receiver));
         Self { state, current, _task: AbortOnDropHandle::new(dispatcher) }

@@ -46,7 +46,7 @@ use wasmcontroller_core::{
 
 use self::{dispatcher::Dispatcher, handlers::Handler, predecessor::PredecessorChildren, watch_health::WatchHealth};
 use crate::{
-    cache::{Listening, Store, View, Watches},
+    cache::{Listening, Store, View, WatchKey, Watches},
     client::Api,
     endpoints::{EndpointClient, SecretCache},
     rules::Revision,
@@ -88,9 +88,7 @@ impl Controller {
     ) -> Self {
         let api = &revision.api;
         let (rule, watches) = (Arc::new(rule), &shared.watches);
-        let open = |kind: &Arc<Kind>, scopes: Vec<Option<&str>>, view| -> Vec<Arc<Store>> {
-            scopes.into_iter().map(|scope| watches.open(api, kind, scope, view)).collect()
-        };
+        let key = |kind: &Arc<Kind>, scope: Option<&str>, view| WatchKey::new(api, kind, scope, view);
 
         // The API server cannot apply the rule's selector, because the host must see a parent stop matching. A selector
         // may match few objects out of many, so with one, only metadata is watched.
@@ -100,16 +98,23 @@ impl Controller {
         let least_view = if shared.tenant.is_some() { View::Whole } else { View::Metadata };
         let parent_view = if rule.has_selector() && !must_see_content { least_view } else { View::Whole };
         let schema = rule.schemas.get(&rule.parent).filter(|_| !rule.parent.is_built_in());
-        let open_parents = |scope| watches.open_with_schema(api, &rule.parent, scope, parent_view, schema.cloned());
+        let open_parents = |scope| {
+            watches.open_key(
+                api,
+                key(&rule.parent, scope, parent_view).with_schema(schema.cloned()).in_shard(shared.shard),
+            )
+        };
         let parents: Vec<Arc<Store>> = rule.parent_scopes().into_iter().map(open_parents).collect();
         let mut children = Vec::new();
         for (kind, scopes) in rule.observed_kinds() {
-            children.extend(open(&kind, scopes, View::Managed));
+            let keys = scopes.into_iter().map(|scope| key(&kind, scope, View::Managed).in_shard(shared.shard));
+            children.extend(keys.map(|key| watches.open_key(api, key)));
         }
         let mut reads = Vec::new();
         for read in &rule.reads {
             if let Some(kind) = &read.kind {
-                reads.extend(open(kind, rule.spec.namespaces.scopes(kind, read.spec.any_namespace), least_view));
+                let scopes = rule.spec.namespaces.scopes(kind, read.spec.any_namespace);
+                reads.extend(scopes.into_iter().map(|scope| watches.open(api, kind, scope, least_view)));
             }
         }
 

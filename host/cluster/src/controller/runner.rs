@@ -9,7 +9,7 @@ use tokio::time::sleep;
 use wasmcontroller_core::{
     explain::parent_state::FailingParents,
     guard::window_writer::SharedWindow,
-    lifecycle::{retire::ControllerProgress, status::State, workers::WorkerCommand},
+    lifecycle::{retire::ControllerProgress, workers::WorkerCommand},
     rule::resolved::ResolvedRule,
     sync::pause::Pausing,
 };
@@ -127,10 +127,5 @@ impl Runner {
             finalizing_parents: controller.finalizing_parents(),
             parents_with_finalizer: controller.parents_with_finalizer(),
         })
-    }
-
-    /// Sets the metric `wasmcontroller_rule_state`.
-    pub fn set_state_metric(&self, state: State) {
-        *self.dispatcher.state.metrics.state.lock() = Some(state);
     }
 }

@@ -146,7 +146,7 @@ impl Attempt {
 
     /// Call this once for each line.
     fn may_log(&self) -> bool {
-        self.shared.tenant.as_ref().is_none_or(Tenant::may_log)
+        self.shared.tenant.as_deref().is_none_or(Tenant::may_log)
     }
 
     fn tell_delete_window(&self, report: &Report, cause: SyncCause) {

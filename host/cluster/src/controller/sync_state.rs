@@ -18,7 +18,7 @@ use crate::{server::RuleMetrics, shared::Shared};
 
 pub struct SyncState {
     pub queue: Arc<Queue<Address>>,
-    pub metrics: RuleMetrics,
+    pub metrics: Arc<RuleMetrics>,
     pub(super) turns: Arc<Turns>,
     pub(super) subscriptions: Mutex<Subscriptions>,
     /// Goes up each time the workers are suspended, the controller is replaced or a hold ends.
@@ -32,11 +32,11 @@ pub struct SyncState {
 }
 
 impl SyncState {
-    pub(super) fn new(shared: &Shared) -> Self {
+    pub(super) fn new(shared: &Shared, rule: &str) -> Self {
         Self {
             queue: Queue::new(shared.workers.clone()),
             turns: Turns::new(shared.endpoint_turns.clone()),
-            metrics: RuleMetrics::default(),
+            metrics: shared.metrics_of(rule),
             subscriptions: Mutex::default(),
             controller_changes: AtomicU64::default(),
             delete_window: SharedWindow::default(),

@@ -1,10 +1,11 @@
-//! Leader election on a Lease, by compare-and-swap.
+//! Holding a Lease, by compare-and-swap. The leader, each shard and each replica that wants shards have one.
 //!
-//! No host compares its clock with another's. A standby takes the Lease once it has itself seen it unchanged for the
-//! whole lease duration. The leader counts its term from when it sent its last renewal, and the term is shorter than
-//! that duration, so it has stopped writing before a standby can take over.
+//! No host compares its clock with another's. It takes a Lease over once it has itself seen that unchanged for the
+//! whole lease duration. The holder counts its term from when it sent its last renewal, and the term is shorter than
+//! that duration, so it has stopped writing before another can take over.
 
 pub mod heartbeat;
+pub mod observer;
 mod takeover;
 mod term;
 
@@ -25,7 +26,7 @@ use crate::client::{Api, ApiError, NoAnswer, Url};
 
 const LEASE_NAME: &str = "wasmcontroller";
 const LEASE_DURATION: Duration = Duration::from_secs(15);
-/// How long the leader may write after it sends a renewal. The rest of the lease duration lets those writes finish.
+/// How long the holder may write after it sends a renewal. The rest of the lease duration lets those writes finish.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const RENEW_INTERVAL: Duration = Duration::from_secs(2);
 /// The interval after a renewal that failed.
@@ -35,26 +36,38 @@ const ACQUIRE_INTERVAL: Duration = Duration::from_secs(1);
 /// The limit for reading the Lease and writing it back.
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(4);
 
+/// That of the leader's Lease.
 pub fn lease_address(namespace: &str) -> Address {
     Address::new(&Kind::new("coordination.k8s.io/v1", "Lease", "leases", true), Some(namespace), LEASE_NAME)
+}
+
+/// A restarted container keeps its Pod's name. The random suffix stops it from taking its old Leases as its own.
+pub fn new_identity() -> String {
+    format!("{}_{:016x}", pod_name(), rand::random::<u64>())
 }
 
 fn pod_name() -> String {
     std::env::var("HOSTNAME").unwrap_or_else(|_| "wasmcontroller".into())
 }
 
-/// This host's part in the election.
+/// Edits a Lease that is about to be written. It is also given the Lease as it was read.
+type Annotate = Box<dyn Fn(&Value, &mut Value) + Send + Sync>;
+
+/// This host's part in the election of one Lease's holder.
 pub struct Election {
     api: Api,
     address: Address,
     identity: String,
     takeover: TakeoverTimer,
+    annotate: Annotate,
+    /// The Lease as this host last wrote it.
+    written: Value,
     /// Kept so that an error which repeats is logged only once.
     last_logged: Option<String>,
 }
 
 /// Who has the Lease after an attempt to acquire or renew it.
-enum Leader {
+enum Holder {
     ThisHost,
     AnotherHost,
     /// The attempt failed.
@@ -62,28 +75,42 @@ enum Leader {
 }
 
 impl Election {
-    pub fn new(api: &Api, namespace: &str) -> Self {
-        // A restarted container keeps its Pod's name. The random suffix stops it from taking the old Lease as its own.
-        let pod = pod_name();
+    pub fn new(api: &Api, address: Address, identity: &str) -> Self {
         Self {
             api: api.clone(),
-            address: lease_address(namespace),
-            identity: format!("{pod}_{:016x}", rand::random::<u64>()),
+            address,
+            identity: identity.to_owned(),
             takeover: TakeoverTimer::default(),
+            annotate: Box::new(|_, _| {}),
+            written: Value::Null,
             last_logged: None,
         }
+    }
+
+    /// From now on, each write of the Lease goes through this. It is given the Lease as it was read, and as it will be.
+    pub fn annotate_with(&mut self, annotate: impl Fn(&Value, &mut Value) + Send + Sync + 'static) {
+        self.annotate = Box::new(annotate);
+    }
+
+    pub fn last_written(&self) -> &Value {
+        &self.written
     }
 
     /// Waits until this host has acquired the Lease.
     pub async fn win(&mut self) -> Arc<Term> {
         loop {
-            let sent_at = Instant::now();
-            if let Leader::ThisHost = self.attempt().await {
-                self.takeover = TakeoverTimer::default();
-                return Arc::new(Term::until(sent_at + RENEW_DEADLINE));
+            if let Some(term) = self.try_to_win().await {
+                return term;
             }
             sleep(ACQUIRE_INTERVAL).await;
         }
+    }
+
+    pub async fn try_to_win(&mut self) -> Option<Arc<Term>> {
+        let sent_at = Instant::now();
+        let Holder::ThisHost = self.attempt().await else { return None };
+        self.takeover = TakeoverTimer::default();
+        Some(Arc::new(Term::until(sent_at + RENEW_DEADLINE)))
     }
 
     /// Keeps renewing the Lease, and returns when the term is over.
@@ -95,36 +122,31 @@ impl Election {
         }
     }
 
-    /// Ends the term and gives up the Lease, so that a standby can take over without waiting for it to expire.
+    /// Ends the term and gives up the Lease, so that another host can take over without waiting for it to expire.
     pub async fn resign(&self, term: &Term) {
-        term.set_end(Instant::now());
+        term.end_now();
         let cleared = timeout(ATTEMPT_TIMEOUT, self.clear_holder()).await;
         if !matches!(cleared, Ok(Ok(()))) {
-            tracing::warn!("could not hand over the lease; it runs out within {LEASE_DURATION:?}");
+            tracing::warn!("could not hand over {}; it runs out within {LEASE_DURATION:?}", self.address);
         }
     }
 
     async fn renew_until_lost(&mut self, term: &Term) {
-        let mut interval = RENEW_INTERVAL;
         loop {
-            sleep(interval).await;
             let sent_at = Instant::now();
             match self.attempt().await {
-                Leader::ThisHost => {
+                Holder::ThisHost => {
                     term.set_end(sent_at + RENEW_DEADLINE);
-                    interval = RENEW_INTERVAL;
+                    sleep(RENEW_INTERVAL).await;
                 }
-                Leader::AnotherHost => {
-                    term.set_end(sent_at);
-                    return;
-                }
-                Leader::Unknown => interval = RENEW_RETRY_INTERVAL,
+                Holder::AnotherHost => return term.end_now(),
+                Holder::Unknown => sleep(RENEW_RETRY_INTERVAL).await,
             }
         }
     }
 
     /// Tries once to acquire or renew the Lease, and logs a failure.
-    async fn attempt(&mut self) -> Leader {
+    async fn attempt(&mut self) -> Holder {
         let result = match timeout(ATTEMPT_TIMEOUT, self.acquire_or_renew()).await {
             Ok(result) => result,
             Err(_) => Err(NoAnswer::TimedOut(ATTEMPT_TIMEOUT).into()),
@@ -134,7 +156,7 @@ impl Election {
             Err(error) if error.code() != Some(409) => self.log_once(error),
             _ => self.last_logged = None,
         }
-        result.unwrap_or(Leader::Unknown)
+        result.unwrap_or(Holder::Unknown)
     }
 
     fn log_once(&mut self, error: &ApiError) {
@@ -145,24 +167,25 @@ impl Election {
         self.last_logged = Some(message);
     }
 
-    async fn acquire_or_renew(&mut self) -> Result<Leader, ApiError> {
+    async fn acquire_or_renew(&mut self) -> Result<Holder, ApiError> {
         let url = Url::object(&self.address);
         let stored = self.api.get_value(&url).await?;
         let is_ours = stored.as_ref().is_some_and(|lease| holder(lease) == self.identity);
         if !is_ours && !self.takeover.may_take(stored.as_ref(), Instant::now().into_std()) {
-            return Ok(Leader::AnotherHost);
+            return Ok(Holder::AnotherHost);
         }
 
         // Only one host can win: the PUT has the resourceVersion that was read, and the POST fails if the Lease exists.
-        match stored {
-            Some(lease) => self.api.send(Method::PUT, &url, &self.renewed(lease)).await?,
-            None => {
-                let leases = Url::collection(&self.address.kind, self.address.namespace.as_deref());
-                let lease = self.address.object_with(JsonMap::new());
-                self.api.send(Method::POST, &leases, &self.renewed(lease)).await?
-            }
+        let (method, url) = match stored {
+            Some(_) => (Method::PUT, url),
+            None => (Method::POST, Url::collection(&self.address.kind, self.address.namespace.as_deref())),
         };
-        Ok(Leader::ThisHost)
+        let read = stored.unwrap_or_else(|| self.address.object_with(JsonMap::new()));
+        let mut renewed = self.renewed(read.clone());
+        (self.annotate)(&read, &mut renewed);
+        self.api.send(method, &url, &renewed).await?;
+        self.written = renewed;
+        Ok(Holder::ThisHost)
     }
 
     /// The Lease with this host as its holder, and a new renewal time.
@@ -183,11 +206,15 @@ impl Election {
     /// Empties the Lease's holder, if that is still this host.
     async fn clear_holder(&self) -> Result<(), ApiError> {
         let url = Url::object(&self.address);
-        if let Some(mut lease) = self.api.get_value(&url).await?
+        while let Some(mut lease) = self.api.get_value(&url).await?
             && holder(&lease) == self.identity
         {
             lease["spec"]["holderIdentity"] = "".into();
-            self.api.send(Method::PUT, &url, &lease).await?;
+            match self.api.send(Method::PUT, &url, &lease).await {
+                // A renewal that was under way has landed in between.
+                Err(error) if error.code() == Some(409) => {}
+                written => return written.map(drop),
+            }
         }
         Ok(())
     }

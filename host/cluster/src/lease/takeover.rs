@@ -1,4 +1,4 @@
-//! Decides when a standby may take over the Lease from another host.
+//! Decides when a Lease may be taken over from another host.
 
 use std::time::{Duration, Instant};
 
@@ -7,11 +7,12 @@ use serde_json::Value;
 use super::LEASE_DURATION;
 
 /// Measures, on this host's own clock, how long another host has left the Lease unchanged.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct TakeoverTimer {
     last_change: Option<Change>,
 }
 
+#[derive(Clone)]
 struct Change {
     /// `None` if the Lease was deleted.
     resource_version: Option<String>,
@@ -22,7 +23,7 @@ impl TakeoverTimer {
     /// Whether this host may take a Lease that is not its own. `lease` is `None` if there is no such object.
     pub fn may_take(&mut self, lease: Option<&Value>, now: Instant) -> bool {
         match lease {
-            // The last leader resigned.
+            // The last holder resigned.
             Some(lease) if super::holder(lease).is_empty() => true,
             Some(lease) => {
                 let seconds = lease["spec"]["leaseDurationSeconds"].as_u64();

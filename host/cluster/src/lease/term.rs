@@ -1,14 +1,14 @@
-//! The period during which a leader may write.
+//! The period during which the holder of a Lease may write.
 
 use std::{future::poll_fn, pin::pin, task::Poll};
 
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
-/// One uninterrupted period as leader. Each renewal of the Lease moves its end.
+/// One uninterrupted period as the leader, or as the holder of a shard. Each renewal of the Lease moves its end.
 ///
 /// A term that has ended is never extended, so a write that was planned during it is not sent afterwards, even if this
-/// host becomes the leader again.
+/// host gets the Lease again.
 pub struct Term {
     end: Mutex<Instant>,
 }
@@ -40,6 +40,10 @@ impl Term {
             () = self.over() => None,
             output = while_running => output,
         }
+    }
+
+    pub fn end_now(&self) {
+        self.set_end(Instant::now());
     }
 
     /// Does nothing if the term is already over.

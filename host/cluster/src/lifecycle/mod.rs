@@ -4,9 +4,11 @@
 //! removes what the supervisors store.
 
 mod accepted_copy;
+mod bucket_labels;
 pub mod crds;
 mod finalizer;
 mod guard;
+pub mod layout;
 pub mod migrate;
 mod own_config_map;
 mod previous_revision;

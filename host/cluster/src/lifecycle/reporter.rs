@@ -101,6 +101,11 @@ impl Reporter {
         !should_retry
     }
 
+    /// Makes the next report compare the status with the stored one.
+    pub fn forget_last_write(&mut self) {
+        self.last_written = None;
+    }
+
     /// Whether this reporter has ever written the status, or found it to be stored.
     pub fn has_stored_status(&self) -> bool {
         self.has_stored_status

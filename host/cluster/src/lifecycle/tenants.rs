@@ -1,6 +1,6 @@
 //! The leader's work for each tenant: supervises its rules, and lets its Namespace go once that is deleted.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::time::sleep;
@@ -9,7 +9,7 @@ use wasmcontroller_core::{
         kind::{Address, Kind},
         object::Object,
     },
-    marks::{RULE_FINALIZER, TENANT_LABEL},
+    marks::RULE_FINALIZER,
     tenant,
     text::one_line,
 };
@@ -34,26 +34,7 @@ const SEARCH_BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
 
 /// Never returns.
 pub async fn supervise(shared: &Shared) {
-    let mut former = BTreeSet::new();
-    if shared.settings.operations.tenants.is_some() {
-        // A namespace may have lost its label while no host ran. Its rules are retired now.
-        match namespaces_with_statuses(&shared.api, &shared.settings.namespace).await {
-            Ok(namespaces) => former = namespaces,
-            Err(error) => tracing::warn!("could not look for former tenants: {}", one_line(&error.to_string())),
-        }
-    }
-    tenants::for_each(shared, former, supervise_tenant).await;
-}
-
-/// The namespaces that have a status from the host in `host_namespace`.
-pub(super) async fn namespaces_with_statuses(api: &Api, host_namespace: &str) -> Result<BTreeSet<String>, ApiError> {
-    let (kind, selector) = (Kind::config_map(), format!("{TENANT_LABEL}={host_namespace}"));
-    let (mut pages, mut namespaces) = (api.pages(&kind, None, &selector, Detail::Metadata), BTreeSet::new());
-    while let Some(page) = pages.next().await? {
-        namespaces.extend(page.iter().filter_map(|status| status.address.namespace.clone()));
-    }
-    namespaces.remove(host_namespace);
-    Ok(namespaces)
+    tenants::for_each(shared, tenants::possibly_former(shared).await, supervise_tenant).await;
 }
 
 async fn supervise_tenant(shared: Arc<Shared>) {
@@ -94,7 +75,7 @@ async fn release_if_held_up(shared: &Shared, has_released_parents: &mut bool) ->
     }
 
     if waits_for_parents {
-        let ParentCounts { released, still_finalizing } = release_parents(api, name).await?;
+        let ParentCounts { released, still_finalizing } = release_parents(shared).await?;
         *has_released_parents |= released > 0;
         if still_finalizing > 0 {
             return Ok(true);
@@ -121,7 +102,10 @@ struct ParentCounts {
 }
 
 /// It searches every kind that the host may list, since the statuses that name the parents' kinds are not trusted.
-async fn release_parents(api: &Api, namespace: &str) -> Result<ParentCounts, ApiError> {
+async fn release_parents(shared: &Shared) -> Result<ParentCounts, ApiError> {
+    let (api, namespace) = (&shared.api, shared.namespace());
+    // Shards stop a rule whose status has gone, as it has from a deleted namespace.
+    let rules_still_run = shared.layout.is_none();
     let as_tenant = api.acting_as(namespace, Some(tenant::ACCOUNT))?;
     let is_tenants = |finalizer: &String| tenant::is_finalizer_of(namespace, finalizer);
     let mut counts = ParentCounts::default();
@@ -131,7 +115,7 @@ async fn release_parents(api: &Api, namespace: &str) -> Result<ParentCounts, Api
             Err(error) if error.code().is_none() => return Err(error),
             _ => continue,
         };
-        if may_finalize(&as_tenant, kind, namespace).await? {
+        if rules_still_run && may_finalize(&as_tenant, kind, namespace).await? {
             counts.still_finalizing += parents.len();
             continue;
         }

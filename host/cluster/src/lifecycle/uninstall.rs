@@ -4,18 +4,19 @@ use std::{collections::BTreeMap, time::Duration};
 
 use tokio::time::{Instant, sleep};
 use wasmcontroller_core::{
-    k8s::kind::Kind, lifecycle::rule_names::RuleNames, marks, tenant::RuleNamespace, text::one_line,
+    k8s::kind::Kind, lifecycle::rule_names::RuleNames, marks, shard::layout::Layout, tenant::RuleNamespace,
+    text::one_line,
 };
 
 use super::{
     release::{ReleaseFailure, Released, release, rule_defined_by},
     status::StatusConfigMap,
-    tenants::namespaces_with_statuses,
     unregister::{remove_authority_and_service, unregister_leftovers},
 };
 use crate::{
     client::{Api, ApiError, Detail},
-    lease,
+    lease::{self, observer::LeaseObserver},
+    tenants,
 };
 
 const LEASE_POLL_INTERVAL: Duration = Duration::from_millis(500);
@@ -35,6 +36,7 @@ pub async fn release_all(
     }
     let namespace = rules_in.name;
     wait_for_no_leader(api, namespace).await?;
+    wait_for_no_shard(api, namespace).await?;
     rules.extend(find_rules(api, rules_in).await?);
 
     let mut all = release_each(api, rules_in, rules, host_account).await?;
@@ -72,7 +74,7 @@ async fn release_each(
 }
 
 async fn release_tenants(api: &Api, host_namespace: &str, all: &mut Released) -> Result<(), ApiError> {
-    let namespaces = match namespaces_with_statuses(api, host_namespace).await {
+    let namespaces = match tenants::with_statuses(api, host_namespace).await {
         // The chart gives this right only to the uninstallation of a host with tenants.
         Err(error) if error.code() == Some(403) => return Ok(()),
         listed => listed?,
@@ -146,4 +148,22 @@ async fn wait_for_no_leader(api: &Api, namespace: &str) -> Result<(), ApiError> 
         }
         sleep(LEASE_POLL_INTERVAL).await;
     }
+}
+
+/// Shards run on without a leader.
+async fn wait_for_no_shard(api: &Api, namespace: &str) -> Result<(), ApiError> {
+    let of_leader = api.get(&lease::lease_address(namespace)).await?;
+    if !of_leader.is_some_and(|lease| Layout::may_have_shards(&lease.value())) {
+        return Ok(());
+    }
+    let mut leases = LeaseObserver::new(api, namespace);
+    leases.refresh().await?;
+    if leases.has_held_shard() {
+        tracing::info!("waiting for the shards to stop");
+    }
+    while leases.has_held_shard() {
+        sleep(LEASE_POLL_INTERVAL).await;
+        leases.refresh().await?;
+    }
+    Ok(())
 }

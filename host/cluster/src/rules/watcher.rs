@@ -84,7 +84,7 @@ impl SourceWatcher {
             last_rule_names: RuleNames::default(),
             has_listed_statuses: false,
             tenant_has_left: false,
-            namespace_state: shared.tenant.as_ref().map(Tenant::state),
+            namespace_state: shared.tenant.as_deref().map(Tenant::state),
             shared: shared.clone(),
         }
     }

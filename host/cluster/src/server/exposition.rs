@@ -16,9 +16,9 @@ use wasmcontroller_core::{budget::Usage, explain::parent_state::ParentState, lif
 
 use super::{
     Monitor,
-    metrics::{CountsByLabel, EndpointMetrics, RuleMetrics, WebhookMetrics},
+    metrics::{CountsByLabel, EndpointMetrics, RuleMetrics, ShardMetrics, WebhookMetrics},
 };
-use crate::{cache::CacheSize, controller::SyncState};
+use crate::cache::CacheSize;
 
 /// All metrics in Prometheus' text format, which every scraper and promtool can read.
 pub fn render(monitor: &Monitor) -> String {
@@ -44,8 +44,9 @@ fn to_prometheus_format(open_metrics: &str) -> String {
 /// The rules and caches that exist at the time of one scrape.
 struct Scrape {
     leading: bool,
+    shards: ShardMetrics,
     call_memory: Usage,
-    rules: Vec<(String, Arc<SyncState>)>,
+    rules: Vec<(String, Arc<RuleMetrics>)>,
     /// By rule and hook.
     webhooks: BTreeMap<(String, &'static str), Arc<WebhookMetrics>>,
     caches_by_resource: BTreeMap<String, CacheSize>,
@@ -64,6 +65,8 @@ impl Collector for Scrape {
         let Usage { total_bytes, reserved_bytes, waiting } = self.call_memory;
         for (name, help, value) in [
             ("leader", "Whether this host runs the rules.", usize::from(self.leading)),
+            ("shards", "How many shards the leader has published, or 0.", usize::from(self.shards.count)),
+            ("shards_without_holder", "Shards whose parents no replica syncs.", self.shards.without_holder),
             ("call_memory_limit_bytes", "The memory that all calls share.", total_bytes),
             ("call_memory_reserved_bytes", "The part of it that is taken.", reserved_bytes),
             ("call_memory_waiting", "Syncs and loads that wait for it.", waiting),
@@ -77,32 +80,35 @@ impl Collector for Scrape {
             )?)?;
         }
 
+        let held = self.shards.held.iter().map(|it| Series::new(&[("shard", &it.to_string())], gauge(1)));
+        encode_family(out, "shard_held", "1 for each shard that this replica holds.", held.collect())?;
+
         encode_family(out, "rule_state", "1 for the state that the rule is in.", self.rule_states())?;
 
         encode_family(out, "parents", "Parents, by their state after their last sync.", self.parent_states())?;
 
-        let successes = self.per_rule(|rule| rule.metrics.last_success.clone());
+        let successes = self.per_rule(|rule| rule.last_success.clone());
         encode_family(out, "last_successful_sync_timestamp_seconds", "When a sync last succeeded, or 0.", successes)?;
 
-        let syncs = self.per_rule(|rule| rule.metrics.syncs.clone());
+        let syncs = self.per_rule(|rule| rule.syncs.clone());
         encode_family(out, "syncs", "Syncs of parents.", syncs)?;
 
         let failures = self.per_rule_and_label("reason", |metrics| &metrics.failures_by_reason);
         encode_family(out, "sync_failures", "Syncs that failed.", failures)?;
 
-        let durations = self.per_rule(|rule| rule.metrics.hook_duration.clone());
+        let durations = self.per_rule(|rule| rule.hook_duration.clone());
         encode_family(out, "hook_duration_seconds", "Time in a call of the hook, lookups included.", durations)?;
 
-        let depths = self.per_rule(|rule| gauge(rule.queue.depth()));
+        let depths = self.per_rule(|rule| gauge(rule.sync_states().iter().map(|it| it.queue.depth()).sum::<usize>()));
         encode_family(out, "queue_depth", "Parents waiting for a sync.", depths)?;
 
-        let waits = self.per_rule(|rule| rule.metrics.queue_wait.clone());
+        let waits = self.per_rule(|rule| rule.queue_wait.clone());
         encode_family(out, "queue_wait_seconds", "Time that a parent waited for its sync.", waits)?;
 
         let writes = self.per_rule_and_label("verb", |metrics| &metrics.writes_by_verb);
         encode_family(out, "writes", "Writes sent for parents and children.", writes)?;
 
-        let skipped = self.per_rule(|rule| rule.metrics.skipped_writes.clone());
+        let skipped = self.per_rule(|rule| rule.skipped_writes.clone());
         encode_family(out, "writes_skipped", "Children that a sync had no need to write.", skipped)?;
 
         encode_family(out, "endpoint_requests", "Reads of endpoints, and requests to them.", self.endpoint_requests())?;
@@ -154,13 +160,14 @@ impl Scrape {
         Self {
             call_memory: monitor.call_memory.usage(),
             leading: monitor.leading.load(Ordering::Relaxed),
+            shards: monitor.shards.lock().clone(),
             rules,
             webhooks: monitor.webhooks.as_ref().map(|webhooks| webhooks.table.metrics()).unwrap_or_default(),
             caches_by_resource,
         }
     }
 
-    fn per_rule<M>(&self, metric: impl Fn(&SyncState) -> M) -> Vec<Series<M>> {
+    fn per_rule<M>(&self, metric: impl Fn(&RuleMetrics) -> M) -> Vec<Series<M>> {
         self.rules.iter().map(|(name, rule)| Series::new(&[("rule", name)], metric(rule))).collect()
     }
 
@@ -171,7 +178,7 @@ impl Scrape {
     ) -> Vec<Series<ConstCounter>> {
         let mut series = Vec::new();
         for (name, rule) in &self.rules {
-            for (&value, &count) in counts(&rule.metrics).lock().iter() {
+            for (&value, &count) in counts(rule).lock().iter() {
                 series.push(Series::new(&[("rule", name), (label, value)], ConstCounter::new(count)));
             }
         }
@@ -182,7 +189,7 @@ impl Scrape {
     fn rule_states(&self) -> Vec<Series<ConstGauge>> {
         let mut series = Vec::new();
         for (name, rule) in &self.rules {
-            let current = *rule.metrics.state.lock();
+            let current = *rule.state.lock();
             for state in State::ALL {
                 series.push(Series::new(&[("rule", name), ("state", state.as_str())], gauge(current == Some(state))));
             }
@@ -193,9 +200,9 @@ impl Scrape {
     fn parent_states(&self) -> Vec<Series<ConstGauge>> {
         let mut series = Vec::new();
         for (name, rule) in &self.rules {
-            let counts = rule.count_parents();
+            let counts: Vec<_> = rule.sync_states().iter().map(|it| it.count_parents()).collect();
             for state in ParentState::KNOWN_TO_HOST {
-                let count = gauge(counts.get(&state).copied().unwrap_or(0));
+                let count = gauge(counts.iter().filter_map(|counts| counts.get(&state)).sum::<usize>());
                 series.push(Series::new(&[("rule", name), ("state", state.as_str())], count));
             }
         }
@@ -205,7 +212,7 @@ impl Scrape {
     fn per_endpoint<M>(&self, metric: impl Fn(&EndpointMetrics) -> M) -> Vec<Series<M>> {
         let mut series = Vec::new();
         for (name, rule) in &self.rules {
-            for (endpoint, metrics) in rule.metrics.endpoints.lock().iter() {
+            for (endpoint, metrics) in rule.endpoints.lock().iter() {
                 series.push(Series::new(&[("rule", name), ("endpoint", endpoint)], metric(metrics)));
             }
         }

@@ -1,8 +1,8 @@
-//! Records one rule's metrics. Their labels are the names of rules and endpoints, and fixed words, never the name of an object.
+//! Records the metrics of rules and shards. Their labels are the names of rules and endpoints, and fixed words, never the name of an object.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
+    sync::{Arc, Weak},
     time::{Duration, Instant},
 };
 
@@ -20,6 +20,8 @@ use wasmcontroller_core::{
     sync::{action::Step, driver::Report, pause},
 };
 
+use crate::controller::SyncState;
+
 /// A count for each value of one label.
 pub(super) type CountsByLabel = Mutex<BTreeMap<&'static str, u64>>;
 
@@ -33,8 +35,10 @@ pub struct RuleMetrics {
     pub(super) hook_duration: Histogram,
     pub queue_wait: Histogram,
     pub(super) endpoints: Mutex<BTreeMap<String, Arc<EndpointMetrics>>>,
-    /// `None` until the rule's state is first reported.
+    /// `None` until the rule's state is first reported, and on a replica that does not lead.
     pub state: Mutex<Option<State>>,
+    /// One for each shard that this replica runs, or else just one.
+    sync_states: Mutex<Vec<Weak<SyncState>>>,
 }
 
 impl Default for RuleMetrics {
@@ -49,6 +53,7 @@ impl Default for RuleMetrics {
             queue_wait: seconds_histogram(),
             endpoints: Mutex::default(),
             state: Mutex::default(),
+            sync_states: Mutex::default(),
         }
     }
 }
@@ -56,6 +61,16 @@ impl Default for RuleMetrics {
 /// Its buckets range from a quarter of a millisecond to just over a minute.
 fn seconds_histogram() -> Histogram {
     Histogram::new(exponential_buckets(0.00025, 4.0, 10))
+}
+
+/// The shards as this replica sees them.
+#[derive(Clone, Default)]
+pub struct ShardMetrics {
+    /// What the leader has published, or 0.
+    pub count: u8,
+    pub without_holder: usize,
+    /// The numbers of those that this replica holds.
+    pub held: Vec<u8>,
 }
 
 /// For one webhook of one rule.
@@ -106,6 +121,17 @@ impl EndpointMetrics {
 }
 
 impl RuleMetrics {
+    /// Counts its queue and its parents for as long as it exists.
+    pub fn follow(&self, state: &Arc<SyncState>) {
+        let mut states = self.sync_states.lock();
+        states.retain(|state| state.strong_count() > 0);
+        states.push(Arc::downgrade(state));
+    }
+
+    pub(super) fn sync_states(&self) -> Vec<Arc<SyncState>> {
+        self.sync_states.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+
     pub fn endpoint(&self, name: &str) -> Arc<EndpointMetrics> {
         let new =
             || EndpointMetrics { requests: Mutex::default(), duration: seconds_histogram(), waiting: Gauge::default() };

@@ -9,27 +9,28 @@ use std::{
     sync::{Arc, Weak, atomic::AtomicBool},
 };
 
-pub use metrics::{RuleMetrics, TimedHook, WebhookMetrics};
+pub use metrics::{RuleMetrics, ShardMetrics, TimedHook, WebhookMetrics};
 use parking_lot::Mutex;
 pub use routes::serve;
 use wasmcontroller_core::{budget::Budget, lifecycle::readiness::Readiness};
 
-use crate::{cache::Watches, controller::SyncState, webhooks::Webhooks};
+use crate::{cache::Watches, webhooks::Webhooks};
 
 /// The state that the server reports. It keeps only weak references, so a rule's metrics disappear with the rule.
 pub struct Monitor {
     pub readiness: Mutex<Readiness>,
     pub leading: AtomicBool,
     pub webhooks: Option<Arc<Webhooks>>,
-    rules: Mutex<BTreeMap<String, Weak<SyncState>>>,
+    pub shards: Mutex<ShardMetrics>,
+    rules: Mutex<BTreeMap<String, Weak<RuleMetrics>>>,
     watches: Mutex<Vec<Weak<Watches>>>,
     call_memory: Budget,
 }
 
 impl Monitor {
     pub fn new(call_memory: Budget, webhooks: Option<Arc<Webhooks>>) -> Self {
-        let (readiness, leading, rules, watches) = Default::default();
-        Self { readiness, leading, webhooks, rules, watches, call_memory }
+        let (readiness, leading, shards, rules, watches) = Default::default();
+        Self { readiness, leading, webhooks, shards, rules, watches, call_memory }
     }
 
     pub fn is_ready(&self) -> bool {
@@ -37,11 +38,13 @@ impl Monitor {
         self.webhooks.as_ref().map_or(rules_are_ready, |webhooks| webhooks.is_ready(rules_are_ready))
     }
 
-    /// Reports this rule's metrics for as long as its state exists.
-    pub fn follow_rule(&self, name: &str, state: &Arc<SyncState>) {
+    /// They are reported for as long as anything keeps them.
+    pub fn metrics_of(&self, rule: &str) -> Arc<RuleMetrics> {
         let mut rules = self.rules.lock();
-        rules.retain(|_, state| state.strong_count() > 0);
-        rules.insert(name.to_owned(), Arc::downgrade(state));
+        rules.retain(|_, metrics| metrics.strong_count() > 0);
+        let metrics = rules.get(rule).and_then(Weak::upgrade).unwrap_or_default();
+        rules.insert(rule.to_owned(), Arc::downgrade(&metrics));
+        metrics
     }
 
     /// Reports the sizes of these caches for as long as they exist.

@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use namespaces::for_each;
+pub use namespaces::{for_each, possibly_former, with_statuses};
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit, watch};
 use tracing::Instrument;

@@ -13,12 +13,14 @@ use tokio::{
 };
 use wasmcontroller_core::{
     k8s::{kind::Kind, object::Object},
+    marks::TENANT_LABEL,
     text::one_line,
 };
 
 use super::{NamespaceState, Tenant, in_background};
 use crate::{
     cache::{Health, View},
+    client::{Api, ApiError, Detail},
     settings::TenantSettings,
     shared::Shared,
 };
@@ -85,6 +87,28 @@ pub async fn for_each<F: Future<Output = ()> + Send + 'static>(
             }
         }
     }
+}
+
+/// The namespaces that may have lost their label while no host ran, and whose rules must then be retired.
+pub async fn possibly_former(shared: &Shared) -> BTreeSet<String> {
+    if shared.settings.operations.tenants.is_none() {
+        return BTreeSet::new();
+    }
+    with_statuses(&shared.api, &shared.settings.namespace).await.unwrap_or_else(|error| {
+        tracing::warn!("could not look for former tenants: {}", one_line(&error.to_string()));
+        BTreeSet::new()
+    })
+}
+
+/// The namespaces that have a status from the host in `host_namespace`.
+pub async fn with_statuses(api: &Api, host_namespace: &str) -> Result<BTreeSet<String>, ApiError> {
+    let (kind, selector) = (Kind::config_map(), format!("{TENANT_LABEL}={host_namespace}"));
+    let (mut pages, mut namespaces) = (api.pages(&kind, None, &selector, Detail::Metadata), BTreeSet::new());
+    while let Some(page) = pages.next().await? {
+        namespaces.extend(page.iter().filter_map(|status| status.address.namespace.clone()));
+    }
+    namespaces.remove(host_namespace);
+    Ok(namespaces)
 }
 
 fn state_of(namespace: &Object, settings: &TenantSettings) -> NamespaceState {

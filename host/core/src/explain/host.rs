@@ -4,6 +4,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::shard::Shard;
+
 /// The reader's clock may be this far ahead of the host's.
 const CLOCK_SKEW_SECONDS: i64 = 5;
 
@@ -15,6 +17,29 @@ pub struct HostStatus {
     /// The Pod or machine that renewed a Lease last, unless it has given that up.
     pub name: Option<String>,
     pub last_seen: Option<String>,
+    /// Empty unless the host runs with `--shards`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shards: Vec<ShardStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ShardStatus {
+    pub shard: u8,
+    pub first_bucket: u8,
+    pub last_bucket: u8,
+    /// The Pod or machine that holds its Lease. While there is none, its parents are not synced.
+    pub holder: Option<String>,
+}
+
+impl ShardStatus {
+    /// `leases` are all that the host's namespace has.
+    pub fn of(shard: Shard, leases: &[Value], now: Timestamp) -> Self {
+        let lease = leases.iter().find(|lease| lease["metadata"]["name"] == shard.lease_name());
+        let held = HostStatus::from_leases(lease.cloned().as_slice(), now);
+        let holder = held.name.filter(|_| held.alive == Some(true));
+        Self { shard: shard.number, first_bucket: shard.buckets().start, last_bucket: shard.buckets().end - 1, holder }
+    }
 }
 
 impl HostStatus {
@@ -31,7 +56,12 @@ impl HostStatus {
         };
         // A leader's identity has a random suffix.
         let name = holder(lease).split('_').next().filter(|name| !name.is_empty()).map(str::to_owned);
-        Self { alive: Some(is_current(lease)), name, last_seen: renewed(lease).map(|time| format!("{time:.0}")) }
+        let last_seen = renewed(lease).map(|time| format!("{time:.0}"));
+        Self { alive: Some(is_current(lease)), name, last_seen, shards: Vec::new() }
+    }
+
+    pub fn has_shard_without_holder(&self) -> bool {
+        self.shards.iter().any(|shard| shard.holder.is_none())
     }
 
     pub fn is_dead(&self) -> bool {

@@ -94,6 +94,13 @@ impl DeleteWindow {
         self.hold = id;
     }
 
+    /// Gives the hold, if there is one, the id under which the rule's status has that of another shard.
+    pub fn rename_hold(&mut self, id: &str) {
+        if let Some(hold) = &mut self.hold {
+            id.clone_into(hold);
+        }
+    }
+
     /// False while this parent may have deletes that a restored hold stops, and that the window has not seen.
     pub fn has_heard_from(&self, parent: &Address) -> bool {
         !self.hold_is_restored || self.parents.get(parent).is_some_and(|record| record.has_answered)

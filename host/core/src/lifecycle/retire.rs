@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// What the controller of a retiring rule has in its cache.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct ControllerProgress {
     /// The controller was started in retiring mode, in which it releases parents and adds no finalizer.
     pub is_retiring: bool,

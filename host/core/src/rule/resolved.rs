@@ -39,6 +39,8 @@ pub struct ResolvedRule {
     /// This is the running host, so it checks whether another host still runs the rule before it touches that host's
     /// children. `diff`, `render` and `test` stand in for whichever host made them.
     pub minds_other_hosts: bool,
+    /// A shard runs it, so its children have [`marks::BUCKET_LABEL`].
+    pub is_sharded: bool,
     pub pausing: Pausing,
     pub schemas: Schemas,
     kinds_with_status: Vec<Arc<Kind>>,
@@ -113,6 +115,7 @@ impl ResolvedRule {
             finalizes: context.finalizes,
             retiring: false,
             minds_other_hosts: false,
+            is_sharded: false,
             pausing: Pausing::AnnotatedParents,
             schemas: context.schemas,
             kinds_with_status: context.kinds_with_status,

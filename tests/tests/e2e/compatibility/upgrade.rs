@@ -13,13 +13,42 @@ fn an_upgrade_rewrites_nothing_and_carries_on() {
         backup::restore(&test, &release.read("stored/objects.jsonl"));
 
         let _host = start_host_and_check_that_it_rewrites_nothing(&test, &shop);
-        approve_the_hold(&test, &shop);
-        edit_an_app(&shop);
-        finish_the_rollouts(&test, &shop);
-        edit_and_unselect_the_decorated_deployment(&shop);
-        finalize_the_apps(&shop);
-        remove_a_rule(&test, &shop);
+        carry_on(&test, &shop);
     }
+}
+
+#[test]
+fn turning_sharding_on_and_off_over_a_releases_children_only_labels_them() {
+    for release in Release::all() {
+        let (test, shop) = start_cluster();
+        backup::restore(&test, &release.read("stored/objects.jsonl"));
+        let run = |flag: &str| {
+            let (mark, host) = (test.mark(), test.host().args([flag]).start());
+            host.wait_for_log("Held");
+            sync_every_parent(&shop, &host);
+            (test.object_writes_since(mark), host)
+        };
+
+        let (writes, sharded) = run("--shards=3");
+        let is_label = |write: &Audited| write.verb == "patch" && write.uri.ends_with("fieldManager=wasmcontroller");
+        assert!(writes.len() > 10 && writes.iter().all(is_label), "{writes:?}");
+        assert!(sharded.terminate().success());
+        let (writes, alone) = run("--leader-elect");
+        assert_eq!(writes, NO_WRITES);
+        assert!(alone.terminate().success());
+        let (writes, _sharded) = run("--shards=2");
+        assert_eq!(writes, NO_WRITES);
+        carry_on(&test, &shop);
+    }
+}
+
+fn carry_on(test: &Test, shop: &Api) {
+    approve_the_hold(test, shop);
+    edit_an_app(shop);
+    finish_the_rollouts(test, shop);
+    edit_and_unselect_the_decorated_deployment(shop);
+    finalize_the_apps(shop);
+    remove_a_rule(test, shop);
 }
 
 /// Without it, the upgrade test could pass on fixtures that leave out some of what a host stores.

@@ -73,27 +73,18 @@ impl LastingFault {
     ];
 }
 
-fn leads(host: &Host) -> bool {
-    let log = host.log();
-    log.rfind("leading") > log.rfind("lost the lease")
-}
-
 impl Run<'_> {
     pub(super) fn inject_once(&mut self, fault: OneOffFault) {
         self.note(format!("{fault:?} begins"));
         match fault {
             OneOffFault::KillLeader => {
                 let leader = self.leader();
-                self.hosts[leader].restart();
+                self.kill_and_replace(leader);
             }
             OneOffFault::PauseLeader => {
                 let leader = self.leader();
-                self.hosts[leader].signal(Signal::STOP);
-                self.churn(3);
-                self.test.eventually("the standby to lead", || leads(&self.hosts[1 - leader]), |leads| *leads);
-                self.churn(5);
-                self.hosts[leader].signal(Signal::CONT);
-                self.churn_until("the old leader to stand by", |run| !leads(&run.hosts[leader]));
+                self.pause_until(leader, "a standby to lead", |run| run.leaders().iter().any(|other| *other != leader));
+                self.churn_until("the old leader to stand by", |run| !run.leaders().contains(&leader));
             }
             OneOffFault::RestartApiServer => {
                 self.test.restart_api_server();
@@ -220,11 +211,6 @@ impl Run<'_> {
             is_lost.then_some(Behaviour::LoseAnswer)
         });
         InForce::Service(lost)
-    }
-
-    fn leader(&self) -> usize {
-        let leaders = || (0..self.hosts.len()).filter(|index| leads(&self.hosts[*index])).collect::<Vec<_>>();
-        self.test.eventually("one host to lead", leaders, |leaders| leaders.len() == 1)[0]
     }
 }
 

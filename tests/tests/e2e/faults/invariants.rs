@@ -75,6 +75,7 @@ impl Run<'_> {
 
     /// Checks the hosts' writes since the last check. This covers a child that was replaced before its uid was known.
     pub(super) fn check_audit_log(&mut self) {
+        self.check_ownership();
         let since = mem::replace(&mut self.checked_until, self.test.mark());
         let desired = self.model.desired();
         for write in self.test.object_writes_since(since) {
@@ -89,6 +90,15 @@ impl Run<'_> {
                 ("delete", 200) => self.count(Occurrence::HostDeletedAnObject, 1),
                 _ => {}
             }
+        }
+    }
+
+    fn check_ownership(&mut self) {
+        let since = self.ownership.followed_until.replace(self.test.mark());
+        for request in self.test.requests_between(since.unwrap_or(Mark::START), self.ownership.followed_until.unwrap())
+        {
+            let took_over = self.ownership.check(&request);
+            self.count(Occurrence::AnotherReplicaWrote, usize::from(took_over));
         }
     }
 

@@ -5,9 +5,11 @@ mod etcd_restore;
 mod injection;
 mod invariants;
 mod model;
+mod ownership;
 mod parents;
 mod records;
 mod refusals;
+mod replicas;
 mod report;
 mod shuffled;
 mod stacks;
@@ -25,6 +27,8 @@ use self::{
     churn::Change,
     injection::{LastingFault, OneOffFault},
     model::Model,
+    ownership::Ownership,
+    replicas::{Move, Replica},
     report::Occurrence,
     shuffled::Shuffled,
 };
@@ -32,13 +36,15 @@ use self::{
 /// How many episodes a run may add in order to meet something that has not yet occurred.
 const SPARE_EPISODES: u64 = 5;
 
-/// A cluster with two hosts, what it should contain, and what has been done to it.
+/// A cluster with two hosts or three sharded ones, what it should contain, and what has been done to it.
 struct Run<'a> {
     test: &'a Test,
     seed: u64,
     proxy: Proxy,
     service: Service,
-    hosts: [Host; 2],
+    replicas: Vec<Replica>,
+    is_sharded: bool,
+    ownership: Ownership,
     model: Model,
     rng: Rng,
     changes: Shuffled<Change>,
@@ -58,13 +64,14 @@ struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    fn start(test: &'a Test, seed: u64, mut rng: Rng) -> Self {
+    fn start(test: &'a Test, seed: u64, mut rng: Rng, is_sharded: bool) -> Self {
         let (proxy, service) = (test.proxy(), Service::start());
         let mut run = Self {
             test,
             seed,
-            hosts: [(); 2]
-                .map(|()| test.host().through(&proxy).args(["--leader-elect", &service.allow_flag()]).start()),
+            replicas: Vec::new(),
+            is_sharded,
+            ownership: Ownership::default(),
             proxy,
             service,
             model: Model::default(),
@@ -79,6 +86,8 @@ impl<'a> Run<'a> {
             requests_counted: 0,
             counts: BTreeMap::new(),
         };
+        let (replicas, shards) = if is_sharded { (3, 4) } else { (2, 0) };
+        (0..replicas).for_each(|_| run.start_replica(shards));
         run.populate();
         run.create_stacks();
         run.settle();
@@ -95,12 +104,15 @@ impl<'a> Run<'a> {
     }
 
     /// Injects three faults amid churn. Returns the time from the one-off fault until the cluster matched the model.
-    fn episode(&mut self, one_off: OneOffFault, lasting: [LastingFault; 2]) -> Duration {
+    fn episode(&mut self, one_off: OneOffFault, lasting: [LastingFault; 2], shard_move: Option<Move>) -> Duration {
         self.revert_rollout_of_configs();
         let begun = self.begin(lasting);
         self.begin_waves();
         self.begin_rollout_of_servers();
         self.churn(8);
+        if let Some(shard_move) = shard_move {
+            self.move_shards(shard_move);
+        }
         self.inject_once(one_off);
         let injected = Instant::now();
         self.orphan_or_reclaim();
@@ -121,13 +133,23 @@ fn setting(name: &str, default: u64) -> u64 {
 
 #[test]
 fn faults_lose_no_child_touch_no_foreign_object_and_leave_no_finalizer() {
+    run_episodes(false);
+}
+
+#[test]
+fn faults_amid_moving_shards_do_no_more_harm_and_an_old_holder_undoes_nothing() {
+    run_episodes(true);
+}
+
+fn run_episodes(is_sharded: bool) {
     let seed = setting("WASMCONTROLLER_FAULT_SEED", 1);
     let episodes = setting("WASMCONTROLLER_FAULT_EPISODES", 0).max(OneOffFault::ALL.len() as u64);
     let mut rng = Rng::with_seed(seed);
     let mut one_off_faults = Shuffled::new(&OneOffFault::ALL, rng.fork());
     let mut lasting_faults = Shuffled::new(&LastingFault::ALL, rng.fork());
+    let mut moves = is_sharded.then(|| Shuffled::new(&Move::ALL, rng.fork()));
     let test = Test::start_private();
-    let mut run = Run::start(&test, seed, rng);
+    let mut run = Run::start(&test, seed, rng, is_sharded);
 
     let start = Instant::now();
     for number in 1..=episodes + SPARE_EPISODES {
@@ -136,7 +158,7 @@ fn faults_lose_no_child_touch_no_foreign_object_and_leave_no_finalizer() {
         }
         let (one_off, lasting) = (one_off_faults.draw(), [lasting_faults.draw(), lasting_faults.draw()]);
         eprintln!("seed {seed}, episode {number}, at {:.0?}: {one_off:?} amid {lasting:?}", start.elapsed());
-        let recovery = run.episode(one_off, lasting);
+        let recovery = run.episode(one_off, lasting, moves.as_mut().map(Shuffled::draw));
         eprintln!("settled {:.1} s after {one_off:?}", recovery.as_secs_f64());
     }
     assert_eq!(run.never_occurred(), [], "these never occurred");

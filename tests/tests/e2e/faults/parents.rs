@@ -84,6 +84,8 @@ impl Run<'_> {
     pub(super) fn put_parent(&mut self, name: &str, mut parent: Parent) {
         let Parent { incarnation, keys, value, only_secrets, .. } = &parent;
         let spec = json!({"incarnation": incarnation, "keys": keys, "value": value, "onlySecrets": only_secrets});
+        let children = keys.iter().chain([incarnation]).map(String::as_str);
+        self.ownership.add_parent(WIDGET, self.test.namespace(), name, children);
         let metadata = &self.test.apply(WIDGET.object(name, json!({"spec": spec})))["metadata"];
         self.note(format!("{name} is {spec} at generation {}, uid {}", metadata["generation"], metadata["uid"]));
         if parent.uid != metadata["uid"] {

@@ -14,6 +14,7 @@ use super::{
     churn::Change,
     injection::{LastingFault, OneOffFault},
     model::Claim,
+    replicas::Move,
 };
 
 /// Something that a run counts. The invariants prove little about what never happened.
@@ -22,6 +23,9 @@ pub enum Occurrence {
     /// One that ended with every invariant holding.
     Episode,
     OneOff(OneOffFault),
+    Move(Move),
+    /// A replica changed an object that another had changed before it.
+    AnotherReplicaWrote,
     CutOffDuringRestore,
     Lasting(LastingFault),
     RequestMet(LastingFault),
@@ -57,6 +61,7 @@ impl Occurrence {
             AdmissionPolicy, ExpiredWatches, LostAnswers, LostReplies, Quota, ServerErrors, TooManyRequests,
         };
         let mut all = vec![
+            Self::AnotherReplicaWrote,
             Self::ParentRecreated,
             Self::OrphanKept,
             Self::OrphanOfOnlySecretsKept,
@@ -86,6 +91,7 @@ impl Run<'_> {
 
     pub(super) fn never_occurred(&self) -> Vec<Occurrence> {
         let mut missing = Occurrence::required();
+        missing.extend(Move::ALL.map(Occurrence::Move).into_iter().filter(|_| self.is_sharded));
         missing.retain(|occurrence| self.counts.get(occurrence).is_none_or(|times| *times == 0));
         missing
     }
@@ -100,7 +106,11 @@ impl Run<'_> {
 
     /// Copies the logs out of the control plane's folder, which is about to be removed, and lists the objects.
     fn keep_evidence(&self) -> io::Result<PathBuf> {
-        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("faults-{}", self.seed));
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!(
+            "faults-{}{}",
+            if self.is_sharded { "sharded-" } else { "" },
+            self.seed
+        ));
         if folder.exists() {
             fs::remove_dir_all(&folder)?;
         }

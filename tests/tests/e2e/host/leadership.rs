@@ -44,7 +44,7 @@ fn a_leader_that_cannot_renew_stops_writing_before_another_starts() {
     write_under_way.wait_for_hit();
 
     standby.wait_for_log("leading");
-    assert!(leader.log().contains("lost the lease") && leader.log().contains("this host no longer leads"));
+    assert!(leader.log().contains("lost the lease") && leader.log().contains("this host no longer holds the Lease"));
     let late_writes = proxy.inject(Action::HoldRequest, |request| request.is_write() && request.resource != "leases");
     want(&test, &[&config_map("c", "v: '2'")]);
     test.wait_for_match(CONFIG_MAP.named("c"), "data: {v: '2'}");

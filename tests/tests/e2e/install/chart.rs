@@ -196,6 +196,24 @@ fn the_charts_rights_run_tenants_and_let_their_namespaces_go_and_uninstalling_re
 }
 
 #[test]
+fn the_charts_rights_run_shards_and_are_enough_to_turn_them_off() {
+    let test = Test::start();
+    let deployment = install(&test, &["--set=replicas=2,shards=2"]);
+    let sharded = [(); 2].map(|()| start(&test, &deployment));
+    grant_and_put(&test, &test.rule(), finalizing("config: {suffix: a}\nserviceAccount: own"));
+    test.apply(WIDGET.object("w", ""));
+    assert!(test.wait_for(CONFIG_MAP.named("w-a"))["metadata"]["labels"]["wasmcontroller.dev/bucket"].is_string());
+    sharded.iter().for_each(|replica| drop(replica.wait_for_log("took shard")));
+
+    // The old replicas lose the right to give their shards up before they are stopped.
+    succeed(&mut helm(&test, &["upgrade", HOST, "deploy/chart", "--reuse-values", "--set=shards=0"]));
+    let _host = start(&test, &test.get(&deployment));
+    sharded.iter().for_each(|replica| assert!(replica.terminate().success()));
+    test.apply(WIDGET.object("x", ""));
+    assert!(test.wait_for(CONFIG_MAP.named("x-a"))["metadata"]["labels"]["wasmcontroller.dev/bucket"].is_null());
+}
+
+#[test]
 fn the_strictest_values_need_nothing_cluster_wide() {
     let test = Test::start();
     let values = "--set=watchCRDs=false,requireServiceAccount=true,logFormat=json,extraArgs={--max-timeout=9s}";

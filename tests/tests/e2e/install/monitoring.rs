@@ -11,8 +11,9 @@ use crate::{
 const PAGE: &str = "docs/how-to/monitor.md";
 
 /// Each alert, with series that make it fire and values for them that do not.
-const ALERTS: [(&str, &str, &str, &str); 8] = [
+const ALERTS: [(&str, &str, &str, &str); 9] = [
     ("Down", "leader{", "0", "1"),
+    ("ShardWithoutHolder", "shards_without_holder{", "1", "0"),
     ("RuleNotRunning", r#"rule_state{state="Waiting","#, "1", "0"),
     ("RuleHeld", r#"rule_state{state="Held","#, "1", "0"),
     ("LeftPaused", r#"parents{state="Paused","#, "2", "0"),

@@ -53,7 +53,7 @@ fn what_a_tenant_may_not_have_is_refused_at_load_by_its_key() {
 
     let with_rule = |text: &str| puppet("").with("rule.yaml", text);
     let api = "api: {apiVersion: $GROUP/v1, kind: Census, scope: Cluster}\nmodule: hook.js";
-    let schema = "parent: {apiVersion: $GROUP/v1, kind: Gadget, schema: {size: integer}}\nmodule: hook.js";
+    let schema = "parent: {apiVersion: $GROUP/v1, kind: Gadget, schema: {spec: {size: integer}}}\nmodule: hook.js";
     for (files, expected) in [
         (puppet("admission: {validate: {}}"), "rule.yaml:3: a tenant's rule may not have `admission`"),
         (with_rule(api), "may not have `api`"),

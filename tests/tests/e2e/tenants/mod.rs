@@ -27,7 +27,7 @@ pub fn add_tenant(test: &Test, suffix: &str) -> Api {
     tenant
 }
 
-fn set_label(tenant: &Api, is_tenant: bool) {
+pub fn set_label(tenant: &Api, is_tenant: bool) {
     let labels = json!({TENANT_LABEL: is_tenant.then_some("true")});
     tenant.merge_patch(NAMESPACE.named(tenant.namespace()), json!({"metadata": {"labels": labels}}));
 }

@@ -4,51 +4,31 @@
 //! not matter what woke it. The decisions are in [`wasmcontroller_core::lifecycle`].
 
 mod retire;
+mod shards;
 mod start;
 mod webhooks;
+mod workers;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::future::OptionFuture;
-use tokio::{
-    sync::{Notify, watch},
-    time::{Instant, sleep},
-};
+use tokio::{sync::watch, time::sleep};
 use wasmcontroller_core::{
     guard::GuardState,
-    k8s::{kind::group_of, object::Object},
-    lifecycle::{
-        accepted,
-        findings::Findings,
-        managed::ManagedResources,
-        status::Status,
-        workers::{StartConditions, WorkerCommand, worker_command},
-    },
+    lifecycle::{accepted, findings::Findings, managed::ManagedResources, status::Status},
     tenant::limits::too_many_rules,
     text::one_line,
     webhook::registration::{Registered, Target},
 };
 
+use self::workers::Workers;
 use super::{accepted_copy::AcceptedCopy, reporter::Reporter, validate::validate};
 use crate::{
-    cache::Listening,
-    controller::Runner,
-    rules::{RuleLoader, RuleSources, unless_superseded},
+    rules::{CrdChanges, MAX_REQUEUE_DELAY, Requeue, RuleLoader, RuleSources, unless_superseded},
+    server::RuleMetrics,
     shared::Shared,
     webhooks::Offer,
 };
-
-const MAX_REQUEUE_DELAY: Duration = Duration::from_secs(5);
-/// The delays between passes that ask to be requeued. Any event resets them.
-const REQUEUE_BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
-    .with_min_delay(Duration::from_millis(200))
-    .with_max_delay(MAX_REQUEUE_DELAY)
-    .without_max_times();
-/// The delay between passes while nothing is pending.
-const RESYNC_INTERVAL: Duration = Duration::from_secs(60);
-/// Discovery lags a little behind a CRD, so it is polled for this long after one is installed or changed.
-const DISCOVERY_LAG: Duration = Duration::from_secs(3);
 
 struct Supervisor {
     shared: Arc<Shared>,
@@ -56,7 +36,8 @@ struct Supervisor {
     /// The rule's sources as they are now. A pass works on a copy, and these tell it when that is out of date.
     latest_sources: watch::Receiver<RuleSources>,
     loader: RuleLoader,
-    runner: Runner,
+    workers: Workers,
+    metrics: Arc<RuleMetrics>,
     reporter: Reporter,
     accepted_copy: AcceptedCopy,
     /// The accepted digest and the hold. The status stores them, and the next leader reads them back.
@@ -72,11 +53,7 @@ struct Supervisor {
     digest_at_start: String,
     /// The notes from applying the loaded revision's crd.yaml. None until that has succeeded.
     crd_notes: Option<Vec<String>>,
-    /// Notified when a CRD changes in one of the API groups that the rule uses.
-    crd_changed: Arc<Notify>,
-    _crd_listener: Option<Listening>,
-    /// Until this time, discovery may not show the latest change to a CRD.
-    discovery_lags_until: Instant,
+    crd_changes: CrdChanges,
 }
 
 /// The rule was edited or removed while its module was loading or being rehearsed, so that work was cancelled.
@@ -86,9 +63,9 @@ struct Superseded;
 enum NextPass {
     /// At once, because the rule was edited during this one.
     Now,
-    /// After the next delay of [`REQUEUE_BACKOFF`].
+    /// Soon, because something is pending.
     Requeue,
-    /// After [`RESYNC_INTERVAL`].
+    /// After a long time.
     Resync,
     /// Never, because the rule has been retired.
     Never,
@@ -97,14 +74,13 @@ enum NextPass {
 /// Supervises the rule `name`, and returns once it has been retired.
 pub async fn run(shared: Arc<Shared>, name: String, mut sources: watch::Receiver<RuleSources>) {
     let mut supervisor = Supervisor::new(shared, name, sources.clone()).await;
-    let mut backoff = REQUEUE_BACKOFF.build();
+    let mut requeue = Requeue::default();
     loop {
         let current_sources = sources.borrow_and_update().clone();
-        let requeue_delay = backoff.next().unwrap_or(MAX_REQUEUE_DELAY);
         let delay = match supervisor.pass(&current_sources).await {
             NextPass::Now => continue,
-            NextPass::Requeue => requeue_delay,
-            NextPass::Resync => RESYNC_INTERVAL,
+            NextPass::Requeue => requeue.next_delay(true),
+            NextPass::Resync => requeue.next_delay(false),
             NextPass::Never => return,
         };
         let (webhooks, target) = (supervisor.shared.webhooks().cloned(), supervisor.target.clone());
@@ -113,11 +89,11 @@ pub async fn run(shared: Arc<Shared>, name: String, mut sources: watch::Receiver
             Some(()) = target_changed => {}
             () = sleep(delay) => continue,
             Ok(()) = sources.changed() => {}
-            () = supervisor.runner.changed() => {}
+            () = supervisor.workers.changed() => {}
             () = supervisor.accepted_copy.changed() => {}
-            () = supervisor.crd_changed.notified() => supervisor.expect_discovery_lag(),
+            () = supervisor.crd_changes.changed() => {}
         }
-        backoff = REQUEUE_BACKOFF.build();
+        requeue = Requeue::default();
     }
 }
 
@@ -125,17 +101,18 @@ impl Supervisor {
     /// Carries on from the status that the previous leader stored.
     async fn new(shared: Arc<Shared>, name: String, latest_sources: watch::Receiver<RuleSources>) -> Self {
         let reporter = Reporter::new(&shared, &name);
-        let runner = Runner::new(&shared, &name);
+        let workers = Workers::new(&shared, &name);
         let (mut guard, mut managed, mut registered) = (GuardState::default(), None, Registered::default());
         if let Some(status) = read_stored_status(&reporter, &name).await {
             guard = GuardState { accepted: status.revision, hold: status.hold };
             (managed, registered) = (status.managed, status.registered);
-            runner.delete_window().lock().restore_hold(status.window_hold);
+            workers.delete_window().lock().restore_hold(status.window_hold);
         }
         Self {
             latest_sources,
             loader: RuleLoader::default(),
-            runner,
+            workers,
+            metrics: shared.metrics_of(&name),
             accepted_copy: AcceptedCopy::new(&shared, &name),
             offer: shared.webhooks().map(|webhooks| Offer::new(&webhooks.table, &name)),
             target: None,
@@ -147,17 +124,15 @@ impl Supervisor {
             guard,
             managed,
             crd_notes: None,
-            crd_changed: Arc::default(),
-            _crd_listener: None,
-            discovery_lags_until: Instant::now(),
+            crd_changes: CrdChanges::default(),
         }
     }
 
     async fn pass(&mut self, sources: &RuleSources) -> NextPass {
         let mut findings = Findings::default();
         // The steps below may take long, or fail before they have replaced the controller by a paused one.
-        if sources.is_paused() && self.runner.is_unpaused() {
-            self.runner.command_workers(WorkerCommand::Suspend);
+        if sources.is_paused() {
+            self.workers.suspend_unless_paused();
         }
         self.loader.unload_if_barred(sources);
         if sources.is_over_limit {
@@ -174,9 +149,9 @@ impl Supervisor {
         if sources.is_paused() {
             findings.paused();
         }
-        self.runner.review_window_hold();
-        findings.check_window(&self.runner.delete_window().lock());
-        findings.failing_parents = self.runner.failing_parents();
+        self.workers.review_window_hold();
+        findings.check_window(&self.workers.delete_window().lock());
+        findings.failing_parents = self.workers.failing_parents();
         self.report_load_errors(&mut findings);
         if sources.is_removed() && self.retire(sources, &mut findings).await {
             return NextPass::Never;
@@ -186,11 +161,14 @@ impl Supervisor {
         self.update_accepted_copy(sources, &mut findings).await;
         let status_reported = self.report_status(sources, &findings).await;
 
-        let watches_synced = self.runner.watches_synced();
-        let conditions = StartConditions { watches_synced, managed_resources_updated, status_reported };
-        self.runner.command_workers(worker_command(conditions));
+        if let Err(error) = self.workers.run_if_ready(managed_resources_updated, status_reported).await {
+            tracing::warn!(rule = %one_line(&self.name), "could not instruct the shards: {}", one_line(&error.to_string()));
+            // Somebody may have deleted the status, which is where the instruction goes.
+            self.reporter.forget_last_write();
+            findings.requeue();
+        }
 
-        if findings.needs_requeue() || !status_reported || self.discovery_may_lag() {
+        if findings.needs_requeue() || !status_reported || self.crd_changes.discovery_may_lag() {
             NextPass::Requeue
         } else {
             NextPass::Resync
@@ -230,7 +208,7 @@ impl Supervisor {
         let Some(error) = self.loader.error() else { return };
         let answers = self.shared.webhooks().is_some_and(|it| it.table.accepted(&self.name).is_some())
             && !self.registered.is_empty();
-        findings.load_failed(error, error.is_transient(), self.runner.has_controller() || answers);
+        findings.load_failed(error, error.is_transient(), self.workers.has_controller() || answers);
         if let Some(error) = self.loader.copy_error() {
             findings.note(format!("the accepted revision does not load either: {error}"));
             if error.is_transient() {
@@ -265,32 +243,22 @@ impl Supervisor {
         let Some(report) = findings.report(&sources.clashes(), &notes, &self.guard, self.managed.as_ref()) else {
             return true;
         };
-        self.runner.set_state_metric(report.status.state);
+        *self.metrics.state.lock() = Some(report.status.state);
         let config_maps: Vec<_> = sources.config_maps().cloned().collect();
         self.reporter.publish(report, &config_maps, sources.is_removed()).await
     }
 
     fn listen_for_crd_changes(&mut self) {
-        let Some(revision) = self.loader.revision() else { return };
-        // A CRD is named PLURAL.GROUP.
-        let kinds = revision.definition.rule.kind_refs();
-        let suffixes: Vec<String> = kinds.map(|kind| format!(".{}", group_of(kind.api_version))).collect();
-        let is_relevant = move |crd: &Object| suffixes.iter().any(|suffix| crd.address.name.ends_with(suffix));
-
-        let crd_changed = self.crd_changed.clone();
-        self._crd_listener = Some(self.shared.crds.listen(move |update| {
-            if update.objects().any(&is_relevant) {
-                crd_changed.notify_one();
-            }
-        }));
+        if let Some(revision) = self.loader.revision() {
+            self.crd_changes.listen(&self.shared, &revision.definition.rule);
+        }
     }
+}
 
-    fn expect_discovery_lag(&mut self) {
-        self.discovery_lags_until = Instant::now() + DISCOVERY_LAG;
-    }
-
-    fn discovery_may_lag(&self) -> bool {
-        self.discovery_lags_until > Instant::now()
+impl Drop for Supervisor {
+    /// The replica's shards may keep the metrics, and only the leader knows the rule's state.
+    fn drop(&mut self) {
+        *self.metrics.state.lock() = None;
     }
 }
 

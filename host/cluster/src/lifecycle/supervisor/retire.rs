@@ -53,8 +53,8 @@ impl Supervisor {
             return Ok(true);
         }
         // The order matters. If no sync is running now, every finalizer that a sync added is already in the cache.
-        let is_syncing = self.runner.is_syncing();
-        let progress = self.runner.retirement_progress();
+        let is_syncing = self.workers.is_syncing();
+        let progress = self.workers.retirement_progress();
 
         // The successor replaces the parents' finalizers, so that there is no moment at which they have none.
         let mut step = if self.hands_over(sources) && !is_syncing {
@@ -101,7 +101,7 @@ impl Supervisor {
     /// its rights cannot see that in its parents.
     async fn was_released_by_user(&self, sources: &RuleSources) -> Result<bool, ApiError> {
         let is_only_left_in_memory = sources.active().is_none() && self.reporter.has_stored_status();
-        Ok(is_only_left_in_memory && !self.runner.watches_synced() && self.reporter.read_stored().await?.is_none())
+        Ok(is_only_left_in_memory && !self.workers.watches_synced() && self.reporter.read_stored().await?.is_none())
     }
 
     /// Releases the parents that need no `finalize`. Returns how many parents still have the rule's finalizer.

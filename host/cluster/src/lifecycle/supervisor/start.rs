@@ -8,14 +8,14 @@ use wasmcontroller_core::{
         },
         findings::Findings,
         status::State,
-        workers::{WorkerCommand, must_wait_for_syncs},
+        workers::must_wait_for_syncs,
     },
     marks::RULE_FINALIZER,
     rule::resolved::ResolvedRule,
     sync::pause::Pausing,
 };
 
-use super::{Superseded, Supervisor};
+use super::{Superseded, Supervisor, Workers};
 use crate::{
     cache::Health,
     client::{ApiError, discovery::DiscoveryError},
@@ -39,10 +39,10 @@ impl Supervisor {
     ) -> Result<bool, Superseded> {
         let retiring = sources.is_removed();
         // Marks the watches' health as seen, so that an early return does not start another pass at once.
-        self.runner.observe_health();
+        self.workers.observe_health();
 
         if !sources.may_run() {
-            self.runner.stop();
+            self.workers.stop();
             return Ok(false);
         }
         if !retiring && let Err(error) = self.update_config_map_finalizers(sources, findings).await {
@@ -50,11 +50,11 @@ impl Supervisor {
             return Ok(false);
         }
         if retiring && self.hands_over(sources) {
-            self.runner.stop();
+            self.workers.stop();
             return Ok(false);
         }
         if !sources.predecessors.is_empty() {
-            self.runner.stop();
+            self.workers.stop();
             let names = sources.predecessors.join(", ");
             findings.problem(State::Waiting, format!("it takes over from the rule {names} once that has been removed"));
             return Ok(false);
@@ -64,16 +64,19 @@ impl Supervisor {
         }
         // The previous revision keeps running during a rehearsal, but not once its successor has been refused.
         if !self.pass_delete_guard(sources, findings).await? {
-            self.runner.stop();
+            self.workers.stop();
             return Ok(false);
         }
         if let (Some(offer), Some(revision)) = (&self.offer, self.loader.revision()) {
             offer.set(revision, self.shared.namespace());
         }
         if !retiring {
+            if !self.make_way_for_crds(findings) {
+                return Ok(false);
+            }
             self.apply_crds_once(findings).await;
             if !self.confirm_conversion(findings).await {
-                self.runner.stop();
+                self.workers.stop();
                 return Ok(false);
             }
         }
@@ -82,7 +85,9 @@ impl Supervisor {
         let mut is_ready = false;
         if let Some(rule) = &rule {
             if self.loader.revision().is_some_and(Revision::syncs) {
-                is_ready = self.start_controller(rule, findings) && self.update_managed_resources(rule, findings).await;
+                is_ready = self.start_controller(rule, findings)
+                    && self.update_managed_resources(rule, findings).await
+                    && self.label_children(rule, findings).await;
             } else {
                 self.run_without_controller(rule, findings).await;
             }
@@ -145,7 +150,9 @@ impl Supervisor {
                 is_accepted
             }
             Err(RehearsalError::CrdsNotApplied(_)) => {
-                self.apply_crds(findings).await;
+                if self.make_way_for_crds(findings) {
+                    self.apply_crds(findings).await;
+                }
                 findings.requeue();
                 false
             }
@@ -164,6 +171,18 @@ impl Supervisor {
         self.crd_notes.is_some()
     }
 
+    /// The previous revision must not see its parents as a new schema prunes them. Returns false until it has stopped.
+    fn make_way_for_crds(&mut self, findings: &mut Findings) -> bool {
+        let Some(revision) = self.loader.revision().filter(|_| self.has_crds() && !self.crds_are_applied()) else {
+            return true;
+        };
+        let has_stopped = self.workers.make_way_for(revision);
+        if !has_stopped {
+            findings.still_starting();
+        }
+        has_stopped
+    }
+
     /// Applies crd.yaml, unless that has already succeeded for the loaded revision.
     async fn apply_crds_once(&mut self, findings: &mut Findings) {
         if self.crds_are_applied() {
@@ -171,7 +190,7 @@ impl Supervisor {
         }
         self.apply_crds(findings).await;
         if self.crds_are_applied() && self.has_crds() {
-            self.expect_discovery_lag();
+            self.crd_changes.expect_discovery_lag();
         }
     }
 
@@ -180,7 +199,7 @@ impl Supervisor {
         if !self.has_crds() {
             return;
         }
-        if self.discovery_may_lag() {
+        if self.crd_changes.discovery_may_lag() {
             findings.crds_not_yet_discovered();
         } else if !retiring {
             self.apply_crds(findings).await;
@@ -196,10 +215,6 @@ impl Supervisor {
             return;
         }
         let Some(revision) = self.loader.revision() else { return };
-        // The previous revision must not see its parents as a new schema prunes them.
-        if !self.crds_are_applied() && self.has_crds() {
-            self.runner.command_workers(WorkerCommand::Suspend);
-        }
         match install_crds_for(&revision.api, &revision.definition, self.target.as_ref()).await {
             Ok(notes) => self.crd_notes = Some(notes),
             Err(error) => {
@@ -224,7 +239,7 @@ impl Supervisor {
                 None
             }
             Err(DiscoveryError::Rule(error)) => {
-                self.runner.stop();
+                self.workers.stop();
                 findings.resolve_failed(&error);
                 None
             }
@@ -234,8 +249,8 @@ impl Supervisor {
     /// Starts the revision's watches unless they are running. Returns false while they are still listing.
     fn start_controller(&mut self, rule: &ResolvedRule, findings: &mut Findings) -> bool {
         let Some(revision) = self.loader.revision() else { return false };
-        self.runner.ensure_controller(revision, rule, revision.digest == self.digest_at_start);
-        match self.runner.observe_health() {
+        self.workers.ensure_controller(revision, rule, revision.digest == self.digest_at_start);
+        match self.workers.observe_health() {
             None | Some(Health::Starting) => return false,
             Some(Health::Synced) => findings.running(),
             Some(Health::Failing { message, forbidden }) => {
@@ -249,10 +264,23 @@ impl Supervisor {
         true
     }
 
+    /// A shard does not see a child that lacks its bucket. Returns true once all have one, or if there are no shards.
+    async fn label_children(&mut self, rule: &ResolvedRule, findings: &mut Findings) -> bool {
+        let (Workers::Shards(shards), Some(revision)) = (&mut self.workers, self.loader.revision()) else {
+            return true;
+        };
+        let Err(error) = shards.label_children_once(&revision.api, rule).await else { return true };
+        if error.is_forbidden() {
+            findings.forbidden();
+        }
+        findings.problem(State::after_api_error(error.is_forbidden()), error);
+        false
+    }
+
     /// For a revision that only answers the API server. An earlier one may have left finalizers on its parents.
     async fn run_without_controller(&mut self, rule: &ResolvedRule, findings: &mut Findings) {
-        self.runner.stop();
-        if self.runner.is_syncing() {
+        self.workers.stop();
+        if self.workers.is_syncing() {
             return findings.still_starting();
         }
         findings.running();
@@ -270,7 +298,7 @@ impl Supervisor {
 
     /// Cleans up after the previous revision, and notes what this one manages. Returns true once that is done.
     async fn update_managed_resources(&mut self, rule: &ResolvedRule, findings: &mut Findings) -> bool {
-        if must_wait_for_syncs(self.runner.is_syncing(), self.managed.as_ref(), rule) {
+        if must_wait_for_syncs(self.workers.is_syncing(), self.managed.as_ref(), rule) {
             findings.still_starting();
             return false;
         }

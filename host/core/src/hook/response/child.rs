@@ -274,6 +274,7 @@ fn clean_metadata(
 
     // A hook that copies an observed object copies the host's marks too.
     labels.remove(marks::MANAGED_BY_LABEL);
+    labels.remove(marks::BUCKET_LABEL);
     for key in HOST_ANNOTATIONS {
         annotations.remove(key);
     }

@@ -94,6 +94,7 @@ fn changes_child_marks(
     let changes_annotation =
         |key: &str| annotations.get(key).is_some_and(|value| parent.annotation(key) != Some(value));
     changes_label(marks::MANAGED_BY_LABEL)
+        || changes_label(marks::BUCKET_LABEL)
         || HOST_ANNOTATIONS.into_iter().chain(SETTINGS_ANNOTATIONS).any(changes_annotation)
 }
 

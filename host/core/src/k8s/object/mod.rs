@@ -29,7 +29,7 @@ use crate::{
 pub struct Object {
     pub address: Address,
     pub meta: Meta,
-    /// The whole object, without managedFields.
+    /// The whole object, without managedFields and [`marks::BUCKET_LABEL`]. This is what hooks see.
     json: Box<RawValue>,
     /// The managedFields entries of rules and of Metacontroller.
     ///
@@ -139,13 +139,15 @@ impl Object {
         let namespace: Option<Text<'_>> = metadata.field("namespace")?;
         let name: Text<'_> = metadata.field("name")?;
         let meta: Meta = metadata.parse()?;
+        // A hook that copies labels into a Pod template would otherwise restart Pods when sharding is turned on.
+        let hidden_label = meta.labels.get(marks::BUCKET_LABEL).map(|_| marks::BUCKET_LABEL);
         Ok(Self {
             address: Address::new(kind, namespace.as_ref().map(|namespace| &*namespace.0), &name.0),
             is_restored: rules_wrote_before_creation(metadata.managed_fields(), &meta).unwrap_or(false),
             parent_link: ParentLink::in_annotations(&meta.annotations).map(Box::new),
             has_not_drifted_by: OnceLock::new(),
             meta,
-            json: outline.to_json(kind)?,
+            json: outline.to_json(kind, hidden_label)?,
             managers: metadata.managed_fields().iter().filter_map(Manager::from_entry).collect(),
         })
     }

@@ -83,8 +83,9 @@ impl<'a> Outline<'a> {
         &self.parsed
     }
 
-    /// The object's JSON without managedFields. The top-level keys and the keys of `metadata` are sorted.
-    pub fn to_json(&self, kind: &Kind) -> serde_json::Result<Box<RawValue>> {
+    /// The object's JSON without managedFields and `hidden_label`. The top-level keys and the keys of `metadata` are
+    /// sorted.
+    pub fn to_json(&self, kind: &Kind, hidden_label: Option<&str>) -> serde_json::Result<Box<RawValue>> {
         #[derive(Serialize)]
         #[serde(untagged)]
         enum Field<'a> {
@@ -92,12 +93,20 @@ impl<'a> Outline<'a> {
             Text(&'a str),
             Map(&'a BTreeMap<Cow<'a, str>, &'a RawValue>),
         }
+        let other_labels;
+        let mut metadata = Cow::Borrowed(&self.metadata().unparsed);
+        if let Some(hidden) = hidden_label {
+            let mut labels: BTreeMap<Text<'_>, &RawValue> = self.metadata().field("labels")?;
+            labels.retain(|key, _| key.0 != hidden);
+            other_labels = to_raw_value(&labels)?;
+            metadata.to_mut().insert("labels".into(), &other_labels);
+        }
         let mut fields: BTreeMap<&str, Field<'_>> =
             self.unparsed.iter().map(|(key, raw)| (key.as_ref(), Field::Raw(raw))).collect();
         // When it lists a built-in kind, the API server leaves these two out of each item.
         fields.insert("apiVersion", Field::Text(&kind.api_version));
         fields.insert("kind", Field::Text(&kind.kind));
-        fields.insert("metadata", Field::Map(&self.metadata().unparsed));
+        fields.insert("metadata", Field::Map(&metadata));
         to_raw_value(&fields)
     }
 }

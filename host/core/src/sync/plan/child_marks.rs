@@ -11,6 +11,7 @@ use crate::{
         object::{Object, OwnerReference},
     },
     marks::{self, Origin, ParentLink},
+    shard::Bucket,
 };
 
 /// The body that creates `child` with `content`, or that updates `stored` to it.
@@ -41,6 +42,9 @@ pub(super) fn marked_body(context: &Context<'_>, address: &Address, content: Jso
     let mut body = address.object_with(content);
     let metadata = &mut body["metadata"];
     metadata["labels"][marks::MANAGED_BY_LABEL] = json!(context.rule.name);
+    if context.rule.is_sharded {
+        metadata["labels"][marks::BUCKET_LABEL] = json!(Bucket::of(&context.parent().address).to_string());
+    }
     metadata["annotations"][marks::PARENT_ANNOTATION] = json!(ParentLink::to(context.parent()).annotation());
     metadata["annotations"][marks::ORIGIN_ANNOTATION] =
         json!(Origin::new(&context.rule.host_namespace, address).annotation());

@@ -21,6 +21,7 @@ use crate::{
     },
     marks::{self, Origin, ParentLink},
     rule::Deletion,
+    shard::Bucket,
     sync::action::{Action, Precondition, Verb},
 };
 
@@ -131,6 +132,12 @@ fn add_mark_corrections(context: &Context<'_>, object: &Object, deletion: Deleti
     let parent = context.parent();
     if object.label(marks::MANAGED_BY_LABEL) != Some(&context.rule.name) {
         patch["metadata"]["labels"][marks::MANAGED_BY_LABEL] = json!(context.rule.name);
+    }
+    if context.rule.is_sharded {
+        let bucket = Bucket::of(&parent.address);
+        if Bucket::in_label_of(object) != Some(bucket) {
+            patch["metadata"]["labels"][marks::BUCKET_LABEL] = json!(bucket.to_string());
+        }
     }
     let link = ParentLink::to(parent);
     if ParentLink::of(object) != Some(&link) {

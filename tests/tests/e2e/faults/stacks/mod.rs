@@ -60,6 +60,7 @@ impl Run<'_> {
     pub(super) fn put_stack(&mut self, name: &'static str, stack: Stack) {
         let child = |it: &Child| json!({"kind": it.kind.kind, "name": it.name, "wave": it.wave, "update": it.update});
         let spec = json!({"version": stack.version, "children": Vec::from_iter(stack.children.iter().map(child))});
+        self.ownership.add_parent(CLUSTER_WIDGET, "", name, stack.children.iter().map(|child| child.name.as_str()));
         self.test.apply(CLUSTER_WIDGET.object(name, json!({"spec": spec})));
         self.note(format!("the stack {name} is at {}", stack.version));
         self.model.stacks.specs.insert(name, stack);
