@@ -67,10 +67,10 @@ rules:
     resources: [leases]
     resourceNames: [wasmcontroller]
     verbs: [get, update]
-  # RBAC cannot confine a POST to one name.
+  # RBAC cannot confine a POST to one name. A leader lists Leases to wait for the shards of an earlier one.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [create]
+    verbs: [create, list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -117,7 +117,7 @@ fn a_key_file_is_read_however_it_was_saved() {
 
 #[test]
 fn anything_but_supported_public_keys_is_an_error() {
-    let pair = KeyPair::generate().unwrap();
+    let pair = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
     let pem = pair.public_key_pem();
     let certificate = rcgen::generate_simple_self_signed(["a".to_owned()]).unwrap().cert.pem();
     for (text, error) in [
