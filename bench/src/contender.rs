@@ -10,11 +10,13 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use http::Method;
+use k8s_openapi::ByteString;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 use wasmcontroller_bench::{CONCURRENCY, CONDITIONS_FLAG, GROUP};
 use wasmcontroller_control_plane::free_address;
+use wasmcontroller_core::marks::RULE_LABEL;
 
 use crate::{
     http::Connection,
@@ -138,7 +140,18 @@ pub fn start_manager(kit: &Kit, stage: &Stage, flags: &[String]) -> Result<Runni
 }
 
 pub fn start_host(stage: &Stage, flags: &[&str]) -> Result<Process> {
-    let mut host = Command::new(kit::sibling("wasmcontroller")?);
+    launch_host(stage, Command::new(kit::sibling("wasmcontroller")?), flags)
+}
+
+/// The host may use only this one of the machine's cores.
+pub fn start_pinned_host(stage: &Stage, core: usize, flags: &[&str]) -> Result<Process> {
+    let mut taskset = Command::new("taskset");
+    taskset.args(["--cpu-list", &core.to_string()]).arg(kit::sibling("wasmcontroller")?);
+    launch_host(stage, taskset, flags)
+}
+
+fn launch_host(stage: &Stage, mut host: Command, flags: &[&str]) -> Result<Process> {
+    fs::create_dir_all(stage.file(CONTROLLERS))?;
     host.args(["run", "--namespace", HOST_NAMESPACE, "--listen", "127.0.0.1:0", "--controllers"]);
     host.arg(stage.file(CONTROLLERS)).args(flags).env_remove("RUST_LOG");
     Process::start(stage.plane.process_group(), host.env("KUBECONFIG", stage.file("kubeconfig")))
@@ -158,8 +171,7 @@ impl Rule {
         Self { name: "site".into(), group: GROUP.into(), file: "hook.js", module: text.into(), further_keys: json!({}) }
     }
 
-    /// Puts it in the host's folder of controllers.
-    pub fn install(&self, stage: &Stage) -> Result<()> {
+    fn rule_yaml(&self) -> String {
         let kind = |api_version: &str, kind| json!({"apiVersion": api_version, "kind": kind});
         let mut rule = json!({
             "parent": kind(&format!("{}/v1", self.group), "Site"),
@@ -167,10 +179,23 @@ impl Rule {
             "module": self.file,
         });
         wasmcontroller_core::json::merge(&mut rule, &self.further_keys);
+        rule.to_string()
+    }
+
+    /// Puts it in the host's folder of controllers.
+    pub fn install(&self, stage: &Stage) -> Result<()> {
         let folder = stage.file(CONTROLLERS).join(&self.name);
         fs::create_dir_all(&folder)?;
         fs::write(folder.join(self.file), &self.module)?;
-        Ok(fs::write(folder.join("rule.yaml"), rule.to_string())?)
+        Ok(fs::write(folder.join("rule.yaml"), self.rule_yaml())?)
+    }
+
+    /// Puts it in a ConfigMap, as a tenant would.
+    pub async fn install_in(&self, stage: &Stage, namespace: &str) -> Result<()> {
+        let metadata = json!({"name": self.name, "namespace": namespace, "labels": {RULE_LABEL: "true"}});
+        let files =
+            json!({"rule.yaml": ByteString(self.rule_yaml().into()), self.file: ByteString(self.module.clone())});
+        stage.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "binaryData": files})).await
     }
 }
 
@@ -186,7 +211,7 @@ pub async fn syncs(host: &Process) -> Result<usize> {
     Ok(by_rule(host, "wasmcontroller_syncs_total").await?.values().sum())
 }
 
-/// One of the host's counters.
+/// One of the host's counters, by its first label.
 pub async fn by_rule(host: &Process, counter: &str) -> Result<BTreeMap<String, usize>> {
     let log = host.log();
     let port = log.split_once("listening on 127.0.0.1:").and_then(|(_, rest)| rest.lines().next());

@@ -25,7 +25,7 @@ use crate::{
     parts::{
         Part, Results, Sizes, calls, children,
         converge::{self, Job},
-        endpoint, idle, operators, rules, webhook, worst,
+        endpoint, idle, operators, resync, rules, shards, tenants, webhook, worst,
     },
 };
 
@@ -111,7 +111,7 @@ fn earlier_results(folder: &Path, sizes: Sizes) -> Result<Results> {
 /// Runs one round of a part.
 async fn run(part: Part, contenders: &[Contender], rounds: u8, kit: &Kit, results: &mut Results) -> Result<()> {
     let sizes = results.sizes;
-    let small = Job { parents: sizes.small, with_conditions: false, timed_edits: 0 };
+    let small = Job { parents: sizes.small, with_conditions: false };
     match part {
         Part::Small => {
             for &contender in contenders {
@@ -125,11 +125,12 @@ async fn run(part: Part, contenders: &[Contender], rounds: u8, kit: &Kit, result
             }
         }
         Part::Large => {
-            let large = Job { parents: sizes.large, timed_edits: sizes.edits, ..small };
+            let large = Job { parents: sizes.large, ..small };
             for &contender in contenders {
                 results.large.push(converge::run(kit, contender, large).await?);
             }
         }
+        Part::Resync => results.resync.extend(resync::run(kit, contenders, sizes.large, sizes.edits).await?),
         Part::Idle => {
             results.idle.extend(idle::run(kit, contenders, small, Duration::from_secs(sizes.idle_seconds)).await?);
         }
@@ -148,6 +149,11 @@ async fn run(part: Part, contenders: &[Contender], rounds: u8, kit: &Kit, result
             let time_for = Duration::from_millis(sizes.webhook_milliseconds);
             results.webhook = webhook::run(kit, sizes.large, rounds, time_for).await?;
         }
+        Part::Tenants => {
+            let time_for = Duration::from_secs(sizes.worst_seconds / 4);
+            results.tenants.push(tenants::run(kit, sizes.tenants(), sizes.small / 5, time_for).await?);
+        }
+        Part::Shards => results.shards.push(shards::run(kit, sizes).await?),
         Part::Worst => {
             results.worst.push(worst::run(kit, sizes.edits, Duration::from_secs(sizes.worst_seconds)).await?)
         }

@@ -9,7 +9,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use nix::{time::clock_getcpuclockid, unistd::Pid};
+use nix::{
+    sys::signal::{Signal, kill},
+    time::clock_getcpuclockid,
+    unistd::Pid,
+};
 use wasmcontroller_control_plane::ProcessGroup;
 
 /// The unit of the times in /proc, on every Linux.
@@ -45,6 +49,13 @@ impl Process {
             Some(status) => bail!("it stopped ({status}):\n{}", self.last_words()),
             None => Ok(()),
         }
+    }
+
+    /// Sends SIGTERM, and waits for the exit.
+    pub fn terminate(mut self) -> Result<()> {
+        kill(Pid::from_raw(self.child.id().try_into()?), Signal::SIGTERM)?;
+        self.child.wait()?;
+        Ok(())
     }
 
     /// User and system time, of every thread and of the processes that it has waited for.

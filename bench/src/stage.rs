@@ -87,7 +87,23 @@ impl Stage {
     }
 
     pub fn sites(&self, group: &str) -> Api<Site> {
-        Api::namespaced_with(self.admin.clone(), NAMESPACE, &job::sites(group))
+        self.sites_in(NAMESPACE, group)
+    }
+
+    pub fn sites_in(&self, namespace: &str, group: &str) -> Api<Site> {
+        Api::namespaced_with(self.admin.clone(), namespace, &job::sites(group))
+    }
+
+    /// Applies an object of a kind whose plural is regular.
+    pub async fn apply(&self, object: Value) -> Result<()> {
+        let object: DynamicObject = from_value(object)?;
+        let kind = ApiResource::from_gvk(&object.types.as_ref().context("an object has no kind")?.try_into()?);
+        let api = match object.namespace() {
+            Some(namespace) => Api::<DynamicObject>::namespaced_with(self.admin.clone(), &namespace, &kind),
+            None => Api::all_with(self.admin.clone(), &kind),
+        };
+        api.patch(&object.name_any(), &PatchParams::apply("bench"), &Patch::Apply(&object)).await?;
+        Ok(())
     }
 
     pub async fn install_crd(&self, group: &str) -> Result<()> {
@@ -107,7 +123,17 @@ impl Stage {
     }
 
     pub async fn create_parents(&self, group: &str, names: impl Iterator<Item = String>, replicas: u32) -> Result<()> {
-        let (api, kind) = (self.sites(group), job::sites(group));
+        self.create_parents_in(NAMESPACE, group, names, replicas).await
+    }
+
+    pub async fn create_parents_in(
+        &self,
+        namespace: &str,
+        group: &str,
+        names: impl Iterator<Item = String>,
+        replicas: u32,
+    ) -> Result<()> {
+        let (api, kind) = (self.sites_in(namespace, group), job::sites(group));
         let create = async |name: String| {
             api.create(&PostParams::default(), &Site::new(&name, &kind, spec(replicas))).await.map(drop)
         };

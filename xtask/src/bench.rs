@@ -40,7 +40,7 @@ pub fn check() -> Result<()> {
         bench.env("WASMCONTROLLER_CACHE_DIR", cache.path()).run()
     };
     // Each contender of each part starts a control plane, so the forms of the job share the contenders out.
-    bench(&["--parts=conditions,operators,rules,children,calls,worst,endpoint,webhook"])?;
+    bench(&["--parts=conditions,operators,rules,children,calls,worst,endpoint,webhook,tenants,shards"])?;
     bench(&["--add", "--parts=small", "--contenders=floor,kopf"])?;
-    bench(&["--add", "--parts=large,idle", "--contenders=script"])
+    bench(&["--add", "--parts=large,resync,idle", "--contenders=script"])
 }

@@ -17,13 +17,13 @@ function neverReady(name) {
   return { apiVersion: "apps/v1", kind: "Deployment", metadata: { name }, spec: { selector: { matchLabels: labels }, template } };
 }
 
-/** @type {Record<string, (name: string, context: import("./wasmcontroller.js").Context) => import("./wasmcontroller.js").Response>} */
+/** @type {Record<string, (name: string, context: import("./wasmcontroller.js").Context, mebibytes?: number) => import("./wasmcontroller.js").Response>} */
 const worst = {
   spins() {
     for (;;);
   },
-  "fills-memory"() {
-    new Uint8Array(450 * MIB).fill(1);
+  "fills-memory"(_name, _context, mebibytes = 450) {
+    new Uint8Array(mebibytes * MIB).fill(1);
     return again;
   },
   "returns-most-values": () => ({ ...again, status: { items: smallMaps(71_000) } }),
@@ -47,7 +47,11 @@ const worst = {
     return { resyncAfterSeconds: 10 };
   },
   "records-most-events": () => ({ ...again, events: Array.from({ length: 20 }, newEvent) }),
+  "writes-most": (name) => ({
+    ...again,
+    children: [{ apiVersion: "v1", kind: "ConfigMap", metadata: { name }, data: { noise: String(Math.random()) } }],
+  }),
 };
 
 /** @type {import("./wasmcontroller.js").Hook} */
-export const sync = ({ parent, config }, context) => worst[config.does](parent.metadata.name, context);
+export const sync = ({ parent, config }, context) => worst[config.does](parent.metadata.name, context, config.mebibytes);

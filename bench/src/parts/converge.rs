@@ -4,10 +4,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use wasmcontroller_bench::GROUP;
 
-use super::{
-    cost::{Cost, Meter},
-    resync::{self, Resync},
-};
+use super::cost::{Cost, Meter};
 use crate::{
     audit::Tally,
     contender::{Contender, Rule, Running},
@@ -21,8 +18,6 @@ const CHILDREN_PER_PARENT: usize = 3;
 pub struct Job {
     pub parents: usize,
     pub with_conditions: bool,
-    /// How many single edits to time on the host at the end.
-    pub timed_edits: usize,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -37,7 +32,6 @@ pub struct Run {
     pub peak_mebibytes: f64,
     /// After the creation.
     pub anonymous_mebibytes: f64,
-    pub resync: Option<Resync>,
 }
 
 pub async fn run(kit: &Kit, contender: Contender, job: Job) -> Result<Run> {
@@ -60,7 +54,6 @@ async fn measure(kit: &Kit, contender: Contender, job: Job) -> Result<Run> {
         restart: None,
         peak_mebibytes: running.process.peak_mebibytes()?,
         anonymous_mebibytes: running.process.anonymous_mebibytes()?,
-        resync: None,
     };
     if contender != Contender::Floor {
         run.edit = Some(edit_all(&mut stage, &mut running, parents).await?);
@@ -72,10 +65,6 @@ async fn measure(kit: &Kit, contender: Contender, job: Job) -> Result<Run> {
         run.peak_mebibytes = peak_before_restart.max(running.process.peak_mebibytes()?);
     }
     stage.verify(&[GROUP.into()]).await?;
-
-    if let Some(rule) = rule.filter(|_| job.timed_edits > 0) {
-        run.resync = Some(resync::run(&mut stage, &running.process, rule, parents, job.timed_edits).await?);
-    }
     Ok(run)
 }
 
@@ -111,7 +100,7 @@ async fn edit_all(stage: &mut Stage, running: &mut Running, parents: usize) -> R
 }
 
 /// Starts the contender again, and waits until it has made sure of every parent's children.
-async fn restart(kit: &Kit, stage: &mut Stage, contender: Contender, parents: usize) -> Result<(Running, Cost)> {
+pub async fn restart(kit: &Kit, stage: &mut Stage, contender: Contender, parents: usize) -> Result<(Running, Cost)> {
     stage.until_no_watches().await?;
     let meter = Meter::start(stage, &[])?;
     let mut running = contender.start(kit, stage)?;

@@ -9,10 +9,12 @@ pub mod idle;
 pub mod operators;
 pub mod resync;
 pub mod rules;
+pub mod shards;
+pub mod tenants;
 pub mod webhook;
 pub mod worst;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
@@ -25,8 +27,10 @@ pub enum Part {
     Small,
     /// The same, with conditions in the status
     Conditions,
-    /// With ten times as many parents, and then edits during a resync
+    /// With ten times as many parents
     Large,
+    /// Single edits among those, on an idle host and during a resync
+    Resync,
     /// Doing nothing
     Idle,
     /// Many operators, as a process each and in one host
@@ -43,6 +47,10 @@ pub enum Part {
     Endpoint,
     /// A create with a validating webhook, beside controller-runtime
     Webhook,
+    /// Many tenants, and one at every limit
+    Tenants,
+    /// Replicas with shards, beside a single host
+    Shards,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -77,15 +85,30 @@ impl Sizes {
             webhook_milliseconds: 8 * parents as u64,
         }
     }
+
+    pub fn tenants(self) -> usize {
+        self.small / 5
+    }
+
+    pub fn sharded_parents(self) -> usize {
+        9 * self.small
+    }
+
+    /// How long one rate of edits, or one number of replicas with a costly hook, is timed.
+    pub fn churn_time(self) -> Duration {
+        Duration::from_millis(20 * self.small as u64).max(Duration::from_secs(2))
+    }
 }
 
 /// Every round's figures, in the order of the rounds.
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Results {
     pub sizes: Sizes,
     pub small: Vec<converge::Run>,
     pub conditions: Vec<converge::Run>,
     pub large: Vec<converge::Run>,
+    pub resync: Vec<resync::Resync>,
     pub idle: Vec<idle::Run>,
     pub operators: Vec<operators::Run>,
     pub rules: Vec<rules::Run>,
@@ -95,6 +118,8 @@ pub struct Results {
     pub worst: Vec<worst::Run>,
     pub endpoint: Vec<endpoint::Run>,
     pub webhook: Vec<webhook::Run>,
+    pub tenants: Vec<tenants::Run>,
+    pub shards: Vec<shards::Run>,
     /// How many rounds of each part there are.
     pub rounds: BTreeMap<Part, u8>,
 }
@@ -117,6 +142,7 @@ impl Results {
             Part::Small => self.small.clear(),
             Part::Conditions => self.conditions.clear(),
             Part::Large => self.large.clear(),
+            Part::Resync => self.resync.clear(),
             Part::Idle => self.idle.clear(),
             Part::Operators => self.operators.clear(),
             Part::Rules => self.rules.clear(),
@@ -125,6 +151,8 @@ impl Results {
             Part::Worst => self.worst.clear(),
             Part::Endpoint => self.endpoint.clear(),
             Part::Webhook => self.webhook.clear(),
+            Part::Tenants => self.tenants.clear(),
+            Part::Shards => self.shards.clear(),
         }
     }
 }

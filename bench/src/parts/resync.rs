@@ -17,9 +17,13 @@ use serde_json::json;
 use tokio::time::sleep;
 use wasmcontroller_bench::{GROUP, NAMESPACE};
 
-use super::percentile;
+use super::{
+    converge::{self, Job},
+    percentile,
+};
 use crate::{
-    contender::{Rule, syncs, until_syncs},
+    contender::{Contender, Rule, syncs, until_syncs},
+    kit::{JAVASCRIPT, Kit},
     process::Process,
     stage::{Stage, parent_name},
 };
@@ -30,6 +34,7 @@ const BETWEEN_EDITS: Duration = Duration::from_millis(10);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Resync {
+    pub contender: Contender,
     /// In one pass over every parent.
     pub writes: usize,
     pub idle: Latency,
@@ -51,7 +56,30 @@ impl Latency {
     }
 }
 
-pub async fn run(stage: &mut Stage, host: &Process, rule: Rule, parents: usize, edits: usize) -> Result<Resync> {
+/// The hosts take turns on one set of parents, since they make the same children.
+pub async fn run(kit: &Kit, contenders: &[Contender], parents: usize, edits: usize) -> Result<Vec<Resync>> {
+    let mut stage =
+        converge::set_up(kit, Job { parents, with_conditions: false }, Some(&Rule::script(JAVASCRIPT))).await?;
+    converge::create(kit, &mut stage, Contender::Script, parents).await?;
+    let mut runs = Vec::new();
+    for &contender in contenders.iter().filter(|it| matches!(it, Contender::Module | Contender::Script)) {
+        let rule = contender.build(kit)?.context("a host has a rule")?;
+        rule.install(&stage)?;
+        let (host, _) = converge::restart(kit, &mut stage, contender, parents).await?;
+        runs.push(measure(&mut stage, contender, &host.process, rule, parents, edits).await?);
+    }
+    eprintln!("{runs:.1?}");
+    Ok(runs)
+}
+
+async fn measure(
+    stage: &mut Stage,
+    contender: Contender,
+    host: &Process,
+    rule: Rule,
+    parents: usize,
+    edits: usize,
+) -> Result<Resync> {
     let idle = Latency::of(time_edits(stage, "Hi", parents, edits).await?);
 
     // A new revision syncs every parent once, and only the pass after that is a resync.
@@ -65,18 +93,30 @@ pub async fn run(stage: &mut Stage, host: &Process, rule: Rule, parents: usize, 
     let (started, syncs_before) = (Instant::now(), syncs(host).await?);
     let busy = Latency::of(time_edits(stage, "Good day", parents, edits).await?);
     let syncs_per_second = (syncs(host).await? - syncs_before) as f64 / started.elapsed().as_secs_f64();
-    Ok(Resync { writes, idle, busy, syncs_per_second })
+    Ok(Resync { contender, writes, idle, busy, syncs_per_second })
 }
 
 /// One edit at a time, each timed from before it is sent until a watch shows the child's change, in milliseconds.
 pub async fn time_edits(stage: &Stage, greeting: &str, parents: usize, edits: usize) -> Result<Vec<f64>> {
-    let (sites, config_maps) = (stage.sites(GROUP), Api::<ConfigMap>::namespaced(stage.admin.clone(), NAMESPACE));
+    let names = (0..edits).map(|edit| parent_name(edit * parents / edits));
+    time_edits_in(stage, NAMESPACE, greeting, names, BETWEEN_EDITS).await
+}
+
+pub async fn time_edits_in(
+    stage: &Stage,
+    namespace: &str,
+    greeting: &str,
+    names: impl Iterator<Item = String>,
+    pause: Duration,
+) -> Result<Vec<f64>> {
+    let (sites, config_maps) =
+        (stage.sites_in(namespace, GROUP), Api::<ConfigMap>::namespaced(stage.admin.clone(), namespace));
     let version = config_maps.list(&ListParams::default().limit(1)).await?.metadata.resource_version;
     let mut events = pin!(config_maps.watch(&WatchParams::default(), &version.unwrap_or_default()).await?);
     let (patch, options) = (Patch::Merge(json!({"spec": {"greeting": greeting}})), PatchParams::default());
 
     let mut milliseconds = Vec::new();
-    for name in (0..edits).map(|edit| parent_name(edit * parents / edits)) {
+    for name in names {
         let is_changed = |child: &ConfigMap| {
             child.metadata.name.as_ref() == Some(&name) && child.data.iter().any(|data| data["GREETING"] == greeting)
         };
@@ -91,7 +131,7 @@ pub async fn time_edits(stage: &Stage, greeting: &str, parents: usize, edits: us
         };
         let (_, elapsed) = try_join(async { Ok(sites.patch(&name, &options, &patch).await?) }, seen).await?;
         milliseconds.push(elapsed.as_secs_f64() * 1e3);
-        sleep(BETWEEN_EDITS).await;
+        sleep(pause).await;
     }
     Ok(milliseconds)
 }

@@ -112,17 +112,17 @@ fn worst_rules() -> Result<Vec<Rule>> {
         }),
     };
     let mut rules: Vec<Rule> = SCRIPTED.iter().map(|name| rule(name, "hook.js", SCRIPT.into())).collect();
-    rules.push(rule("compiles-worst", "hook.wasm", costly_to_compile()?));
+    rules.push(rule("compiles-worst", "hook.wasm", costly_to_compile(0)?));
     rules.push(rule("is-largest", "hook.wasm.gz", largest_module()?));
     Ok(rules)
 }
 
 /// The compiler's memory grows with the number of loops times the number of locals. The constant makes a new module each
 /// time, because the host remembers one that has failed.
-fn costly_to_compile() -> Result<Vec<u8>> {
+pub fn costly_to_compile(number: u32) -> Result<Vec<u8>> {
     const LOCALS: usize = 10_000;
     let (locals, loops) = (" i32".repeat(LOCALS), "(loop)".repeat(12_000));
-    let constant = std::process::id();
+    let constant = (std::process::id() << 8).wrapping_add(number);
     let sets: String = (0..LOCALS).map(|index| format!("(local.set {index} (i32.const {constant}))")).collect();
     Ok(wat::parse_str(format!(r#"(module (func (export "_start") (local{locals}) {loops} {sets}))"#))?)
 }

@@ -29,8 +29,7 @@ const CPU: Measure = |run| Some(run.creation.cpu_seconds);
 const API_SERVER_CPU: Measure = |run| Some(run.creation.api_server_cpu_seconds);
 const MEMORY: Measure = |run| Some(run.peak_mebibytes);
 const CALLS: Measure = |run| Some(run.creation.calls as f64 / run.parents as f64);
-const NEEDLESS_WRITES: Measure =
-    |run| Some((run.restart?.writes + run.resync.as_ref().map_or(0, |resync| resync.writes)) as f64);
+const NEEDLESS_WRITES: Measure = |run| Some(run.restart?.writes as f64);
 
 const TARGETS: [Target; 11] = [
     Target::new("Time for creation ÷ the fastest peer's", AtMost(1.1), HOSTS, SECONDS, PEERS),
@@ -55,7 +54,7 @@ const TARGETS: [Target; 11] = [
     ),
     Target::new("Peak memory ÷ controller-runtime's", AtMost(0.75), HOSTS, MEMORY, &[ControllerRuntime]),
     Target::new("Calls a parent", AtMost(4.0), HOSTS, CALLS, &[]),
-    Target::new("Writes on a restart or a resync", AtMost(0.0), HOSTS, NEEDLESS_WRITES, &[]),
+    Target::new("Writes on a restart", AtMost(0.0), HOSTS, NEEDLESS_WRITES, &[]),
 ];
 
 impl Target {
@@ -128,7 +127,6 @@ mod tests {
             restart: Some(cost),
             peak_mebibytes: 1.0,
             anonymous_mebibytes: 1.0,
-            resync: None,
         }
     }
 
@@ -146,7 +144,7 @@ mod tests {
     #[test]
     fn one_round_with_a_write_misses_the_target_and_a_ratio_with_no_rival_is_left_out() {
         let runs = || vec![run(Module, 1.0, 0), run(Script, 1.0, 0), run(Module, 1.0, 1), run(Module, 1.0, 0)];
-        assert_eq!(row_for("Writes on a restart or a resync", runs()).unwrap(), "| at most 0 | **1** | 0 |");
+        assert_eq!(row_for("Writes on a restart", runs()).unwrap(), "| at most 0 | **1** | 0 |");
         assert_eq!(row_for("Time for creation ÷ the floor's", runs()), None);
     }
 }

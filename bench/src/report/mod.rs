@@ -3,6 +3,7 @@
 mod chart;
 mod job_tables;
 mod job_targets;
+mod shard_tables;
 mod spread;
 mod tables;
 mod targets;
@@ -36,6 +37,9 @@ pub fn markdown(results: &Results) -> Result<String> {
         tables::worst(results),
         tables::endpoint(results),
         tables::webhook(results),
+        tables::tenants(results),
+        shard_tables::creation(results),
+        shard_tables::load(results),
     ];
     Ok(sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n"))
 }

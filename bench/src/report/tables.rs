@@ -4,7 +4,7 @@ use clap::ValueEnum;
 
 use super::{
     row,
-    spread::{Spread, by_round, count},
+    spread::{Spread, count},
     table,
 };
 use crate::{
@@ -13,6 +13,7 @@ use crate::{
         Part, Results, endpoint,
         resync::Resync,
         rules::PARENTS_PER_RULE,
+        tenants::{self, Edits},
         webhook::{self, Load, Server},
         worst,
     },
@@ -24,11 +25,11 @@ pub fn edits(results: &Results) -> String {
     let measures: [fn(&Resync) -> f64; 5] =
         [|it| it.idle.median, |it| it.idle.p99, |it| it.busy.median, |it| it.busy.p99, |it| it.syncs_per_second];
     let rows = Contender::value_variants().iter().filter_map(|&contender| {
-        let spread = |measure| Spread::of(by_round(&results.large, contender, |run| run.resync.as_ref().map(measure)));
+        let spread = |measure| Spread::of(results.resync.iter().filter(|run| run.contender == contender).map(measure));
         row(contender.label(), measures.map(spread))
     });
     let subject = format!("From one edit to the child's change, among {} parents", count(results.sizes.large));
-    table(&results.title(Part::Large, &subject), &heads, rows)
+    table(&results.title(Part::Resync, &subject), &heads, rows)
 }
 
 pub fn scale(results: &Results) -> String {
@@ -120,4 +121,22 @@ pub fn webhook(results: &Results) -> String {
     });
     let title = format!("A create with a validating webhook, beside {} parents", count(results.sizes.large));
     table(&results.title(Part::Webhook, &title), &heads, rows.flatten())
+}
+
+pub fn tenants(results: &Results) -> String {
+    let heads = ["", "The administrator's, median ms", "p99", "Another tenant's, median ms", "p99"];
+    let measures: [fn(&Edits) -> f64; 4] = [
+        |it| it.of_administrator.median,
+        |it| it.of_administrator.p99,
+        |it| it.of_tenant.median,
+        |it| it.of_tenant.p99,
+    ];
+    let runs = || results.tenants.iter();
+    let idle = row("Idle", measures.map(|measure| Spread::of(runs().map(|run| measure(&run.idle)))));
+    let loads = tenants::LOADS.iter().enumerate().map(|(index, (load, _))| {
+        let spread = |measure: fn(&Edits) -> f64| Spread::of(runs().map(|run| measure(&run.beside_greedy[index])));
+        row(&format!("With {load}"), measures.map(spread))
+    });
+    let title = results.title(Part::Tenants, "From one edit to the child's change, beside a tenant at every limit");
+    table(&title, &heads, [idle].into_iter().chain(loads).flatten())
 }

@@ -11,6 +11,7 @@ use crate::{
     parts::{
         Results, calls,
         converge::Run,
+        shards, tenants,
         webhook::{Load, Server},
         worst::CAP_MEBIBYTES,
     },
@@ -20,15 +21,17 @@ use crate::{
 pub enum Limit {
     AtMost(f64),
     Under(f64),
+    AtLeast(f64),
 }
 
-use Limit::{AtMost, Under};
+use Limit::{AtLeast, AtMost, Under};
 
 impl Limit {
     pub fn is_met_by(self, value: f64) -> bool {
         match self {
             AtMost(limit) => value <= limit,
             Under(limit) => value < limit,
+            AtLeast(limit) => value >= limit,
         }
     }
 }
@@ -38,6 +41,7 @@ impl fmt::Display for Limit {
         match self {
             AtMost(limit) => write!(f, "at most {limit}"),
             Under(limit) => write!(f, "under {limit}"),
+            AtLeast(limit) => write!(f, "at least {limit}"),
         }
     }
 }
@@ -54,9 +58,15 @@ impl Target {
         Self { measure: measure.into(), limit, values: [Module, Script].map(value) }
     }
 
+    /// For a part that only the script runs, from its figure in each round.
+    fn of_script(measure: impl Into<String>, limit: Limit, figures: impl Iterator<Item = f64>) -> Self {
+        Self { measure: measure.into(), limit, values: [None, Spread::of(figures).map(|spread| spread.median)] }
+    }
+
     fn row(&self) -> Option<Vec<String>> {
-        let worst = self.values.into_iter().flatten().max_by(f64::total_cmp)?;
-        let verdict = if self.limit.is_met_by(worst) { "Met" } else { "**Missed**" };
+        let is_met =
+            self.values.into_iter().flatten().map(|value| self.limit.is_met_by(value)).reduce(|a, b| a && b)?;
+        let verdict = if is_met { "Met" } else { "**Missed**" };
         let [module, script] = self.values.map(|value| value.map(figure).unwrap_or_default());
         Some(vec![self.measure.clone(), self.limit.to_string(), module, script, verdict.into()])
     }
@@ -64,7 +74,8 @@ impl Target {
 
 pub fn table_of(results: &Results) -> String {
     let targets = of_calls(results).into_iter().chain([of_operators(results)]);
-    let rows = targets.chain(of_growth(results)).chain(of_webhooks(results)).filter_map(|target| target.row());
+    let further = [of_growth, of_webhooks, of_tenants, of_shards].into_iter().flat_map(|targets| targets(results));
+    let rows = targets.chain(further).filter_map(|target| target.row());
     table("Other targets", &["Measure", "Target", "Module", "Script", ""], rows)
 }
 
@@ -98,10 +109,8 @@ fn of_growth(results: &Results) -> Vec<Target> {
         let median = |runs: &[Run]| Some(Spread::of(by_round(runs, host, |run| Some(measure(run))))?.median);
         median(&results.small).zip(median(&results.large))
     };
-    let slowdown = |host| {
-        let busy = by_round(&results.large, host, |run| Some(run.resync.as_ref()?.busy.p99));
-        paired_ratio(&busy, &by_round(&results.large, host, |run| Some(run.resync.as_ref()?.idle.p99)))
-    };
+    let resyncs = |host| results.resync.iter().filter(move |run| run.contender == host);
+    let slowdown = |host| Some(Spread::of(resyncs(host).map(|run| run.busy.p99 / run.idle.p99))?.median);
     let children = |index: usize| Some(Spread::of(results.children.iter().map(|seconds| seconds[index]))?.median);
     let (rules, runs) = (count(results.sizes.rules), || results.rules.iter());
     let of_script = |value: Option<f64>| move |host| value.filter(|_| host == Script);
@@ -118,6 +127,7 @@ fn of_growth(results: &Results) -> Vec<Target> {
         Target::new(format!("{rules} rules: MiB"), AtMost(100.0), of_script(memory)),
         Target::new(format!("{rules} rules: watches of one kind"), AtMost(1.0), of_script(watches)),
         Target::new("p99 of an edit during a resync ÷ idle", AtMost(5.0), slowdown),
+        Target::new("Writes on a resync", AtMost(0.0), |host| Some(resyncs(host).map(|run| run.writes).max()? as f64)),
         Target::new("Ten times the parents: CPU ratio", AtMost(12.0), |host| {
             both_sizes(host, |run| run.creation.cpu_seconds).map(|(less, more)| more / less)
         }),
@@ -146,6 +156,52 @@ fn of_webhooks(results: &Results) -> Vec<Target> {
         target("p99 of a validated create during a resync ÷ controller-runtime's", AtMost(1.0), ratio(Load::Resync)),
         target("Valid creates refused or timed out", AtMost(0.0), failures.map(|most| most as f64)),
     ]
+}
+
+fn of_tenants(results: &Results) -> Vec<Target> {
+    let slowdown = |run: &tenants::Run| {
+        let ratios = run.beside_greedy.iter().flat_map(|busy| {
+            [busy.of_administrator.p99 / run.idle.of_administrator.p99, busy.of_tenant.p99 / run.idle.of_tenant.p99]
+        });
+        ratios.fold(0.0, f64::max)
+    };
+    let memory = results.tenants.iter().map(|run| run.peak_mebibytes_of_many);
+    vec![
+        Target::of_script(
+            "p99 of an edit beside a tenant at every limit ÷ idle",
+            AtMost(5.0),
+            results.tenants.iter().map(slowdown),
+        ),
+        Target::of_script(format!("{} tenants: MiB", results.sizes.tenants()), AtMost(300.0), memory),
+    ]
+}
+
+fn of_shards(results: &Results) -> Vec<Target> {
+    const LEASE_SECONDS: f64 = 15.0;
+    let Some(first) = results.shards.first() else { return Vec::new() };
+    let target = |measure: &str, limit, value: &dyn Fn(&shards::Run) -> f64| {
+        Target::of_script(format!("Shards: {measure}"), limit, results.shards.iter().map(value))
+    };
+    let throughput_of_each = |it: &shards::Throughput| it.syncs_a_second / it.replicas as f64;
+    let mut targets = vec![
+        target("a replica's CPU ÷ a single host's", AtMost(0.45), &|run| {
+            run.sharded.cpu_seconds / run.single.cpu_seconds
+        }),
+        target("its memory above idle ÷ a single host's", AtMost(0.45), &|run| {
+            run.sharded.mebibytes_above_idle / run.single.mebibytes_above_idle
+        }),
+        target("calls a parent", AtMost(4.0), &|run| run.sharded.calls_a_parent),
+        target("a replica's syncs of a costly hook ÷ those of one alone", AtLeast(0.9), &|run| {
+            throughput_of_each(&run.throughput[1]) / throughput_of_each(&run.throughput[0])
+        }),
+    ];
+    for (index, handover) in first.handovers.iter().enumerate() {
+        let served =
+            |event: &str| format!("seconds until served after {event}, with {} parents", count(handover.parents));
+        targets.push(target(&served("an exit"), AtMost(2.0), &|run| run.handovers[index].after_exit));
+        targets.push(target(&served("a kill"), AtMost(LEASE_SECONDS + 5.0), &|run| run.handovers[index].after_kill));
+    }
+    targets
 }
 
 #[cfg(test)]
