@@ -8,13 +8,15 @@ use super::cluster::Cluster;
 pub const NAMESPACE: &str = "wasmcontroller-smoke";
 /// It stands in for the namespace `shop` of the example required-labels.
 pub const SHOP_NAMESPACE: &str = "wasmcontroller-smoke-shop";
+/// It stands in for the namespace of the how-to for tenants.
+pub const TENANT_NAMESPACE: &str = "wasmcontroller-smoke-tenant";
 pub const CACHE_CRD: &str = "caches.caches.example.com";
 /// With the conversion in [`CACHE_CRD`], these make the API server call the host.
 pub const REGISTRATIONS: &str = "validatingwebhookconfiguration/wasmcontroller.wasmcontroller \
                                  mutatingwebhookconfiguration/wasmcontroller.wasmcontroller \
                                  apiservice/v1.reports.example.com";
 
-const NAMESPACES: [&str; 4] = ["wasmcontroller", "free-tier-trial", NAMESPACE, SHOP_NAMESPACE];
+const NAMESPACES: [&str; 5] = ["wasmcontroller", "free-tier-trial", NAMESPACE, SHOP_NAMESPACE, TENANT_NAMESPACE];
 const CRDS: [&str; 6] = [
     CACHE_CRD,
     "greeters.example.com",
@@ -33,6 +35,7 @@ pub const HOST_ROLE: &str = "wasmcontroller:wasmcontroller";
 /// The chart adds these with webhooks. The first is also the name of a RoleBinding in kube-system.
 pub const WEBHOOK_ROLES: [&str; 2] =
     ["wasmcontroller:wasmcontroller:host:webhooks", "wasmcontroller:wasmcontroller:host:uninstall"];
+const TENANTS_ROLE: &str = "wasmcontroller:wasmcontroller:host:tenants";
 
 /// Lists the examples' CRDs that are installed. `crd` fails for an example that defines no kind.
 const EXAMPLES_CRDS: &str = r#"for rule in "$CHECKOUT"/examples/*/rule.yaml; do
@@ -41,7 +44,7 @@ done | kubectl get --ignore-not-found -o name -f -"#;
 
 fn cluster_scoped_objects() -> String {
     let roles = RULES.map(|rule| format!("{HOST_ROLE}:{rule}")).into_iter().chain([HOST_ROLE.to_owned()]);
-    let roles = roles.chain(WEBHOOK_ROLES.map(String::from));
+    let roles = roles.chain(WEBHOOK_ROLES.map(String::from)).chain([TENANTS_ROLE.to_owned()]);
     let mut objects: Vec<_> = roles.map(|role| format!("clusterrole/{role} clusterrolebinding/{role}")).collect();
     objects.push(REGISTRATIONS.to_owned());
     objects.extend(CRDS.map(|crd| format!("crd/{crd}")));
@@ -57,6 +60,7 @@ pub fn refuse_if_in_use(cluster: &Cluster) -> Result<()> {
         ("a host's rules", anywhere("configmaps", "wasmcontroller.dev/status-of")),
         ("a host's rules", anywhere("configmaps", "wasmcontroller.dev/rule")),
         ("namespaces that the README's controller would give a quota", anywhere("namespaces", "tier=free")),
+        ("namespaces that would become tenants", anywhere("namespaces", "wasmcontroller.dev/tenant=true")),
         ("the examples' CRDs", EXAMPLES_CRDS.into()),
         (
             "objects that the test would make",

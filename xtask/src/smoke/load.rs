@@ -70,7 +70,7 @@ pub fn run_python(cluster: &Cluster, manual: &Manual) -> Result<()> {
 }
 
 /// Edits every parent again and again until `disturb` has ended. Returns the longest that one round took to be served.
-fn under_load(cluster: &Cluster, disturb: impl FnOnce() -> Result<()>) -> Result<Duration> {
+pub fn under_load(cluster: &Cluster, disturb: impl FnOnce() -> Result<()>) -> Result<Duration> {
     let is_over = AtomicBool::new(false);
     let edit_until_over = || {
         let mut longest = Duration::ZERO;

@@ -1,9 +1,10 @@
-//! The commands that the smoke test runs, as the README and docs/install.md print them.
+//! The commands that the smoke test runs, as the README and the manual print them.
 
 use std::fs;
 
 use anyhow::{Context, Result, anyhow};
 
+use super::footprint::TENANT_NAMESPACE;
 use crate::shell::root;
 
 /// What the manual writes for the user's own repository.
@@ -17,6 +18,11 @@ pub struct Manual {
     pub install_plain_manifest: String,
     add_controller: String,
     pub upgrade: String,
+    pub turn_on_tenants: String,
+    pub add_tenant: String,
+    pub tenants_controller: String,
+    pub run_tenants_controller: String,
+    pub turn_on_shards: String,
     pub uninstall: String,
     pub uninstall_plain_manifest: String,
 }
@@ -36,7 +42,18 @@ impl Manual {
         let [add_controller] = blocks(&installing, "A controller's rights", "sh")?;
         let [upgrade] = blocks(&installing, "Upgrading", "sh")?;
         let [uninstall, uninstall_plain_manifest] = blocks(&installing, "Uninstalling", "sh")?;
+        let tenants = page("docs/how-to/tenants.md")?.replace("team-a", TENANT_NAMESPACE);
+        let [turn_on_tenants] = blocks(&tenants, "Turn it on", "sh")?;
+        let [add_tenant] = blocks(&tenants, "Add a tenant", "sh")?;
+        let [tenants_controller] = blocks(&tenants, "Run a controller", "yaml")?;
+        let [run_tenants_controller] = blocks(&tenants, "Run a controller", "sh")?;
+        let [turn_on_shards] = blocks(&page("docs/how-to/shard.md")?, "Turn it on", "sh")?;
         Ok(Self {
+            turn_on_tenants,
+            add_tenant,
+            tenants_controller,
+            run_tenants_controller,
+            turn_on_shards,
             tutorial,
             install,
             first_controller,

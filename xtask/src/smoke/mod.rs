@@ -5,6 +5,8 @@ mod examples;
 mod footprint;
 mod load;
 mod manual;
+mod shards;
+mod tenants;
 mod uninstall;
 mod webhooks;
 
@@ -39,6 +41,10 @@ pub struct Args {
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Part {
+    /// A tenant's controller
+    Tenants,
+    /// Two replicas with shards
+    Shards,
     /// The three examples that answer the API server
     Webhooks,
     Website,
@@ -53,7 +59,8 @@ impl Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let names_an_example = args.only.iter().any(|part| *part != Part::Webhooks);
+    let names_an_example =
+        args.only.iter().any(|part| matches!(part, Part::Website | Part::EtcdCluster | Part::Sampledb));
     ensure!(args.examples.is_some() || !names_an_example, "an example with Pods needs `--examples REGISTRY`");
     image::tagged(&args.image)?;
     let manual = Manual::read(&args.image)?;
@@ -99,6 +106,20 @@ fn check(cluster: &Cluster, manual: &Manual, args: &Args) -> Result<()> {
         examples::run(cluster, manual, registry, args)?;
     }
 
+    if args.runs(Part::Tenants) {
+        eprintln!("==> A tenant's controller");
+        tenants::run(cluster, manual)?;
+    }
+
+    if args.runs(Part::Shards) {
+        eprintln!("==> Two replicas with shards");
+        shards::run(
+            cluster,
+            manual,
+            || if args.runs(Part::Tenants) { tenants::check_running(cluster) } else { Ok(()) },
+        )?;
+    }
+
     if args.runs(Part::Webhooks) {
         eprintln!("==> Upgrading the chart, with webhooks on");
         webhooks::run(cluster, manual)?;
@@ -108,6 +129,9 @@ fn check(cluster: &Cluster, manual: &Manual, args: &Args) -> Result<()> {
     uninstall::with_helm(cluster, manual)?;
     if args.runs(Part::Webhooks) {
         webhooks::check_released(cluster)?;
+    }
+    if args.runs(Part::Tenants) {
+        tenants::check_released(cluster)?;
     }
     if !args.only.is_empty() {
         return Ok(());

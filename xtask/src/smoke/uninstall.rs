@@ -22,7 +22,7 @@ pub fn with_helm(cluster: &Cluster, manual: &Manual) -> Result<()> {
     let usual = objects_in(cluster, "free-tier-trial")?;
     let stays = |object: &str| {
         let is_listed_in = |list: &str| list.lines().any(|listed| listed == object);
-        is_listed_in(&rules) || is_listed_in(&usual) || object == "lease.coordination.k8s.io/wasmcontroller"
+        is_listed_in(&rules) || is_listed_in(&usual) || object.starts_with("lease.coordination.k8s.io/wasmcontroller")
     };
     let left = objects_in(cluster, "wasmcontroller")?;
     let unexpected: Vec<_> = left.lines().filter(|object| !stays(object)).collect();
