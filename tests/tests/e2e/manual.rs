@@ -190,3 +190,24 @@ fn the_how_tos_for_webhooks_run() {
         assert!(output.contains(expected), "{expected} is not in {output}");
     }
 }
+
+/// The smoke test runs the `helm upgrade` before these.
+#[test]
+fn the_how_to_for_tenants_runs_and_the_team_needs_only_the_role_edit() {
+    const PAGE: &str = "docs/how-to/tenants.md";
+    let (test, offline) = (Test::start_private(), Offline::new());
+    let _host = test.host().args(["--tenant-namespaces=wasmcontroller.dev/tenant=true"]).start();
+    offline.write("budgets.yaml", blocks(PAGE, "Run a controller", "yaml"));
+    let as_member = format!(
+        "kubectl create rolebinding team --namespace team-a --clusterrole edit --user member
+         account=system:serviceaccount:team-a:wasmcontroller-tenant
+         timeout 60 sh -c \"until kubectl auth can-i create events.events.k8s.io -n team-a --as $account; do sleep 0.1; done\"
+         kubectl config view --raw -o json | sed 's/\"user\": {{/&\"as\": \"member\",/' >member.kubeconfig
+         export KUBECONFIG=member.kubeconfig
+         timeout 60 sh -c 'until kubectl auth can-i create deployments --namespace team-a; do sleep 0.1; done'
+         if kubectl get configmaps --namespace {}; then exit 1; fi",
+        test.host_namespace
+    );
+    let script = [blocks(PAGE, "Add a tenant", "sh"), as_member, blocks(PAGE, "Run a controller", "sh")];
+    run_script(&test, &offline, &script.join("\n"));
+}
