@@ -30,8 +30,10 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create, list]
-  {{- if .Values.shards }}
-  # Each shard and each replica has a Lease, and a replica's has a random name.
+  {{- $running := lookup "apps/v1" "Deployment" .Release.Namespace "wasmcontroller" }}
+  {{- if or .Values.shards (toJson $running.spec | contains "--shards=") }}
+  # Each shard and each replica has a Lease, and a replica's has a random name. The upgrade that turns sharding off
+  # leaves these rights, since the old Pods hold the shards until a new one leads.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, update, delete]

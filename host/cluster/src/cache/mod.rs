@@ -9,6 +9,7 @@ mod store;
 use std::{
     collections::{BTreeMap, HashMap},
     sync::{Arc, Weak},
+    time::Instant,
 };
 
 pub use contents::CacheSize;
@@ -41,9 +42,9 @@ pub enum View {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ShardKey {
     pub shard: Shard,
-    /// Differs each time that the replica takes a shard. It must list afresh then, since a running watch may not yet
-    /// have the last holder's writes.
-    pub serial: u64,
+    /// The replica must list afresh when it takes a shard, since a running watch may not yet have the last holder's
+    /// writes, or what that holder saw.
+    pub taken_at: Instant,
 }
 
 /// Requests for a watch with equal keys get the same store.
@@ -58,12 +59,14 @@ pub struct WatchKey {
     /// schema has changed, although no watch says so. A key with the new schema gets a new list.
     schema: Option<Arc<Schema>>,
     shard: Option<ShardKey>,
+    /// Set only by [`Watches::open_since`].
+    started_at: Option<Instant>,
 }
 
 impl WatchKey {
     pub fn new(api: &Api, kind: &Arc<Kind>, namespace: Option<&str>, view: View) -> Self {
         let (identity, namespace) = (api.identity.clone(), namespace.map(str::to_owned));
-        Self { identity, kind: kind.clone(), namespace, view, schema: None, shard: None }
+        Self { identity, kind: kind.clone(), namespace, view, schema: None, shard: None, started_at: None }
     }
 
     pub fn with_schema(self, schema: Option<Arc<Schema>>) -> Self {
@@ -112,6 +115,15 @@ impl Watches {
     /// Returns the store for this watch, and starts the watch if it is not running.
     pub fn open(&self, api: &Api, kind: &Arc<Kind>, namespace: Option<&str>, view: View) -> Arc<Store> {
         self.open_key(api, WatchKey::new(api, kind, namespace, view))
+    }
+
+    /// Like [`Self::open_key`], but the store shows nothing that was out of date at `since`.
+    pub fn open_since(&self, api: &Api, key: WatchKey, since: Instant) -> Arc<Store> {
+        let is_recent_enough = |running: &WatchKey| {
+            running.started_at >= Some(since) && *running == WatchKey { started_at: running.started_at, ..key.clone() }
+        };
+        let running = self.stores_where(is_recent_enough).into_iter().max_by_key(|store| store.key.started_at);
+        running.unwrap_or_else(|| self.open_key(api, WatchKey { started_at: Some(Instant::now()), ..key }))
     }
 
     pub fn open_key(&self, api: &Api, key: WatchKey) -> Arc<Store> {

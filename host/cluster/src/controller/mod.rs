@@ -110,11 +110,15 @@ impl Controller {
             let keys = scopes.into_iter().map(|scope| key(&kind, scope, View::Managed).in_shard(shared.shard));
             children.extend(keys.map(|key| watches.open_key(api, key)));
         }
+        let open_lookups = |key| match shared.shard {
+            Some(shard) => watches.open_since(api, key, shard.taken_at),
+            None => watches.open_key(api, key),
+        };
         let mut reads = Vec::new();
         for read in &rule.reads {
             if let Some(kind) = &read.kind {
                 let scopes = rule.spec.namespaces.scopes(kind, read.spec.any_namespace);
-                reads.extend(scopes.into_iter().map(|scope| watches.open(api, kind, scope, least_view)));
+                reads.extend(scopes.into_iter().map(|scope| open_lookups(key(kind, scope, least_view))));
             }
         }
 

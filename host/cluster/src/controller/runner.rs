@@ -105,6 +105,13 @@ impl Runner {
         &self.dispatcher.state.delete_window
     }
 
+    /// Gives this shard's hold, if it has one, the id that the rule's status shows.
+    pub fn rename_window_hold(&self, id: &str) {
+        if let Some(current) = &self.current {
+            self.delete_window().lock().rename_hold(id, &current.controller.rule.spec.delete_guard);
+        }
+    }
+
     /// Ends the hold of `deleteGuard.window`, if there is one and it can end.
     pub fn review_window_hold(&self) {
         // A cache that is still being filled would show no parent with a held delete.

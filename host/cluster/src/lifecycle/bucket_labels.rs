@@ -1,4 +1,4 @@
-//! Labels the children that were written without a bucket, before the shards are told to run their rule.
+//! Labels the children that were written without a bucket, or with the wrong one, before the shards are told to run their rule.
 
 use std::sync::Arc;
 
@@ -48,7 +48,7 @@ impl ChildrenToLabel {
         for (kind, scopes) in rule.observed_kinds() {
             places.extend(scopes.into_iter().map(|scope| (kind.clone(), scope.map(str::to_owned))));
         }
-        let selector = format!("{MANAGED_BY_LABEL} in ({}),!{BUCKET_LABEL}", names.join(","));
+        let selector = format!("{MANAGED_BY_LABEL} in ({})", names.join(","));
         Self { parent: rule.parent.clone(), selector, places }
     }
 
@@ -59,8 +59,9 @@ impl ChildrenToLabel {
             while let Some(page) = pages.next().await.map_err(list_failed)? {
                 // Somebody's copy of a child has its marks too, and is not the host's to change.
                 let own = page.into_iter().filter(|child| rule.all_names().any(|name| child.was_written_by(name)));
+                let with_buckets = own.filter_map(|child| Some((Bucket::of(&rule.parent_to_sync(&child)?), child)));
                 let children: Vec<_> =
-                    own.filter_map(|child| Some((Bucket::of(&rule.parent_to_sync(&child)?), child))).collect();
+                    with_buckets.filter(|(bucket, child)| Bucket::in_label_of(child) != Some(*bucket)).collect();
                 count += children.len();
                 let write = |(bucket, child)| add_label(api, child, bucket);
                 stream::iter(children.into_iter().map(Ok)).try_for_each_concurrent(CONCURRENT_WRITES, write).await?;

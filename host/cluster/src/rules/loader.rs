@@ -7,6 +7,7 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use tokio::{sync::watch, time::Instant};
 use wasmcontroller_bundle::{Error, Source};
+use wasmcontroller_core::text::one_line;
 
 use super::{
     revision::{LoadError, Revision},
@@ -160,6 +161,21 @@ impl RuleLoader {
     /// Why the accepted copy did not load, for as long as no other revision has.
     pub fn copy_error(&self) -> Option<&LoadError> {
         self.accepted_copy.as_ref()?.error.as_ref().filter(|_| self.revision.is_none())
+    }
+
+    /// Loads and keeps the accepted copy, if that is due. This is for a replica that need not validate it.
+    pub async fn fall_back_on_copy(&mut self, shared: &Shared, rule: &str) {
+        let Some(result) = self.load_copy_if_due(shared, rule).await else { return };
+        if let Err(error) = &result {
+            tracing::warn!(rule = %rule, "cannot load the accepted revision: {}", one_line(&error.to_string()));
+        }
+        self.record_copy(result);
+    }
+
+    /// Whether a rule that has run before cannot be loaded here for now, as when its registry is down. Another replica
+    /// may still be running it, and a rolling upgrade would stop that one if this replica turned ready.
+    pub fn waits_for_accepted_revision(&self) -> bool {
+        self.copy_error().is_some_and(LoadError::is_transient)
     }
 
     fn is_due(&self, sources: &RuleSources) -> bool {

@@ -11,9 +11,8 @@ use tokio::{
     time::timeout,
 };
 use tokio_util::task::AbortOnDropHandle;
-use wasmcontroller_core::text::one_line;
 
-use super::{LoadError, RuleLoader, RuleSources, SourceWatcher, unless_superseded};
+use super::{RuleLoader, RuleSources, SourceWatcher, unless_superseded};
 use crate::{shared::Shared, tenants};
 
 /// How often a standby looks for failed loads that are due for a retry.
@@ -79,17 +78,11 @@ async fn load_each_edit(
         let sources = latest.borrow_and_update().clone();
         if unless_superseded(&sources, latest.clone(), load(&shared, &name, &mut loader, &sources)).await.is_some()
             && loader.has_seen_source()
-            && !waits_for_accepted_revision(&loader)
+            && !loader.waits_for_accepted_revision()
         {
             shared.update_readiness(|readiness| readiness.load_ended(&name));
         }
     }
-}
-
-/// Whether a rule that has run before cannot be loaded here for now, as when its registry is down. The leader may still
-/// be running it, and a rolling upgrade would stop that one if this replica turned ready.
-fn waits_for_accepted_revision(loader: &RuleLoader) -> bool {
-    loader.copy_error().is_some_and(LoadError::is_transient)
 }
 
 async fn load(shared: &Shared, name: &str, loader: &mut RuleLoader, sources: &RuleSources) {
@@ -99,10 +92,5 @@ async fn load(shared: &Shared, name: &str, loader: &mut RuleLoader, sources: &Ru
         }
         loader.record(sources, result);
     }
-    if let Some(result) = loader.load_copy_if_due(shared, name).await {
-        if let Err(error) = &result {
-            tracing::warn!(rule = %name, "cannot load the accepted revision: {}", one_line(&error.to_string()));
-        }
-        loader.record_copy(result);
-    }
+    loader.fall_back_on_copy(shared, name).await;
 }

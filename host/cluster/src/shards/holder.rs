@@ -2,6 +2,7 @@
 //!
 //! Each replica that wants shards keeps a Lease of its own, by which the others count it.
 
+use std::time::Instant;
 use std::{sync::Arc, time::Duration};
 
 use futures::future::join_all;
@@ -49,7 +50,6 @@ struct Holder<'a> {
     /// A shard stays here until its Lease has been given up or lost.
     held: watch::Sender<Vec<Arc<HeldShard>>>,
     renewals: JoinSet<ShardKey>,
-    shards_taken: u64,
     /// Kept so that a state of affairs that lasts is logged only once.
     last_logged: String,
 }
@@ -68,7 +68,6 @@ pub async fn hold_fair_share(
         membership: None,
         held,
         renewals: JoinSet::new(),
-        shards_taken: 0,
         last_logged: String::new(),
     };
     while !stop.is_cancelled() {
@@ -171,9 +170,8 @@ impl Holder<'_> {
                 election.resign(&term).await;
                 continue;
             }
-            self.shards_taken += 1;
             let held = Arc::new(HeldShard {
-                key: ShardKey { shard, serial: self.shards_taken },
+                key: ShardKey { shard, taken_at: Instant::now() },
                 layout: layout.clone(),
                 term,
                 stopping: CancellationToken::new(),

@@ -93,6 +93,9 @@ impl Preparer<'_> {
             None => {
                 self.instructed.take_if(|_| !sources.may_run());
                 self.prepared.send_replace(None);
+                // A leader without shards gives no instruction, and runs the rule itself.
+                self.latest_edit.fall_back_on_copy(self.shared, self.name).await;
+                may_load_later = self.latest_edit.waits_for_accepted_revision();
             }
             Some(digest) => match self.find_or_load(sources, digest).await {
                 Ok(Some(revision)) => self.resolve(revision, &mut findings).await,
@@ -110,7 +113,7 @@ impl Preparer<'_> {
             self.shared.update_readiness(|readiness| readiness.load_ended(self.name));
         }
         let retries_edit = self.latest_edit.error().is_some_and(LoadError::is_transient);
-        findings.needs_requeue() || retries_edit || self.crd_changes.discovery_may_lag()
+        findings.needs_requeue() || may_load_later || retries_edit || self.crd_changes.discovery_may_lag()
     }
 
     async fn find_or_load(&mut self, sources: &RuleSources, digest: &str) -> Result<Option<Revision>, LoadError> {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use serde_json::json;
 use tokio::sync::Notify;
 use wasmcontroller_core::{
-    json::JsonMap,
     k8s::{
         kind::{Address, Kind},
         object::Object,
@@ -20,6 +19,9 @@ use crate::{
     client::{self, ApiError, Patch, Url},
     shared::Shared,
 };
+
+/// What the API server answers when a `test` of a JSON patch fails.
+const FAILED_TEST: u16 = 422;
 
 pub struct StatusAnnotations {
     shared: Arc<Shared>,
@@ -64,11 +66,11 @@ impl StatusAnnotations {
     }
 
     pub async fn write_instruction(&self, instruction: &Instruction) -> Result<(), ApiError> {
-        self.patch([(SHARD_INSTRUCTION_ANNOTATION.to_owned(), Some(json!(instruction).to_string()))]).await
+        self.patch(&[(SHARD_INSTRUCTION_ANNOTATION.to_owned(), Some(json!(instruction).to_string()))]).await
     }
 
     pub async fn write_report(&self, shard: Shard, report: &ShardReport) -> Result<(), ApiError> {
-        self.patch([(ShardReport::annotation(shard), Some(json!(report).to_string()))]).await
+        self.patch(&[(ShardReport::annotation(shard), Some(json!(report).to_string()))]).await
     }
 
     /// Removes the instruction and the reports, if the status has any.
@@ -78,16 +80,45 @@ impl StatusAnnotations {
             |key: &&str| *key == SHARD_INSTRUCTION_ANNOTATION || key.starts_with(SHARD_REPORT_ANNOTATION_PREFIX);
         let keys = status.meta.annotations.iter().map(|(key, _)| key).filter(is_of_shards);
         let removals: Vec<_> = keys.map(|key| (key.to_owned(), None)).collect();
-        if removals.is_empty() { Ok(()) } else { self.patch(removals).await }
+        if removals.is_empty() { Ok(()) } else { self.patch(&removals).await }
     }
 
-    /// A merge patch needs no precondition, since each annotation has one writer. It never creates the status.
-    async fn patch(&self, annotations: impl IntoIterator<Item = (String, Option<String>)>) -> Result<(), ApiError> {
-        let annotations: JsonMap = annotations.into_iter().map(|(key, value)| (key, json!(value))).collect();
-        let patch = json!({"metadata": {"annotations": annotations}});
+    /// It never creates the status. A value of `None` removes the annotation.
+    async fn patch(&self, annotations: &[(String, Option<String>)]) -> Result<(), ApiError> {
+        match self.patch_if_unchanged(annotations).await {
+            Err(error) if error.code() == Some(FAILED_TEST) => {
+                self.refresh().await?;
+                self.patch_if_unchanged(annotations).await
+            }
+            result => result,
+        }
+    }
+
+    /// A write that arrives late must not undo one of the next holder or leader. The precondition is each annotation's
+    /// own value, because with the resourceVersion every shard's report would conflict with the others'.
+    async fn patch_if_unchanged(&self, annotations: &[(String, Option<String>)]) -> Result<(), ApiError> {
+        const ALL: &str = "/metadata/annotations";
+        let status = self.cached().filter(|status| status.meta.annotations.iter().next().is_some());
+        // The API server tests a missing value as null.
+        let mut operations = Vec::new();
+        if status.is_none() {
+            operations.push(json!({"op": "test", "path": ALL, "value": null}));
+            operations.push(json!({"op": "add", "path": ALL, "value": {}}));
+        }
+        for (key, value) in annotations {
+            let path = format!("{ALL}/{}", key.replace('/', "~1"));
+            let stored = status.as_ref().and_then(|status| status.annotation(key));
+            operations.push(json!({"op": "test", "path": path, "value": stored}));
+            match value {
+                Some(value) => operations.push(json!({"op": "add", "path": path, "value": value})),
+                None if stored.is_some() => operations.push(json!({"op": "remove", "path": path})),
+                None => {}
+            }
+        }
+
         let Shared { api, watches, .. } = &*self.shared;
-        let request = watches.before_request(api, &self.address);
-        let reply = api.patch(Url::object(&self.address), marks::HOST_FIELD_MANAGER, Patch::Merge(&patch)).await?;
+        let (request, patch) = (watches.before_request(api, &self.address), operations.into());
+        let reply = api.patch(Url::object(&self.address), marks::HOST_FIELD_MANAGER, Patch::Json(&patch)).await?;
         request.record_reply(Some(&client::parse(&self.address.kind, &reply)?));
         Ok(())
     }

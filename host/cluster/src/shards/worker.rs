@@ -73,7 +73,7 @@ impl Worker {
         let Some(status) = self.status.cached() else { return };
         let mut hold = status.annotation(WINDOW_HOLD_ANNOTATION).map(str::to_owned);
         if let Some((instruction, report)) = self.instruction_and_report(&status) {
-            hold = hold.or(report.window_hold);
+            hold = report.window_hold.or(hold);
             self.digest_at_start =
                 instruction.run.filter(|_| report.instruction == instruction.id).map(|run| run.revision);
         }
@@ -119,7 +119,7 @@ impl Worker {
             }
         };
         if let Some(id) = status.as_ref().and_then(|status| status.annotation(WINDOW_HOLD_ANNOTATION)) {
-            self.runner.delete_window().lock().rename_hold(id);
+            self.runner.rename_window_hold(id);
         }
         self.runner.review_window_hold();
 

@@ -95,8 +95,10 @@ impl DeleteWindow {
     }
 
     /// Gives the hold, if there is one, the id under which the rule's status has that of another shard.
-    pub fn rename_hold(&mut self, id: &str) {
-        if let Some(hold) = &mut self.hold {
+    ///
+    /// An id that has been approved is not passed on, or one approval would let every later burst through.
+    pub fn rename_hold(&mut self, id: &str, settings: &DeleteGuard) {
+        if let Some(hold) = self.hold.as_mut().filter(|_| settings.approve.as_deref() != Some(id)) {
             id.clone_into(hold);
         }
     }

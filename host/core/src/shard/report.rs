@@ -128,11 +128,15 @@ impl Reports {
 
     /// The hold that the rule's status should have now, given the one that it has.
     ///
-    /// The shards that hold deletes all take on its id, so that one approval is enough.
-    pub fn window_hold(&self, stored: Option<&str>) -> Option<String> {
-        let reported = self.by_shard.iter().flatten().find_map(|report| report.window_hold.as_deref());
-        let may_be_held = reported.is_some() || !self.all_have_carried_it_out();
-        stored.or(reported).filter(|_| may_be_held).map(str::to_owned)
+    /// The shards that hold deletes all take on its id, so that one approval is enough. Once that has been given, a new
+    /// hold takes its place, even if some shard has yet to hear of the approval.
+    pub fn window_hold(&self, stored: Option<&str>, approved: Option<&str>) -> Option<String> {
+        let reported: Vec<&str> = self.by_shard.iter().flatten().filter_map(|it| it.window_hold.as_deref()).collect();
+        if reported.is_empty() && self.all_have_carried_it_out() {
+            return None;
+        }
+        let holds = stored.into_iter().chain(reported);
+        holds.min_by_key(|id| Some(*id) == approved).map(str::to_owned)
     }
 
     pub fn failing_parents(&self) -> Option<FailingParents> {

@@ -138,8 +138,25 @@ fn a_retirement_is_known_only_once_every_shard_has_counted_its_parents() {
 fn the_stored_hold_keeps_its_id_until_every_shard_has_reported_that_it_has_none() {
     let (free, held) =
         (|| Some(on("now", "2")), || Some(ShardReport { window_hold: Some("new".into()), ..on("now", "2") }));
-    assert_eq!(reports(None, [free(), held()]).window_hold(None).as_deref(), Some("new"));
-    assert_eq!(reports(None, [free(), held()]).window_hold(Some("old")).as_deref(), Some("old"));
-    assert_eq!(reports(None, [free(), None]).window_hold(Some("old")).as_deref(), Some("old"));
-    assert_eq!(reports(None, [free(), free()]).window_hold(Some("old")), None);
+    assert_eq!(reports(None, [free(), held()]).window_hold(None, None).as_deref(), Some("new"));
+    assert_eq!(reports(None, [free(), held()]).window_hold(Some("old"), None).as_deref(), Some("old"));
+    assert_eq!(reports(None, [free(), None]).window_hold(Some("old"), None).as_deref(), Some("old"));
+    assert_eq!(reports(None, [free(), free()]).window_hold(Some("old"), None), None);
+}
+
+#[test]
+fn a_new_hold_takes_the_place_of_one_that_is_approved_and_keeps_its_own_id() {
+    let held = |id: &str| Some(ShardReport { window_hold: Some(id.into()), ..on("now", "2") });
+    let stored = |by_shard| reports(None, by_shard).window_hold(Some("old"), Some("old"));
+    assert_eq!(stored([held("old"), held("new")]).as_deref(), Some("new"));
+    assert_eq!(stored([held("old"), None]).as_deref(), Some("old"));
+
+    let mut window = crate::guard::window::DeleteWindow::default();
+    let mut settings = crate::rule::DeleteGuard { approve: Some("old".into()), ..Default::default() };
+    window.restore_hold(Some("new".into()));
+    window.rename_hold("old", &settings);
+    assert_eq!(window.hold(), Some("new"));
+    settings.approve = None;
+    window.rename_hold("old", &settings);
+    assert_eq!(window.hold(), Some("old"));
 }

@@ -125,12 +125,16 @@ fn a_new_replica_is_not_ready_while_it_cannot_pull_what_the_leader_runs() {
     test.wait_for(test.rule().accepted_copy());
 
     registry.stop();
-    let replica = test.host().private_cache().args(flags).start();
-    let failures = || replica.log().matches("cannot load the accepted revision").count();
-    test.eventually("a second attempt", failures, |failures| *failures > 1);
-    assert_eq!(replica.http_get("/readyz").0, 503);
+    let replicas = [None, Some("--shards=2")].map(|more| test.host().private_cache().args(flags).args(more).start());
+    for replica in &replicas {
+        let failures = || replica.log().matches("cannot load the accepted revision").count();
+        test.eventually("a second attempt", failures, |failures| *failures > 1);
+        assert_eq!(replica.http_get("/readyz").0, 503);
+    }
     test.rule().remove();
-    test.eventually("/readyz", || replica.http_get("/readyz").0, |code| *code == 200);
+    for replica in &replicas {
+        test.eventually("/readyz", || replica.http_get("/readyz").0, |code| *code == 200);
+    }
 }
 
 #[test]

@@ -205,10 +205,11 @@ fn the_charts_rights_run_shards_and_are_enough_to_turn_them_off() {
     assert!(test.wait_for(CONFIG_MAP.named("w-a"))["metadata"]["labels"]["wasmcontroller.dev/bucket"].is_string());
     sharded.iter().for_each(|replica| drop(replica.wait_for_log("took shard")));
 
-    // The old replicas lose the right to give their shards up before they are stopped.
     succeed(&mut helm(&test, &["upgrade", HOST, "deploy/chart", "--reuse-values", "--set=shards=0"]));
     let _host = start(&test, &test.get(&deployment));
     sharded.iter().for_each(|replica| assert!(replica.terminate().success()));
+    assert!(sharded.iter().all(|replica| !replica.log().contains("forbidden")));
+    assert_eq!(crate::shards::holders(&test, 2), [""; 2]);
     test.apply(WIDGET.object("x", ""));
     assert!(test.wait_for(CONFIG_MAP.named("x-a"))["metadata"]["labels"]["wasmcontroller.dev/bucket"].is_null());
 }

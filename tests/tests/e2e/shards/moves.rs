@@ -120,6 +120,51 @@ fn a_replica_whose_watches_lag_takes_a_shard_with_the_latest_instruction_and_obj
 }
 
 #[test]
+fn a_replica_that_takes_a_shard_looks_up_nothing_older_than_the_last_holder_did() {
+    let test = Test::start();
+    let proxy = test.proxy();
+    let rule = widget_rule(&format!("{CONFIG_MAPS}\nreads: [{{apiVersion: v1, kind: Secret}}]"));
+    test.rule()
+        .put(controller(&rule, "return {children: cluster.list('v1', 'Secret').map(() => configMap(name, {}))}"));
+    let leaving = replica(test.host(), "leaving", 2).start();
+    let lagging = replica(test.host().through(&proxy), "lagging", 2).start();
+    let holders = wait_for_even_shares(&test, 2, &["leaving", "lagging"]);
+    let parents = create_parents(&test, 2, 1);
+    let moving = &parents[holders.iter().position(|holder| holder == "leaving").unwrap()][0];
+
+    let lag = proxy.inject(Action::HoldEvents, |watch| watch.resource == "secrets");
+    test.apply(SECRET.object("shared", ""));
+    let child = test.wait_for(CONFIG_MAP.named(moving));
+    assert!(leaving.terminate().success());
+    sync_now(&test, &lagging, WIDGET.named(moving));
+    assert_eq!(test.find(&child).as_ref().map(uid), Some(uid(&child)));
+    lag.release();
+}
+
+#[test]
+fn a_late_instruction_or_report_does_not_replace_a_later_one() {
+    let test = Test::start();
+    let proxy = test.proxy();
+    test.rule().put(mirror("a", ""));
+    let old = replica(test.host().through(&proxy), "old", 1).start();
+    let parents = create_parents(&test, 1, 1);
+    let annotations = || test.get(test.rule().status_config_map())["metadata"]["annotations"].take();
+    test.eventually("a report", annotations, |stored| stored.to_string().contains("shard-report"));
+
+    let is_annotation = |request: &Request| request.is_write() && request.body.to_string().contains("~1shard-");
+    let writes_under_way = proxy.inject(Action::HoldRequest, is_annotation);
+    test.rule().put(mirror("b", ""));
+    let late = writes_under_way.wait_for_hit();
+    assert!(old.terminate().success());
+    let _new = replica(test.host(), "new", 1).start();
+    test.wait_for_match(CONFIG_MAP.named(&parents[0][0]), "data: {version: b}");
+
+    let path = format!("{}?{}", late.path, late.query);
+    let content_type = [("content-type", "application/json-patch+json")];
+    assert_eq!(test.request("PATCH", &path, &content_type, late.body.to_string()).code, 422);
+}
+
+#[test]
 fn a_child_that_lost_its_bucket_while_nobody_watched_keeps_what_the_hook_generated() {
     let test = Test::start();
     let body = "const stored = children['ConfigMap.v1']?.[name];
@@ -139,4 +184,11 @@ fn a_child_that_lost_its_bucket_while_nobody_watched_keeps_what_the_hook_generat
         sync_now(&test, &host, WIDGET.named(&Ref::from(child).name));
         assert_eq!((uid(&test.get(child)), &test.get(child)["data"]), (uid(child), &child["data"]));
     }
+
+    // The hook returns no child from now on, so only the leader can show this one to its shard.
+    assert!(host.terminate().success());
+    test.merge_patch(&children[1], json!({"metadata": {"labels": {BUCKET_LABEL: "0"}}}));
+    test.rule().put(controller(&widget_rule(CONFIG_MAPS), "return {children: []}"));
+    let _host = replica(test.host(), "a", 2).start();
+    test.wait_until_gone(&children[1]);
 }

@@ -25,6 +25,8 @@ pub struct Shards {
     /// What the shards should run once the supervisor is ready for that.
     chosen: Option<Run>,
     resumed: bool,
+    /// The chosen revision's `deleteGuard.approve`.
+    approved: Option<String>,
     wanted: Wanted,
     /// The last write may have been stored although the cache does not show it.
     last_write_failed: bool,
@@ -47,6 +49,7 @@ impl Shards {
             layout,
             chosen: None,
             resumed: false,
+            approved: None,
             wanted: Wanted::AsItIs,
             last_write_failed: false,
             labelled: None,
@@ -72,6 +75,7 @@ impl Shards {
             self.wanted = Wanted::Stop;
         }
         (self.chosen, self.resumed) = (chosen, resumed);
+        self.approved.clone_from(&revision.definition.rule.delete_guard.approve);
     }
 
     pub fn has_chosen(&self) -> bool {
@@ -143,7 +147,7 @@ impl Shards {
     pub fn review_window_hold(&self) {
         let Some(reports) = self.reports() else { return };
         let mut window = self.window.lock();
-        let hold = reports.window_hold(window.hold());
+        let hold = reports.window_hold(window.hold(), self.approved.as_deref());
         window.restore_hold(hold);
     }
 
