@@ -28,6 +28,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(20);
 /// The limit for downloading or uploading a module.
 const TRANSFER_TIMEOUT: Duration = Duration::from_secs(600);
+/// A download keeps memory that all calls share, and a tenant may choose a registry that is slow on purpose.
+const TENANTS_TRANSFER_TIMEOUT: Duration = Duration::from_secs(60);
 const TOKEN_ANSWER_BYTES: usize = 1 << 20;
 
 pub struct Registry {
@@ -117,7 +119,8 @@ impl Registry {
 
     /// `noun` is what errors call the layer.
     pub async fn layer(&self, noun: &str, layer: &layout::Layer) -> Result<Bytes, RegistryError> {
-        let blob = with_timeout(TRANSFER_TIMEOUT, self.download("blob", &layer.digest, layer.size)).await?;
+        let timeout = if self.guard.is_some() { TENANTS_TRANSFER_TIMEOUT } else { TRANSFER_TIMEOUT };
+        let blob = with_timeout(timeout, self.download("blob", &layer.digest, layer.size)).await?;
         let blob = blob.ok_or_else(|| RegistryError::from_status(404, &self.login.explanation))?;
         verify_digest(noun, blob, &layer.digest).await
     }

@@ -27,7 +27,7 @@ use crate::logging::LogFormat;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Run the host
-    Run(run::Args),
+    Run(Box<run::Args>),
     /// Write a working controller: a rule with its schema, a sample parent and a hook
     New(new::Args),
     /// Write controller folders from Metacontroller's controllers
@@ -73,7 +73,7 @@ impl Command {
 
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
-            Self::Run(args) => run::run(args).await,
+            Self::Run(args) => run::run(*args).await,
             Self::Migrate(args) => migrate::run(args).await,
             Self::Release(args) => release::run(args).await,
             Self::New(args) => new::run(args).await,

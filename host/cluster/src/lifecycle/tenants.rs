@@ -1,6 +1,6 @@
 //! The leader's work for each tenant: supervises its rules, and lets its Namespace go once that is deleted.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::time::sleep;
@@ -53,9 +53,9 @@ async fn release_once_deleted(shared: &Shared) {
         return;
     }
     let mut backoff = SEARCH_BACKOFF.build();
-    let mut has_released_parents = false;
+    let mut removed_finalizers = BTreeSet::new();
     loop {
-        let has_searched = release_if_held_up(shared, &mut has_released_parents).await.unwrap_or_else(|error| {
+        let has_searched = release_if_held_up(shared, &mut removed_finalizers).await.unwrap_or_else(|error| {
             tracing::warn!("could not release the deleted namespace: {}", one_line(&error.to_string()));
             true
         });
@@ -64,29 +64,28 @@ async fn release_once_deleted(shared: &Shared) {
 }
 
 /// Returns false if the namespace is not waiting for any finalizer of the host's.
-async fn release_if_held_up(shared: &Shared, has_released_parents: &mut bool) -> Result<bool, ApiError> {
+///
+/// `removed_finalizers` are those that earlier searches removed, which the Namespace's conditions name for a while longer.
+async fn release_if_held_up(shared: &Shared, removed_finalizers: &mut BTreeSet<String>) -> Result<bool, ApiError> {
     let (api, name) = (&shared.api, shared.namespace());
     let namespace =
         api.get(&Address::new(&Kind::namespace(), None, name)).await?.map(|it| it.value()).unwrap_or_default();
     let remaining = tenant::remaining_finalizers(&namespace);
-    let waits_for_parents = remaining.iter().any(|finalizer| tenant::is_finalizer_of(name, finalizer));
-    if !waits_for_parents && !remaining.contains(&RULE_FINALIZER) {
+    let of_parents: Vec<&str> = remaining.iter().copied().filter(|it| tenant::is_finalizer_of(name, it)).collect();
+    if of_parents.is_empty() && !remaining.contains(&RULE_FINALIZER) {
         return Ok(false);
     }
 
-    if waits_for_parents {
-        let ParentCounts { released, still_finalizing } = release_parents(shared).await?;
-        *has_released_parents |= released > 0;
-        if still_finalizing > 0 {
-            return Ok(true);
-        }
-        if !*has_released_parents {
-            tracing::warn!(
-                "the deleted namespace waits for parents that the host may not list. It needs `list` and `patch` on \
-                 their kind: in the chart, add that to tenants.parents"
-            );
-            return Ok(true);
-        }
+    if !of_parents.is_empty() && !release_parents(shared, removed_finalizers).await? {
+        return Ok(true);
+    }
+    if let Some(finalizer) = of_parents.into_iter().find(|finalizer| !removed_finalizers.contains(*finalizer)) {
+        tracing::warn!(
+            "the deleted namespace waits for parents with the finalizer {}, which the host may not list. It needs \
+             `list` and `patch` on their kind: in the chart, add that to tenants.parents",
+            one_line(finalizer)
+        );
+        return Ok(true);
     }
     for config_map in list_where(api, &Kind::config_map(), name, |it| it.has_finalizer(RULE_FINALIZER)).await? {
         remove_finalizer(api, &config_map, RULE_FINALIZER).await?;
@@ -94,44 +93,56 @@ async fn release_if_held_up(shared: &Shared, has_released_parents: &mut bool) ->
     Ok(true)
 }
 
-#[derive(Default)]
-struct ParentCounts {
-    released: usize,
-    /// The tenant's account has kept its rights to these, as through a ClusterRoleBinding.
-    still_finalizing: usize,
-}
-
-/// It searches every kind that the host may list, since the statuses that name the parents' kinds are not trusted.
-async fn release_parents(shared: &Shared) -> Result<ParentCounts, ApiError> {
+/// Returns false if it left some for `finalize`, because the tenant's account has kept its rights to them, as through a
+/// ClusterRoleBinding.
+async fn release_parents(shared: &Shared, removed_finalizers: &mut BTreeSet<String>) -> Result<bool, ApiError> {
     let (api, namespace) = (&shared.api, shared.namespace());
     // Shards stop a rule whose status has gone, as it has from a deleted namespace.
     let rules_still_run = shared.layout.is_none();
     let as_tenant = api.acting_as(namespace, Some(tenant::ACCOUNT))?;
-    let is_tenants = |finalizer: &String| tenant::is_finalizer_of(namespace, finalizer);
-    let mut counts = ParentCounts::default();
-    for kind in possible_parent_kinds(api, &mut Released::default()).await?.iter().filter(|kind| kind.namespaced) {
-        let parents = match list_where(api, kind, namespace, |it| it.meta.finalizers.iter().any(is_tenants)).await {
-            Ok(parents) if !parents.is_empty() => parents,
-            Err(error) if error.code().is_none() => return Err(error),
-            _ => continue,
-        };
-        if rules_still_run && may_finalize(&as_tenant, kind, namespace).await? {
-            counts.still_finalizing += parents.len();
+    let mut has_released_all = true;
+    for (kind, parents) in find_parents(api, namespace).await? {
+        if rules_still_run && may_finalize(&as_tenant, &kind, namespace).await? {
+            has_released_all = false;
             continue;
         }
         for parent in &parents {
-            for finalizer in parent.meta.finalizers.iter().filter(|finalizer| is_tenants(finalizer)) {
-                remove_finalizer(api, parent, finalizer).await?;
-            }
+            removed_finalizers.extend(release_parent(api, namespace, parent).await?);
         }
-        counts.released += parents.len();
         tracing::warn!(
             "released {} {} without `finalize`, because the namespace is deleted and the tenant's rights are gone",
             parents.len(),
             kind.resource()
         );
     }
-    Ok(counts)
+    Ok(has_released_all)
+}
+
+/// The objects that have a finalizer of any of the tenant's rules, by kind.
+///
+/// It searches every kind that `api` may list, since the statuses that name the parents' kinds are not trusted, and go
+/// with their namespace.
+pub(super) async fn find_parents(api: &Api, namespace: &str) -> Result<Vec<(Arc<Kind>, Vec<Arc<Object>>)>, ApiError> {
+    let is_parent = |object: &Object| object.meta.finalizers.iter().any(|it| tenant::is_finalizer_of(namespace, it));
+    let mut found = Vec::new();
+    for kind in possible_parent_kinds(api, &mut Released::default()).await?.into_iter().filter(|kind| kind.namespaced) {
+        match list_where(api, &kind, namespace, is_parent).await {
+            Ok(parents) if !parents.is_empty() => found.push((kind, parents)),
+            Err(error) if error.code().is_none() => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(found)
+}
+
+/// Removes the finalizers of the tenant's rules, and returns them.
+pub(super) async fn release_parent(api: &Api, namespace: &str, parent: &Object) -> Result<Vec<String>, ApiError> {
+    let mut finalizers = parent.meta.finalizers.to_vec();
+    finalizers.retain(|finalizer| tenant::is_finalizer_of(namespace, finalizer));
+    for finalizer in &finalizers {
+        remove_finalizer(api, parent, finalizer).await?;
+    }
+    Ok(finalizers)
 }
 
 async fn may_finalize(as_tenant: &Api, kind: &Kind, namespace: &str) -> Result<bool, ApiError> {

@@ -11,6 +11,7 @@ use wasmcontroller_core::{
 use super::{
     release::{ReleaseFailure, Released, release, rule_defined_by},
     status::StatusConfigMap,
+    tenants::{find_parents, release_parent},
     unregister::{remove_authority_and_service, unregister_leftovers},
 };
 use crate::{
@@ -32,7 +33,9 @@ pub async fn release_all(
     // The rules are also listed before the wait, because a namespace that is being deleted loses its statuses.
     let mut rules = find_rules(api, rules_in).await?;
     if rules_in.is_tenant {
-        return release_each(api, rules_in, rules, None).await;
+        let mut all = release_each(api, rules_in, rules, None).await?;
+        release_parents_of_lost_rules(api, rules_in.name, &mut all).await?;
+        return Ok(all);
     }
     let namespace = rules_in.name;
     wait_for_no_leader(api, namespace).await?;
@@ -71,6 +74,22 @@ async fn release_each(
         }
     }
     Ok(all)
+}
+
+/// A tenant's namespace that is being deleted may have nothing left that names a rule, except its finalizers.
+async fn release_parents_of_lost_rules(api: &Api, namespace: &str, all: &mut Released) -> Result<(), ApiError> {
+    for (kind, parents) in find_parents(api, namespace).await? {
+        for parent in parents {
+            match release_parent(api, namespace, &parent).await {
+                Ok(_) => all.objects.push(parent.address.clone()),
+                Err(error) => {
+                    all.add_failure(kind.resource(), error);
+                    break;
+                }
+            }
+        }
+    }
+    Ok(())
 }
 
 async fn release_tenants(api: &Api, host_namespace: &str, all: &mut Released) -> Result<(), ApiError> {

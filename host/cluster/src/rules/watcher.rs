@@ -68,7 +68,14 @@ impl SourceWatcher {
         });
 
         let mut health = config_maps.health();
-        let _ = health.wait_for(|health| *health != Health::Starting).await;
+        // A former tenant is visited only once, so a failed list must not be taken to say that it has nothing to retire.
+        let is_former_tenant = shared.tenant.as_ref().is_some_and(|tenant| !tenant.state().borrow().is_selected);
+        let has_listed = |health: &Health| match health {
+            Health::Starting => false,
+            Health::Synced => true,
+            Health::Failing { .. } => !is_former_tenant,
+        };
+        let _ = health.wait_for(has_listed).await;
         // Makes `changed` log the error, if the first list failed.
         health.mark_changed();
 

@@ -25,7 +25,8 @@ use crate::{
     shared::Shared,
 };
 
-const PAUSE_AFTER_PANIC: Duration = Duration::from_secs(2);
+/// The pause after a request failed, or a task panicked.
+const RETRY_DELAY: Duration = Duration::from_secs(2);
 
 struct Running {
     uid: String,
@@ -77,7 +78,7 @@ pub async fn for_each<F: Future<Output = ()> + Send + 'static>(
             () = changed.notified() => {}
             Some(ended) = tasks.join_next() => {
                 if ended.is_err_and(|error| error.is_panic()) {
-                    sleep(PAUSE_AFTER_PANIC).await;
+                    sleep(RETRY_DELAY).await;
                 }
             }
             Ok(()) = health.changed() => {
@@ -94,10 +95,18 @@ pub async fn possibly_former(shared: &Shared) -> BTreeSet<String> {
     if shared.settings.operations.tenants.is_none() {
         return BTreeSet::new();
     }
-    with_statuses(&shared.api, &shared.settings.namespace).await.unwrap_or_else(|error| {
+    loop {
+        let error = match with_statuses(&shared.api, &shared.settings.namespace).await {
+            Ok(namespaces) => return namespaces,
+            Err(error) => error,
+        };
         tracing::warn!("could not look for former tenants: {}", one_line(&error.to_string()));
-        BTreeSet::new()
-    })
+        // A host may have been given its rights to ConfigMaps one namespace at a time.
+        if error.code() == Some(403) {
+            return BTreeSet::new();
+        }
+        sleep(RETRY_DELAY).await;
+    }
 }
 
 /// The namespaces that have a status from the host in `host_namespace`.

@@ -6,6 +6,7 @@
 use crate::{
     k8s::object::Object,
     lifecycle::{findings::Findings, managed::ManagedResources, status::State},
+    tenant::RuleNamespace,
 };
 
 /// What the controller of a retiring rule has in its cache.
@@ -86,13 +87,20 @@ pub fn may_skip_forbidden_parents(managed: &ManagedResources) -> bool {
 }
 
 /// The step after [`Step::ReleaseParents`], given how many parents still have the finalizer of `rule`.
-pub fn after_release(rule: &str, remaining: usize, findings: &mut Findings) -> Step<'static> {
+pub fn after_release(
+    rules_in: RuleNamespace<'_>,
+    rule: &str,
+    remaining: usize,
+    findings: &mut Findings,
+) -> Step<'static> {
     if remaining == 0 {
         return Step::Finish;
     }
+    // Without the flags, an administrator would release their own rule of that name.
+    let flags = if rules_in.is_tenant { format!(" {}", rules_in.flags()) } else { String::new() };
     findings.lasting_failure(format!(
         "the rule is removed, and {remaining} of its parents still have its finalizer: \
-         `wasmcontroller release {rule}` removes it"
+         `wasmcontroller release {rule}{flags}` removes it"
     ));
     Step::Wait
 }
@@ -187,13 +195,18 @@ mod tests {
     #[test]
     fn parents_that_keep_the_finalizer_fail_the_rule_and_the_status_names_the_remedy() {
         let mut findings = Findings::default();
-        assert_eq!(after_release("ours", 0, &mut findings), Step::Finish);
+        let own = RuleNamespace { name: "host", is_tenant: false };
+        assert_eq!(after_release(own, "ours", 0, &mut findings), Step::Finish);
         assert_eq!(findings, Findings::default());
 
-        assert_eq!(after_release("ours", 2, &mut findings), Step::Wait);
+        assert_eq!(after_release(own, "ours", 2, &mut findings), Step::Wait);
         let message = "the rule is removed, and 2 of its parents still have its finalizer: \
                        `wasmcontroller release ours` removes it";
         assert_eq!(findings.summary(), Some((State::Failed, message.into())));
         assert!(!findings.needs_requeue());
+
+        let mut findings = Findings::default();
+        after_release(RuleNamespace { name: "shop", is_tenant: true }, "ours", 2, &mut findings);
+        assert!(findings.summary().unwrap().1.contains("release ours --namespace shop --tenant`"));
     }
 }

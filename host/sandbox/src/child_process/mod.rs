@@ -6,6 +6,7 @@
 
 mod allowance;
 mod child;
+mod turns;
 
 use std::{
     env, io,
@@ -17,10 +18,13 @@ use std::{
 use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 use tokio::{io::AsyncWriteExt, process::Command};
-use wasmcontroller_core::budget::{Budget, Need, Reservation};
+use wasmcontroller_core::budget::Reservation;
 
-use self::allowance::{Allowance, LARGE_MEBIBYTES, SMALL_MEBIBYTES};
 pub use self::child::run_child;
+use self::{
+    allowance::{Allowance, LARGE_MEBIBYTES, SMALL_MEBIBYTES},
+    turns::Turns,
+};
 use crate::{background::cores, code::Origin, container::container_memory_limit, wasmtime_config::Bounds};
 
 /// The hidden subcommand that makes the binary call [`run_child`].
@@ -49,7 +53,7 @@ pub enum Work {
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Priority {
     Normal,
-    /// It runs on one thread, which gives way to those of the host.
+    /// It runs on one thread, which gives way to those of the host, and is stopped while others wait for its memory.
     Low,
 }
 
@@ -80,7 +84,7 @@ pub struct CannotRun {
 #[derive(Clone)]
 pub struct ChildProcesses {
     binary: HostBinary,
-    memory: Budget,
+    turns: Turns,
 }
 
 impl Job {
@@ -130,18 +134,19 @@ impl HostBinary {
 
 impl ChildProcesses {
     pub fn new(binary: HostBinary) -> Self {
-        Self { binary, memory: Budget::for_heavy_work(((LARGE_MEBIBYTES + SMALL_MEBIBYTES) << 20) as usize) }
+        Self { binary, turns: Turns::new(((LARGE_MEBIBYTES + SMALL_MEBIBYTES) << 20) as usize) }
     }
 
-    /// Waits until there is memory for the job. Keep the reservation for as long as the job's output is in memory.
-    pub async fn wait_for_turn(&self, job: Job) -> Reservation {
+    /// Does `work`, which calls [`Self::run`], once there is memory for the job. At a low priority it may be started
+    /// several times. Keep the reservation for as long as the job's output is in memory.
+    pub async fn in_turn<F: Future>(&self, job: Job, work: impl Fn() -> F) -> (F::Output, Reservation) {
         // Only one large job runs at a time, so what it may use beyond that is not counted.
         let bytes = (job.mebibytes.min(LARGE_MEBIBYTES) << 20) as usize;
-        self.memory.reserve(job.program(), Need::heavy(bytes)).await
+        self.turns.take(job.program(), bytes, job.priority, work).await
     }
 
     /// Returns what the child wrote to stdout. Dropping the future kills the child.
-    pub async fn run(&self, job: Job, input: &[u8], _turn: &Reservation) -> Result<Vec<u8>, Stopped> {
+    pub async fn run(&self, job: Job, input: &[u8]) -> Result<Vec<u8>, Stopped> {
         let output = self.spawn_and_wait(job, input).await;
         let Output { status, stdout, .. } = output.map_err(|error| Stopped::CannotRun(job.cannot_run(error)))?;
         if status.success() { Ok(stdout) } else { Err(why_it_stopped(job, status)) }

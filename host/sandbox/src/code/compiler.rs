@@ -1,6 +1,6 @@
 //! Validates and compiles a module in a child process.
 
-use wasmcontroller_core::{budget::Reservation, text::clip};
+use wasmcontroller_core::text::clip;
 use wasmtime::{Engine, OutOfMemory, error::Context};
 
 use super::inspect::{self, Origin};
@@ -16,14 +16,9 @@ const REFUSED: &[u8] = b"refused: ";
 /// Native code, or why this module will never compile.
 pub type Verdict = Result<Vec<u8>, String>;
 
-pub async fn compile(
-    children: &ChildProcesses,
-    job: Job,
-    wasm: &[u8],
-    turn: &Reservation,
-) -> Result<Verdict, CannotRun> {
+pub async fn compile(children: &ChildProcesses, job: Job, wasm: &[u8]) -> Result<Verdict, CannotRun> {
     let over_limit = |amount| format!("compiling the module takes over {amount}, the limit for one of its size");
-    match children.run(job, wasm, turn).await {
+    match children.run(job, wasm).await {
         Ok(output) => match output.strip_prefix(REFUSED) {
             Some(message) => Ok(Err(String::from_utf8_lossy(message).into_owned())),
             None if Engine::detect_precompiled(&output).is_some() => Ok(Ok(output)),

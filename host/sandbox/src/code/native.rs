@@ -76,9 +76,9 @@ impl NativeCode {
             return Ok(compiled);
         }
 
-        let turn = self.children.wait_for_turn(job).await;
-        let started = Instant::now();
-        let verdict = compiler::compile(&self.children, job, wasm, &turn).await?;
+        let compile = || async { (Instant::now(), compiler::compile(&self.children, job, wasm).await) };
+        let ((started, verdict), _turn) = self.children.in_turn(job, compile).await;
+        let verdict = verdict?;
         match &verdict {
             Ok(_) => tracing::info!("compiled {name} in {:.1?}", started.elapsed()),
             Err(_) => tracing::debug!("gave up on {name} after {:.1?}", started.elapsed()),

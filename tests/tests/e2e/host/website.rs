@@ -21,6 +21,8 @@ fn children_follow_a_website_with_one_write_each_and_none_after_a_restart() {
         test.requests_since(mark).iter().filter(|it| it.name == "blog").map(ToString::to_string).collect();
     requests.sort();
     assert_eq!(requests, ["patch deployments blog 201", "patch services blog 201", "patch websites/status blog 200"]);
+    // The API server refuses an apply's unknown fields anyway, and would parse the body a second time to validate it.
+    assert!(test.object_writes_since(mark).iter().all(|write| write.uri.contains("fieldValidation=Ignore")));
     let deployment = test.get(DEPLOYMENT.named("blog"));
     assert_eq!(deployment["metadata"]["ownerReferences"][0]["uid"], *uid(&website));
 

@@ -56,6 +56,12 @@ fn what_a_tenant_may_not_have_is_refused_at_load_by_its_key() {
     let schema = "parent: {apiVersion: $GROUP/v1, kind: Gadget, schema: {spec: {size: integer}}}\nmodule: hook.js";
     for (files, expected) in [
         (puppet("admission: {validate: {}}"), "rule.yaml:3: a tenant's rule may not have `admission`"),
+        (puppet("conversion: true"), "`conversion` needs the CRD"),
+        (
+            puppet("children: [{apiVersion: v1, kind: Namespace}]"),
+            "`children`: a tenant's rule may not use Namespace.v1",
+        ),
+        (with_rule("parent: {apiVersion: v1, kind: Node}\nmodule: hook.js"), "`parent`: a tenant's rule may not use"),
         (with_rule(api), "may not have `api`"),
         (with_rule(schema), "may not have `parent.schema`"),
         (puppet("").with("crd.yaml", test.crd("Gadget").to_string()), "crd.yaml: a tenant's controller may not have"),

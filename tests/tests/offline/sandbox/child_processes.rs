@@ -77,6 +77,32 @@ async fn a_module_is_compiled_again_only_if_it_was_not_to_blame_even_with_no_cac
     }
 }
 
+#[tokio::test]
+async fn a_tenants_compile_is_stopped_for_one_of_the_administrators_that_needs_its_memory_and_then_starts_again() {
+    let offline = Offline::new();
+    let starts = offline.write("starts", "");
+    let script = format!("#!/bin/sh\ncase $2 in *Low*) echo >> {}; exec sleep 600; esac\n", starts.display());
+    let sandbox = Sandbox::new(&starts.join("cache"), HostBinary::At(write_executable(&offline, &script))).unwrap();
+    // There is no room for two of this size.
+    let large = |letter: &str| wat::command(&format!("(@custom \"padding\" \"{}\")", letter.repeat(8 << 20)), "");
+    let until_started = async |times: usize| {
+        while std::fs::read_to_string(&starts).unwrap().lines().count() < times {
+            tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+        }
+    };
+
+    let as_administrator = async {
+        until_started(1).await;
+        assert_contains(&sandbox.load(large("a")).await.err().unwrap().to_string(), "it gave no code");
+        until_started(2).await;
+    };
+    let tenants = sandbox.for_tenant();
+    tokio::select! {
+        () = as_administrator => {}
+        loaded = tenants.load(large("t")) => panic!("the tenant's compile ended: {:?}", loaded.err()),
+    }
+}
+
 /// `install` writes the file, because a process that another test forks could inherit a descriptor that this one had
 /// open for writing. Running the file would then fail with ETXTBSY.
 fn write_executable(offline: &Offline, script: &str) -> PathBuf {
@@ -97,7 +123,7 @@ mod linux {
     fn the_parser_limits_itself_and_starts_no_async_runtime() {
         let offline = Offline::new();
         // The parser waits for its request for as long as stdin is open.
-        let job = r#"{"work": "Parse", "mebibytes": 512, "cpu_seconds": 10}"#;
+        let job = r#"{"work": "Parse", "priority": "Normal", "mebibytes": 512, "cpu_seconds": 10}"#;
         let mut parser = offline.command().args([CHILD_SUBCOMMAND, job]).stdin(Stdio::piped()).spawn().unwrap();
         let proc = Path::new("/proc").join(parser.id().to_string());
 

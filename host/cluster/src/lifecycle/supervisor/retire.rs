@@ -65,7 +65,7 @@ impl Supervisor {
         if let Step::ReleaseParents(managed) = step {
             let is_known_to_be_removed = self.loader.has_seen_source() || sources.tenant_has_left;
             let remaining = self.release_without_controller(managed, is_known_to_be_removed).await?;
-            step = after_release(&self.name, remaining, findings);
+            step = after_release(self.shared.rule_namespace(), &self.name, remaining, findings);
         }
         if step != Step::Finish {
             return Ok(false);

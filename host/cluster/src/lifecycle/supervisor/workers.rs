@@ -19,7 +19,7 @@ use crate::{
 
 /// [`Runner`] describes the methods that have no comment here.
 pub enum Workers {
-    Local(Runner, StatusAnnotations),
+    Local(Runner, Box<StatusAnnotations>),
     Shards(Box<Shards>),
 }
 
@@ -28,7 +28,7 @@ impl Workers {
         let status = StatusAnnotations::new(shared, rule);
         match &shared.layout {
             Some(layout) => Self::Shards(Box::new(Shards::new(status, layout.clone()))),
-            None => Self::Local(Runner::new(shared, rule), status),
+            None => Self::Local(Runner::new(shared, rule), Box::new(status)),
         }
     }
 

@@ -55,7 +55,7 @@ async fn parse(sandbox: &Sandbox, module: &Module) -> Result<Linked, LoadError> 
             Err(error) => return Err(error),
         }
     }
-    parser::parse(&sandbox.child_processes, &module.file_name, files).await
+    parser::parse(&sandbox.child_processes, &module.file_name, files, sandbox.priority()).await
 }
 
 /// Compiles the script in a fresh instance, and returns what that changed in the instance's memory.

@@ -6,7 +6,7 @@ use wasmcontroller_core::yaml::SourceError;
 use super::link::{Files, Linked, link};
 use crate::{
     LoadError,
-    child_process::{ChildProcesses, Job, Stopped, Work},
+    child_process::{ChildProcesses, Job, Priority, Stopped, Work},
     limits::SCRIPT_BYTES,
 };
 
@@ -25,12 +25,17 @@ enum Response {
 }
 
 /// Checks a script, and turns it into the text that the engine evaluates.
-pub async fn parse(children: &ChildProcesses, file: &str, files: Files) -> Result<Linked, LoadError> {
+pub async fn parse(
+    children: &ChildProcesses,
+    file: &str,
+    files: Files,
+    priority: Priority,
+) -> Result<Linked, LoadError> {
     // The files are parsed one at a time, so many take no more memory than the largest that is allowed.
-    let job = Job::new(Work::Parse, files.values().map(String::len).sum::<usize>().min(SCRIPT_BYTES));
+    let job = Job::new(Work::Parse, files.values().map(String::len).sum::<usize>().min(SCRIPT_BYTES)).at(priority);
     let request = serde_json::to_vec(&Request { module: file.to_owned(), files }).expect("it has only strings");
-    let turn = children.wait_for_turn(job).await;
-    let output = children.run(job, &request, &turn).await.map_err(|stopped| match stopped {
+    let (output, _turn) = children.in_turn(job, || children.run(job, &request)).await;
+    let output = output.map_err(|stopped| match stopped {
         Stopped::CannotRun(error) => LoadError::unavailable(file, error),
         Stopped::OutOfMemory | Stopped::OutOfTime => {
             let limits = format!("{} MiB and {} seconds", job.mebibytes, job.cpu_seconds);
