@@ -1,5 +1,5 @@
 // About 50 ms of CPU. A hook's clock stands still, so it has to count.
-const ROUNDS = 1_000_000;
+const ROUNDS = 850_000;
 
 /** @type {import("./wasmcontroller.js").Hook} */
 export function sync() {
