@@ -4,6 +4,7 @@ use std::sync::{Arc, atomic::Ordering};
 
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
+use wasmcontroller_core::guard::has_unseen_edit;
 
 use super::{Controller, SyncState, attempts::Attempts, queue::Priority, turns::Job};
 use crate::shared::Shared;
@@ -40,7 +41,9 @@ impl Dispatcher {
 
         let known_parents = self.state.known_parents();
         for parent in controller.parents_where(|parent| controller.handles(parent)) {
-            self.state.queue.add(parent.address.clone(), Priority::Routine);
+            // Somebody is waiting for an edit that was made while no host ran, or while its shard moved.
+            let is_edited = has_unseen_edit(&controller.rule, &parent);
+            self.state.queue.add(parent.address.clone(), if is_edited { Priority::Change } else { Priority::Routine });
         }
         // Parents that only an earlier revision selected are queued too, so that their sync drops their state.
         for parent in known_parents {

@@ -2,8 +2,10 @@
 //!
 //! Each replica that wants shards keeps a Lease of its own, by which the others count it.
 
-use std::time::Instant;
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use futures::future::join_all;
 use http::Method;

@@ -251,7 +251,7 @@ impl<'a> DeleteCount<'a> {
 }
 
 /// Whether the parent was edited after its last sync, going by `status.observedGeneration`.
-fn has_unseen_edit(rule: &ResolvedRule, parent: &Object) -> bool {
+pub fn has_unseen_edit(rule: &ResolvedRule, parent: &Object) -> bool {
     // Another controller writes the observedGeneration of a decorated parent.
     if rule.decorates() {
         return false;

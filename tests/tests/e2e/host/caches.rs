@@ -189,6 +189,26 @@ fn an_edit_goes_ahead_of_a_resync() {
     names.iter().for_each(|name| drop(test.wait_for_match(CONFIG_MAP.named(name), "data: {version: '2'}")));
 }
 
+#[test]
+fn an_edit_made_while_no_host_ran_goes_ahead_of_the_other_parents() {
+    let test = Test::start();
+    let files = controller(&widget_rule(CONFIG_MAPS), "return {children: [configMap(name, spec)]}");
+    let (proxy, mut host) = through_proxy(&test, files);
+    let names: Vec<String> = (10..40).map(|number| format!("w{number}")).collect();
+    names.iter().for_each(|name| drop(test.apply(WIDGET.object(name, "spec: {}"))));
+    names.iter().for_each(|name| drop(wait_for_condition(&test, WIDGET.named(name), "Synced", "True")));
+    host.kill();
+
+    // Each of the others then has a write to make, and none of those ends.
+    names.iter().for_each(|name| test.delete(CONFIG_MAP.named(name)));
+    proxy.inject(Action::HoldRequest, |it| writes_to("configmaps")(it) && it.body["data"]["edited"].is_null());
+    for name in &names[26..] {
+        test.apply(WIDGET.object(name, "spec: {edited: 'yes'}"));
+    }
+    host.restart();
+    names[26..].iter().for_each(|name| drop(test.wait_for(CONFIG_MAP.named(name))));
+}
+
 /// 30 parents that exist before the host starts, so that their first syncs are routine work.
 fn backlog(test: &Test) -> (Files, Vec<String>) {
     let body = "const seen = Object.keys(children['ConfigMap.v1']).length;

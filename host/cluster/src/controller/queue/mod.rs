@@ -25,7 +25,7 @@ use tokio::{
 pub enum Priority {
     /// The parent, a child or something that the hook looked up has changed.
     Change,
-    /// Resyncs, retries, and the first sync of each parent that existed when the revision started.
+    /// Resyncs, retries, and the first sync of each unedited parent that existed when the revision started.
     Routine,
 }
 
