@@ -79,9 +79,11 @@ fn from_git(profile: Profile, scratch: &Path) -> Result<PathBuf> {
     // The compiled crates are shared with the checkout. The finished binary goes elsewhere, so that it does not
     // replace the one that tests are running.
     install.env("CARGO_BUILD_BUILD_DIR", build_dir()?).arg("--target-dir").arg(scratch.join("target"));
-    // Cargo would give the clone's crates the same file names as the checkout's, and mistake one for the other. It
-    // hashes the wrapper's path into the file names of workspace members only, and `env` just runs rustc.
-    install.env("RUSTC_WORKSPACE_WRAPPER", "/usr/bin/env").env("CARGO_INCREMENTAL", "0");
+    // Cargo would give the clone's crates the same file names as the checkout's or an earlier clone's, and mistake one
+    // for the other. It hashes the wrapper's path into the file names of workspace members only, and `env` just runs rustc.
+    let wrapper = scratch.join("env");
+    symlink("/usr/bin/env", &wrapper)?;
+    install.env("RUSTC_WORKSPACE_WRAPPER", wrapper).env("CARGO_INCREMENTAL", "0");
     if let Profile::Debug = profile {
         // The tests turn on this feature. Without it, tokio and every crate that uses tokio would be compiled again.
         install.args(["--debug", "--features", "wasmcontroller-sandbox/paused-clock"]);
