@@ -3,7 +3,7 @@
   expr: absent(wasmcontroller_leader{namespace="NAMESPACE"} == 1)
   for: 5m
   severity: critical
-  summary: No host is running the rules.
+  summary: No host is leading.
   entry: the-host-is-not-running
 - alert: WasmcontrollerShardWithoutHolder
   expr: max(wasmcontroller_shards_without_holder{namespace="NAMESPACE"}) > 0
@@ -48,8 +48,9 @@
   summary: The rule {{ $labels.rule }} has been finalizing parents for an hour.
   entry: a-deletion-is-stuck
 - alert: WasmcontrollerSyncsStalled
-  expr: max by (rule) (wasmcontroller_queue_depth{namespace="NAMESPACE"}) > 0
-    and time() - max by (rule) (wasmcontroller_last_successful_sync_timestamp_seconds{namespace="NAMESPACE"}) > 900
+  # Each replica is judged alone, since with shards a healthy one would hide another.
+  expr: max by (rule) (wasmcontroller_queue_depth{namespace="NAMESPACE"} > 0 and on (rule, instance)
+    time() - wasmcontroller_last_successful_sync_timestamp_seconds{namespace="NAMESPACE"} > 900)
   for: 15m
   severity: warning
   summary: Parents wait for the rule {{ $labels.rule }}, and none of its syncs succeeds.

@@ -17,7 +17,7 @@ pub struct ConnectionArgs {
     /// The kubeconfig's context to use
     #[arg(long)]
     context: Option<String>,
-    /// The host's namespace or a tenant's, which holds rules and their statuses [default: the context's, or the Pod's]
+    /// The namespace that holds the rules and their statuses [default: the context's, or the Pod's]
     #[arg(long, short, value_parser = dns_label)]
     namespace: Option<String>,
 }

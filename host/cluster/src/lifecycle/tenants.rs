@@ -110,7 +110,7 @@ async fn release_parents(shared: &Shared, removed_finalizers: &mut BTreeSet<Stri
             removed_finalizers.extend(release_parent(api, namespace, parent).await?);
         }
         tracing::warn!(
-            "released {} {} without `finalize`, because the namespace is deleted and the tenant's rights are gone",
+            "released {} {} without `finalize`, which cannot run now that the namespace is deleted",
             parents.len(),
             kind.resource()
         );

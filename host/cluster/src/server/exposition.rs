@@ -64,7 +64,7 @@ impl Collector for Scrape {
 
         let Usage { total_bytes, reserved_bytes, waiting } = self.call_memory;
         for (name, help, value) in [
-            ("leader", "Whether this host runs the rules.", usize::from(self.leading)),
+            ("leader", "Whether this host leads. Without shards, it alone runs the rules.", usize::from(self.leading)),
             ("shards", "How many shards the leader has published, or 0.", usize::from(self.shards.count)),
             ("shards_without_holder", "Shards whose parents no replica syncs.", self.shards.without_holder),
             ("call_memory_limit_bytes", "The memory that all calls share.", total_bytes),

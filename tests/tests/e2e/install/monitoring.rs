@@ -73,9 +73,13 @@ fn each_alert_fires_only_for_lasting_trouble_and_links_to_its_entry() {
         let firing = format!(r#"ALERTS{{alertname="Wasmcontroller{name}", alertstate="firing"}}"#);
         let input = |series: &str, value: &str| json!({"series": format!(r#"wasmcontroller_{series}namespace="wasmcontroller",rule="a"}}"#), "values": format!("{value}+0x300")});
         for value in [bad, good] {
+            let last_successes = [
+                input("last_successful_sync_timestamp_seconds{", "1"),
+                input(r#"last_successful_sync_timestamp_seconds{instance="healthy","#, "99999"),
+            ];
             tests.push(json!({
                 "interval": "1m",
-                "input_series": [input(series, value), input("last_successful_sync_timestamp_seconds{", "1")],
+                "input_series": [input(series, value), last_successes[0], last_successes[1]],
                 "promql_expr_test": [has_result(&firing, "1m", false), has_result(&firing, "5h", value == bad)],
             }));
         }

@@ -169,7 +169,8 @@ fn reads_do_not_grow_with_the_parents() {
     assert!(printed.contains("create ConfigMap w59") && printed.contains("60 parents: 1 create,"), "{printed}");
     let requests = test.requests_since(mark);
     let reads = |resource: &str| requests.iter().filter(|it| it.resource == resource && it.verb != "patch").count();
-    assert_eq!(["widgets", "configmaps", "secrets"].map(reads), [1, 1, 33]);
+    // One read of ConfigMaps is for the children, and the other looks for a tenant's status.
+    assert_eq!(["widgets", "configmaps", "secrets"].map(reads), [1, 2, 33]);
 }
 
 #[test]
