@@ -1,6 +1,6 @@
 //! `cargo xtask bench`: builds the benchmark and its contenders for release, and runs it.
 
-use std::{os::unix::fs::symlink, path};
+use std::{os::unix::fs::symlink, path, thread};
 
 use anyhow::Result;
 use wasmcontroller_control_plane::cache_dir;
@@ -34,13 +34,18 @@ pub fn check() -> Result<()> {
         }
     }
 
-    let bench = |args: &[&str]| {
+    let bench = |out: &str, args: &[&str]| {
         let mut bench = command(debug_dir.join(BENCH));
-        bench.args(["--parents=10", "--rounds=1", "--out=target/bench-check"]).args(args);
+        bench.args(["--parents=10", "--rounds=1", &format!("--out=target/bench-check/{out}")]).args(args);
         bench.env("WASMCONTROLLER_CACHE_DIR", cache.path()).run()
     };
-    // Each contender of each part starts a control plane, so the forms of the job share the contenders out.
-    bench(&["--parts=conditions,operators,rules,children,calls,worst,endpoint,webhook,tenants,shards"])?;
-    bench(&["--add", "--parts=small", "--contenders=floor,kopf"])?;
-    bench(&["--add", "--parts=large,resync,idle", "--contenders=script"])
+    thread::scope(|scope| {
+        // This part mostly waits for Leases, so it runs beside the others.
+        let shards = scope.spawn(|| bench("shards", &["--parts=shards"]));
+        // Each contender of each part starts a control plane, so the forms of the job share the contenders out.
+        bench("rest", &["--parts=conditions,operators,rules,children,calls,worst,endpoint,webhook,tenants"])?;
+        bench("rest", &["--add", "--parts=small", "--contenders=floor,kopf"])?;
+        bench("rest", &["--add", "--parts=large,resync,idle", "--contenders=script"])?;
+        shards.join().expect("it only waits for a process")
+    })
 }
