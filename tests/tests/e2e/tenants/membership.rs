@@ -69,6 +69,9 @@ fn start_with_stuck_parent(test: &Test, parents: &str) -> (Api, Host) {
     let host = host(test).start();
     wait_until_synced(&shop);
     assert!(finalizers(&shop.get(widget())).is_array());
+    // A namespace is emptied in no fixed order. If the rule went first, it would release a parent that is not yet deleted.
+    shop.delete(widget());
+    host.wait_for_log("hook: finalize w");
     (shop, host)
 }
 
