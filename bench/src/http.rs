@@ -1,4 +1,4 @@
-//! One kept-alive HTTP connection on loopback.
+//! The benchmark's own HTTP clients: one kept-alive connection on loopback, and the client for the API server.
 
 use std::net::Ipv4Addr;
 
