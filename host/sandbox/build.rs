@@ -3,6 +3,7 @@
 use std::{env, error::Error, fs, path::PathBuf};
 
 use componentize_qjs::{ComponentizeOpts, Runtime, componentize};
+use sha2::{Digest, Sha256};
 
 const SOURCES: &str = "../../guests/javascript/engine";
 const CONTRACT: &str = "../../wit/controller.wit";
@@ -33,9 +34,12 @@ fn main() -> Result<(), Box<dyn Error>> {
         runtime: Runtime::builtin(false, false),
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let engine = with_own_table(&unwrap(&runtime.block_on(componentize(&options))?)?)?;
+    let engine = unwrap(&runtime.block_on(componentize(&options))?)?;
     let with_copier = format!("(component{engine}\n{})", fs::read_to_string(COPIER)?);
-    fs::write(out.join("javascript.wasm"), wat::parse_str(with_copier)?)?;
+    let wasm = wat::parse_str(with_copier)?;
+    // A host that finds the engine's code in its cache then has no need to read the engine itself.
+    println!("cargo::rustc-env=JAVASCRIPT_ENGINE_SHA256={}", hex::encode(Sha256::digest(&wasm)));
+    fs::write(out.join("javascript.wasm"), wasm)?;
     Ok(())
 }
 
@@ -44,32 +48,4 @@ fn unwrap(wrapped: &[u8]) -> Result<String, Box<dyn Error>> {
     let text = wasmprinter::print_bytes(wrapped)?;
     let engine = text.split_once("\n  (component").and_then(|(_, rest)| Some(rest.split_once("\n  )")?.0));
     Ok(engine.ok_or("componentize-qjs no longer wraps its component in another")?.to_owned())
-}
-
-/// Makes QuickJS's module define the table of functions, which the linker has it import from the module `main`.
-///
-/// wasmtime fills a module's own table as its entries are used, but an imported one whole, in every call's instance.
-fn with_own_table(engine: &str) -> Result<String, Box<dyn Error>> {
-    const USE_OF_TABLE: &str = r#"(export "TABLE" (table $TABLE))"#;
-    let edits = [
-        // `main` loses the table. It used it only in `cabi_realloc`, which gave the WASI adapter memory before the snapshot.
-        ("call_indirect (type 1)", "unreachable"),
-        ("(table (;0;) 751 funcref)", ""),
-        (r#"(export "TABLE" (table 0))"#, ""),
-        (r#"(alias core export $main "TABLE" (core table $TABLE (;0;)))"#, ""),
-        // QuickJS gains it, and fills it from the entry that `main` gave it as its base.
-        (r#"(import "env" "TABLE" (table (;0;) 735 funcref))"#, r#"(table (export "TABLE") 751 funcref)"#),
-        ("(elem (;0;) (global.get 2) func", "(elem (i32.const 1) func"),
-        (USE_OF_TABLE, ""),
-        // The two other modules that use it get it from QuickJS.
-        (USE_OF_TABLE, r#"(export "TABLE" (table $componentize_qjs_runtime.wasm "TABLE"))"#),
-        (r#"(import "main" "TABLE""#, r#"(import "componentize_qjs_runtime.wasm" "TABLE""#),
-    ];
-    let mut engine = engine.to_owned();
-    for (old, new) in edits {
-        let [old, new] = [old, new].map(|text| text.replace("TABLE", "__indirect_function_table"));
-        let start = engine.find(&old).ok_or_else(|| format!("componentize-qjs no longer writes {old}"))?;
-        engine.replace_range(start..start + old.len(), &new);
-    }
-    Ok(engine)
 }

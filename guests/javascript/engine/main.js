@@ -58,11 +58,13 @@ export async function run(options, request) {
     const { hook, webhook } = parse(options);
     if (webhook) return await (hook === null ? check(compiled()) : serve(compiled(), request));
     const owners = await evaluate(compiled());
-    const hooks = hooksOf(owners);
-    if (hook === null) return ["ok", stringify([...hooks.keys(), ...otherExports(owners)]), ""];
+    if (hook === null) {
+      const hooks = [...SYNC_HOOKS, ...WEBHOOKS].filter((name) => findHook(owners, name) !== undefined);
+      return ["ok", stringify([...hooks, ...otherExports(owners)]), ""];
+    }
 
     const document = SYNC_HOOKS.includes(hook) ? withReplies(parse(request)) : parse(request);
-    const response = await hooks.get(hook)?.(document, context);
+    const response = await findHook(owners, hook)?.(document, context);
     const isAdmission = hook === "validate" || hook === "mutate";
     if (isAdmission && (response === undefined || response === null)) return ["ok", "{}", ""];
     if (response === null || typeof response !== "object") {
@@ -80,22 +82,17 @@ export async function run(options, request) {
 
 /**
  * @param {any[]} owners Each value that may hold the script's exports.
- * @returns {Map<string, Function>}
+ * @param {string} name
+ * @returns {Function | undefined}
  */
-function hooksOf(owners) {
-  const hooks = new Map();
-  for (const name of SYNC_HOOKS) {
-    const owner = owners.find((candidate) => candidate?.[name] !== undefined);
-    if (owner === undefined) continue;
-    if (typeof owner[name] !== "function") throw new TypeError(`the export ${name} is not a function`);
-    hooks.set(name, owner[name].bind(owner));
+function findHook(owners, name) {
+  for (const owner of owners) {
+    const value = owner?.[name];
+    if (typeof value === "function") return value.bind(owner);
+    // Only the host knows whether the rule asks for a webhook, so anything else under such a name is no error.
+    if (value !== undefined && SYNC_HOOKS.includes(name)) throw new TypeError(`the export ${name} is not a function`);
   }
-  // Only the host knows whether the rule asks for these, so anything else under such a name is no error.
-  for (const name of WEBHOOKS) {
-    const owner = owners.find((candidate) => typeof candidate?.[name] === "function");
-    if (owner !== undefined) hooks.set(name, owner[name].bind(owner));
-  }
-  return hooks;
+  return undefined;
 }
 
 /**

@@ -3,7 +3,10 @@
 use wasmcontroller_core::text::clip;
 use wasmtime::{Engine, OutOfMemory, error::Context};
 
-use super::inspect::{self, Origin};
+use super::{
+    inspect::{self, Origin},
+    static_link::link_statically,
+};
 use crate::{
     child_process::{CannotRun, ChildProcesses, Job, Stopped},
     limits::MESSAGE_BYTES,
@@ -42,7 +45,10 @@ pub fn compile_in_child(wasm: &[u8], origin: Origin, bounds: Bounds) -> Vec<u8> 
 fn validate_and_compile(wasm: &[u8], origin: Origin, bounds: Bounds) -> wasmtime::Result<Vec<u8>> {
     inspect::validate(wasm, origin)?;
     let engine = wasmtime_config::engine_without_pool(bounds)?;
-    let native =
-        if inspect::is_component(wasm)? { engine.precompile_component(wasm) } else { engine.precompile_module(wasm) };
+    let native = match (origin, inspect::is_component(wasm)?) {
+        (Origin::ScriptEngine, true) => link_statically(wasm).and_then(|linked| engine.precompile_component(&linked)),
+        (Origin::Rule, true) => engine.precompile_component(wasm),
+        (_, false) => engine.precompile_module(wasm),
+    };
     native.context("the module cannot be compiled")
 }

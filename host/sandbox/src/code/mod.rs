@@ -4,6 +4,7 @@ pub mod compiler;
 mod disk;
 mod inspect;
 mod native;
+mod static_link;
 
 use std::{
     collections::HashMap,
@@ -97,15 +98,17 @@ impl CodeCache {
     }
 
     /// The code of a script engine that is part of this binary.
-    pub async fn embedded_engine(&self, name: &'static str, wasm: Bytes) -> wasmtime::Result<Code> {
-        self.get_or_load(Key::EmbeddedEngine { name }, self.load_engine(name, wasm)).await
+    pub async fn embedded_engine(&self, name: &'static str, wasm: &[u8], digest: &str) -> wasmtime::Result<Code> {
+        let load = self.load(name, wasm, digest, Origin::ScriptEngine, Priority::Normal);
+        self.get_or_load(Key::EmbeddedEngine { name }, load).await
     }
 
     /// The code of a script engine that is a file. The file is read only if no rule is using its code already.
     pub async fn installed_engine(&self, name: &str, path: &Path) -> wasmtime::Result<Code> {
         let load = async {
             let wasm = tokio::fs::read(path).await.with_context(|| format!("cannot read {}", path.display()))?;
-            self.load_engine(name, wasm.into()).await
+            let wasm = Bytes::from(wasm);
+            self.load(name, &wasm, &digest_of(&wasm).await?, Origin::ScriptEngine, Priority::Normal).await
         };
         self.get_or_load(Key::InstalledEngine { path: path.to_owned() }, load).await
     }
@@ -128,10 +131,6 @@ impl CodeCache {
         let entry = in_memory.get(&key).and_then(Weak::upgrade).unwrap_or_default();
         in_memory.insert(key, Arc::downgrade(&entry));
         entry
-    }
-
-    async fn load_engine(&self, name: &str, wasm: Bytes) -> wasmtime::Result<Entry> {
-        self.load(name, &wasm, &digest_of(&wasm).await?, Origin::ScriptEngine, Priority::Normal).await
     }
 
     async fn load(

@@ -11,7 +11,6 @@ mod transform;
 
 use std::collections::BTreeSet;
 
-use bytes::Bytes;
 use wasmcontroller_core::{
     budget::{Allocation, Reservation},
     imports,
@@ -33,10 +32,11 @@ use crate::{
 };
 
 static ENGINE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/javascript.wasm"));
+const ENGINE_SHA256: &str = env!("JAVASCRIPT_ENGINE_SHA256");
 
 pub async fn load(sandbox: &Sandbox, module: &Module) -> Result<Program, LoadError> {
     let Linked { text, lines, .. } = parse(sandbox, module).await?;
-    let engine = sandbox.code_cache.embedded_engine("the JavaScript engine", Bytes::from_static(ENGINE)).await;
+    let engine = sandbox.code_cache.embedded_engine("the JavaScript engine", ENGINE, ENGINE_SHA256).await;
     let engine = engine.map_err(|error| LoadError::of_code(&module.file_name, &error))?;
     Script::new_program(engine, Language::JavaScript(lines), module, text)
 }
