@@ -24,7 +24,8 @@ pub fn lint_rust() -> Result<()> {
         // With the release profile that every guest sets, so that the procedural macros are compiled once for all of
         // them, for the SDK, which sets none, and for the tests that build guests.
         let mut for_wasm = cargo(folder)?;
-        for_wasm.env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "s").env("CARGO_PROFILE_RELEASE_STRIP", "true");
+        for_wasm.env("CARGO_PROFILE_RELEASE_LTO", "true").env("CARGO_PROFILE_RELEASE_CODEGEN_UNITS", "1");
+        for_wasm.env("CARGO_PROFILE_RELEASE_STRIP", "true");
         for_wasm.args(["clippy", "--locked", "--release", "--target", "wasm32-unknown-unknown"]).args(DENY).run()
     })
 }

@@ -1,5 +1,7 @@
 //! From a request document to a response document.
 
+use std::mem::ManuallyDrop;
+
 use serde::de::DeserializeOwned;
 
 use crate::{Context, Request, Response, Result, reject};
@@ -13,7 +15,9 @@ pub fn dispatch<P: DeserializeOwned, C: DeserializeOwned>(
     // The same request would fail the same way, so a retry is pointless.
     let request =
         parse(request).map_err(|cause| reject(format_args!("the request does not fit the hook's types: {cause}")))?;
-    Ok(serde_json::to_string(&hook(request, context)?)?)
+    // The instance ends with this call, so freeing the response would only take time.
+    let response = ManuallyDrop::new(hook(request, context)?);
+    Ok(serde_json::to_string(&*response)?)
 }
 
 /// One function for each name that `export!` takes, so that a wrong name or signature does not compile.
