@@ -34,14 +34,27 @@ struct TooLarge {
     bytes: usize,
 }
 
+/// How a ConfigMap will be applied.
+#[derive(Clone, Copy, PartialEq)]
+enum Apply {
+    ClientSideIfPossible,
+    ServerSide,
+}
+
 /// Copies the files byte for byte. The module and its imports are compressed only if the ConfigMap would otherwise be
 /// too large, either for the API server or for client-side apply.
 pub fn pack(definition: &Definition) -> Result<Packed, Error> {
-    pack_pinned(definition, None)
+    pack_for(Apply::ClientSideIfPossible, definition, None)
 }
 
-/// The same, but a module in a registry is named by `oci_digest` if that is given.
+/// The same for the host's own copy, in which a module in a registry is named by `oci_digest` if that is given.
+///
+/// The host packs each rule as it starts, and applies server-side. So it takes the time to compress only what would not fit.
 pub fn pack_pinned(definition: &Definition, oci_digest: Option<&str>) -> Result<Packed, Error> {
+    pack_for(Apply::ServerSide, definition, oci_digest)
+}
+
+fn pack_for(apply: Apply, definition: &Definition, oci_digest: Option<&str>) -> Result<Packed, Error> {
     let source = &definition.source.0;
     let too_large = |TooLarge { bytes }, advice: &str| {
         let cause = format!("it packs to {} KiB, and a ConfigMap holds 1024 KiB; {advice}", bytes.div_ceil(1024));
@@ -78,12 +91,12 @@ pub fn pack_pinned(definition: &Definition, oci_digest: Option<&str>) -> Result<
     let (source_maps, imported) = module.imports.into_iter().partition(|(path, _)| imports::is_source_map(path));
     let mut code = Files::from([(key, blob.bytes.clone())]);
     add_imports(definition, imported, &files, &mut code)?;
-    let packed = with_code(&definition.name, &files, &code).map_err(|size| too_large(size, advice))?;
+    let packed = with_code(apply, &definition.name, &files, &code).map_err(|size| too_large(size, advice))?;
 
     // Source maps only improve error messages, so they go along only where they make no difference to applying.
     if !source_maps.is_empty()
         && add_imports(definition, source_maps, &files, &mut code).is_ok()
-        && let Ok(with_maps) = with_code(&definition.name, &files, &code)
+        && let Ok(with_maps) = with_code(apply, &definition.name, &files, &code)
         && with_maps.needs_server_side == packed.needs_server_side
     {
         return Ok(with_maps);
@@ -143,7 +156,7 @@ fn is_allowed_in_key(character: char) -> bool {
 }
 
 /// The ConfigMap of `files` and `code`, which is the module and its imports. The code is compressed if that helps.
-fn with_code(name: &str, files: &Files, code: &Files) -> Result<Packed, TooLarge> {
+fn with_code(apply: Apply, name: &str, files: &Files, code: &Files) -> Result<Packed, TooLarge> {
     let with = |code: Files| to_config_map(name, &files.clone().into_iter().chain(code).collect());
     let allows_client_side = |packed: &Result<Packed, TooLarge>| packed.as_ref().is_ok_and(|it| !it.needs_server_side);
     let compress = |(key, bytes): (String, Bytes)| {
@@ -151,7 +164,7 @@ fn with_code(name: &str, files: &Files, code: &Files) -> Result<Packed, TooLarge
     };
 
     let as_it_is = with(code.clone());
-    if allows_client_side(&as_it_is) {
+    if allows_client_side(&as_it_is) || (apply == Apply::ServerSide && as_it_is.is_ok()) {
         return as_it_is;
     }
     let compressed = with(code.clone().into_iter().map(compress).collect());
@@ -179,8 +192,8 @@ fn to_config_map(name: &str, files: &Files) -> Result<Packed, TooLarge> {
 fn last_applied_bytes(object: &Value) -> usize {
     let json = object.to_string();
     // Go's JSON encoder writes each of these as \uXXXX, which is up to five bytes longer.
-    let escapes = json.matches(['<', '>', '&', '\u{2028}', '\u{2029}']).count();
-    json.len() + 5 * escapes
+    let escapes = ['<', '>', '&', '\u{2028}', '\u{2029}'].map(|escaped| json.matches(escaped).count());
+    json.len() + 5 * escapes.iter().sum::<usize>()
 }
 
 pub(crate) fn gzip(bytes: &[u8]) -> Bytes {

@@ -274,6 +274,15 @@ async fn pack_compresses_only_when_that_helps() {
     assert!(packed(&root, "site").unwrap_err().to_string().contains("`wasmcontroller push`"));
 }
 
+#[test]
+fn the_hosts_own_copy_is_compressed_only_to_fit() {
+    for (padding, key) in [(300 << 10, "a.wasm"), (2 << 20, "a.wasm.gz")] {
+        let root = site(&[("rule.yaml", rule("a.wasm").as_bytes()), ("a.wasm", &padded_module(vec![0; padding]))]);
+        let definition = Source::from_path(&root.path().join("site")).unwrap().define().unwrap();
+        assert!(crate::pack_pinned(&definition, None).unwrap().config_map["binaryData"][key].is_string(), "{key}");
+    }
+}
+
 #[tokio::test]
 async fn pack_renames_a_module_whose_name_is_not_a_valid_key() {
     let root = site(&[("rule.yaml", rule("my hook.ts").as_bytes()), ("my hook.ts", b"1")]);
