@@ -1,6 +1,7 @@
 //! Operations on JSON values that take account of how the API server stores them.
 
 pub use json_patch::merge;
+use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::k8s::quantity;
@@ -42,7 +43,7 @@ pub fn to_sorted_string(mut value: Value) -> String {
 }
 
 /// The same text as `Value`'s own `to_string`, which is slower because it goes through a formatter.
-fn to_string(value: &Value) -> String {
+pub(crate) fn to_string(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("a JSON value can be written as JSON")
 }
 
@@ -99,7 +100,7 @@ impl Size {
 /// Serializes the body of a server-side apply.
 ///
 /// The API server parses that body as YAML, which changes or refuses some characters that JSON allows unescaped.
-pub fn to_apply_body(value: &Value) -> String {
+pub fn to_apply_body(value: &impl Serialize) -> String {
     let text = to_string(value);
     let is_plain_ascii = text.is_ascii() && !text.contains('\u{7f}');
     if is_plain_ascii {

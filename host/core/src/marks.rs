@@ -144,9 +144,9 @@ pub fn is_part_of_a_rule(kind: &Kind, labels: &StringMap) -> bool {
 pub struct ParentLink {
     /// The kind and its group, such as `Website.extensions.example.com`.
     pub kind: String,
+    pub name: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
-    pub name: String,
     pub uid: String,
 }
 
@@ -189,9 +189,14 @@ impl ParentLink {
         self.name == address.name && self.namespace == address.namespace && (group, kind) == address.kind.group_kind()
     }
 
-    /// The link as the annotation's value.
+    /// Whether the link points at this very object.
+    pub fn is_to(&self, parent: &Object) -> bool {
+        self.uid == parent.meta.uid && self.names(&parent.address)
+    }
+
+    /// The link as the annotation's value. Every release writes its keys in alphabetical order.
     pub fn annotation(&self) -> String {
-        json::to_sorted_string(serde_json::json!(self))
+        json::to_string(self)
     }
 }
 

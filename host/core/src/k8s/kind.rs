@@ -1,6 +1,11 @@
 //! Kinds, as API discovery describes them, and the addresses of objects.
 
-use std::{cmp::Ordering, fmt, sync::Arc};
+use std::{
+    cmp::Ordering,
+    fmt,
+    hash::{Hash, Hasher},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -149,7 +154,7 @@ impl fmt::Display for Kind {
 }
 
 /// An object's kind, namespace and name. The object need not exist.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Address {
     pub kind: Arc<Kind>,
     pub namespace: Option<String>,
@@ -181,6 +186,13 @@ impl Address {
             object["metadata"]["namespace"] = json!(namespace);
         }
         object
+    }
+}
+
+/// The kind is left out. It is most of the text, and few addresses in one map differ in nothing else.
+impl Hash for Address {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.namespace, &self.name).hash(state);
     }
 }
 

@@ -48,6 +48,10 @@ impl StatusSchema {
         pruned
     }
 
+    pub fn declares(&self, key: &str) -> bool {
+        matches!(self, Self::Declared(schema) if schema.declared_field(key).is_some())
+    }
+
     /// Whether the schema is known to accept `value` at `status.KEY`. The host adds a field of its own only if so.
     pub fn has_room_for(&self, key: &str, value: &Value) -> bool {
         matches!(self, Self::Declared(schema) if schema.accepts_field(key, value))

@@ -31,7 +31,12 @@ impl FieldSet {
 
     /// The path of the first field of `sent` that has drifted, such as `.spec.replicas`.
     pub fn first_drifted(&self, sent: &JsonMap, stored: &Value, schema: &Schema) -> Option<String> {
-        drift::in_map(&self.0, sent, stored, schema)
+        drift::in_map(&self.0, sent, Some(stored), schema)
+    }
+
+    /// Whether the set alone shows that no field of `sent` has drifted, whatever is stored.
+    pub fn rules_out_drift(&self, sent: &JsonMap, schema: &Schema) -> bool {
+        drift::in_map(&self.0, sent, None, schema).is_none()
     }
 
     /// The values in `stored` of the fields in this set.

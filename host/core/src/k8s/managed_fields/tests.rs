@@ -9,7 +9,10 @@ fn field_set(value: Value) -> FieldSet {
 }
 
 fn drift(fields: Value, sent: Value, stored: Value) -> Option<String> {
-    field_set(fields).first_drifted(&json::into_map(sent), &stored, Schema::of_unknown_kind())
+    let (fields, sent, schema) = (field_set(fields), json::into_map(sent), Schema::of_unknown_kind());
+    let drifted = fields.first_drifted(&sent, &stored, schema);
+    assert!(drifted.is_none() || !fields.rules_out_drift(&sent, schema), "{drifted:?} was ruled out");
+    drifted
 }
 
 #[test]
@@ -32,6 +35,14 @@ fn a_keyed_item_is_found_though_part_of_its_key_was_defaulted() {
 fn a_schemaless_map_that_lost_its_only_key_is_compared_by_value() {
     let check = |stored| drift(json!({"f:a": {}}), json!({"a": {"b": 1}}), json!({"a": {"b": stored}}));
     assert_eq!((check(1), check(2)), (None, Some(".a.b".into())));
+}
+
+#[test]
+fn drift_is_ruled_out_only_where_no_stored_value_matters() {
+    let rules_out = |fields, sent| field_set(fields).rules_out_drift(&json::into_map(sent), Schema::of_unknown_kind());
+    assert!(rules_out(json!({"f:a": {"f:b": {}}}), json!({"a": {"b": 1}})));
+    assert!(!rules_out(json!({"f:a": {}}), json!({"a": {"b": 0}})));
+    assert!(!rules_out(json!({}), json!({"a": {}})));
 }
 
 #[test]

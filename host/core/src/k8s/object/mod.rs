@@ -5,6 +5,7 @@ mod string_map;
 
 use std::{
     collections::BTreeMap,
+    ops::Range,
     sync::{Arc, OnceLock, Weak},
 };
 
@@ -31,6 +32,8 @@ pub struct Object {
     pub meta: Meta,
     /// The whole object, without managedFields and [`marks::BUCKET_LABEL`]. This is what hooks see.
     json: Box<RawValue>,
+    /// Where in `json` the text of `status` is. Every plan reads that of each child, to tell whether it is ready.
+    status: Range<usize>,
     /// The managedFields entries of rules and of Metacontroller.
     ///
     /// Other managers' entries are dropped, because they are most of an object's size.
@@ -141,13 +144,17 @@ impl Object {
         let meta: Meta = metadata.parse()?;
         // A hook that copies labels into a Pod template would otherwise restart Pods when sharding is turned on.
         let hidden_label = meta.labels.get(marks::BUCKET_LABEL).map(|_| marks::BUCKET_LABEL);
+        let json = outline.to_json(kind, hidden_label)?;
+        let status = outline.text_of("status").unwrap_or_default();
+        let status_start = json.get().rfind(status).expect("the JSON has the text of each field");
         Ok(Self {
             address: Address::new(kind, namespace.as_ref().map(|namespace| &*namespace.0), &name.0),
             is_restored: rules_wrote_before_creation(metadata.managed_fields(), &meta).unwrap_or(false),
             parent_link: ParentLink::in_annotations(&meta.annotations).map(Box::new),
             has_not_drifted_by: OnceLock::new(),
             meta,
-            json: outline.to_json(kind, hidden_label)?,
+            json,
+            status: status_start..status_start + status.len(),
             managers: metadata.managed_fields().iter().filter_map(Manager::from_entry).collect(),
         })
     }
@@ -163,6 +170,7 @@ impl Object {
             address: self.address.clone(),
             meta: self.meta.clone(),
             json,
+            status: 0..0,
             managers: Box::default(),
             is_restored: false,
             parent_link: self.parent_link.clone(),
@@ -195,11 +203,10 @@ impl Object {
 
     /// Parses only `status`. Gives null if there is none.
     pub fn status(&self) -> Value {
-        #[derive(Deserialize)]
-        struct OnlyStatus {
-            status: Value,
+        match &self.json.get()[self.status.clone()] {
+            "" => Value::Null,
+            text => serde_json::from_str(text).unwrap_or_default(),
         }
-        serde_json::from_str(self.json.get()).map_or(Value::Null, |OnlyStatus { status }| status)
     }
 
     /// About how much memory it takes in a cache.
@@ -346,6 +353,19 @@ mod tests {
         assert_eq!(object.meta.annotations.iter().collect::<Vec<_>>(), [("b", "\"\n"), ("é", "")]);
         assert_eq!(object.address.name, "a");
         assert!(object.json().get().ends_with(r#""name":"\u0061"},"z":"\u0041"}"#), "{}", object.json());
+    }
+
+    #[test]
+    fn the_status_is_the_top_level_one_wherever_its_key_sorts() {
+        let status_of = |fields: &str| {
+            let object =
+                Object::parse(&Kind::config_map(), &format!(r#"{{"metadata":{{"name":"é"}},{fields}}}"#)).unwrap();
+            assert_eq!(object.metadata_only().status(), Value::Null);
+            object.status()
+        };
+        assert_eq!(status_of(r#""z":{"status":2},"status":{"a":1},"spec":{"status":3}"#), json!({"a": 1}));
+        assert_eq!(status_of(r#""status":1,"z":21"#), json!(1));
+        assert_eq!(status_of(r#""spec":{"status":3}"#), Value::Null);
     }
 
     #[test]

@@ -83,6 +83,11 @@ impl<'a> Outline<'a> {
         &self.parsed
     }
 
+    /// The JSON of a top-level field other than `metadata`.
+    pub fn text_of(&self, key: &str) -> Option<&'a str> {
+        self.unparsed.get(key).map(|raw| raw.get())
+    }
+
     /// The object's JSON without managedFields and `hidden_label`. The top-level keys and the keys of `metadata` are
     /// sorted.
     pub fn to_json(&self, kind: &Kind, hidden_label: Option<&str>) -> serde_json::Result<Box<RawValue>> {

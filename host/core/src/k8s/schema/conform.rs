@@ -71,7 +71,7 @@ impl Schema {
         }
         match value {
             Value::Object(map) => {
-                for (key, inner) in map {
+                for (key, inner) in map.iter_mut().filter(|(_, inner)| inner.is_object() || inner.is_array()) {
                     self.field(key).apply_defaults_in_atomic_values(inner, &stored[key]);
                 }
             }

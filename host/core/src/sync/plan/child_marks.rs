@@ -59,14 +59,17 @@ pub(super) fn add_owner_reference(body: &mut Value, parent: &Object, stored: Opt
 }
 
 /// The parent is the controller, unless the `stored` child has another. An object may have only one.
+pub(super) fn should_control(parent: &Object, stored: Option<&Object>) -> bool {
+    stored.and_then(Object::controller).is_none_or(|controller| controller.uid == parent.meta.uid)
+}
+
 pub(super) fn owner_reference(parent: &Object, stored: Option<&Object>) -> OwnerReference {
-    let has_another_controller = stored.and_then(Object::controller).is_some_and(|other| other.uid != parent.meta.uid);
     OwnerReference {
         api_version: parent.address.kind.api_version.clone(),
         kind: parent.address.kind.kind.clone(),
         name: parent.address.name.clone(),
         uid: parent.meta.uid.clone(),
-        controller: Some(!has_another_controller),
+        controller: Some(should_control(parent, stored)),
         block_owner_deletion: Some(true),
     }
 }

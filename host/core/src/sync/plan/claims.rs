@@ -116,15 +116,20 @@ fn restore_owner_reference(context: &Context<'_>, controller_revision: &Object) 
 /// One that names another version of the parent's kind is wrong: the garbage collector could not follow it once that
 /// version is gone.
 fn corrected_owners(parent: &Object, object: &Object, needs_owner: bool) -> Option<Vec<OwnerReference>> {
-    let wanted = needs_owner.then(|| child_marks::owner_reference(parent, Some(object)));
-    let mut owners = object.meta.owner_references.to_vec();
-    let present = owners.extract_if(.., |owner| owner.uid == parent.meta.uid).last();
-    let essentials = |owner: &OwnerReference| (owner.api_version.clone(), owner.controller == Some(true));
-    if present.as_ref().map(essentials) == wanted.as_ref().map(essentials) {
+    let is_to_parent = |owner: &&OwnerReference| owner.uid == parent.meta.uid;
+    let is_right = match object.meta.owner_references.iter().rfind(is_to_parent) {
+        Some(present) => {
+            needs_owner
+                && present.api_version == parent.address.kind.api_version
+                && (present.controller == Some(true)) == child_marks::should_control(parent, Some(object))
+        }
+        None => !needs_owner,
+    };
+    if is_right {
         return None;
     }
-    owners.extend(wanted);
-    Some(owners)
+    let others = object.meta.owner_references.iter().filter(|owner| !is_to_parent(owner)).cloned();
+    Some(others.chain(needs_owner.then(|| child_marks::owner_reference(parent, Some(object)))).collect())
 }
 
 /// Adds to the merge patch each mark or owner reference that is missing or wrong on `object`, and nothing else.
@@ -139,9 +144,8 @@ fn add_mark_corrections(context: &Context<'_>, object: &Object, deletion: Deleti
             patch["metadata"]["labels"][marks::BUCKET_LABEL] = json!(bucket.to_string());
         }
     }
-    let link = ParentLink::to(parent);
-    if ParentLink::of(object) != Some(&link) {
-        patch["metadata"]["annotations"][marks::PARENT_ANNOTATION] = json!(link.annotation());
+    if !ParentLink::of(object).is_some_and(|link| link.is_to(parent)) {
+        patch["metadata"]["annotations"][marks::PARENT_ANNOTATION] = json!(ParentLink::to(parent).annotation());
     }
     if Origin::of(object).is_some_and(|origin| !origin.is_at(&object.address)) || !patch.is_null() {
         let origin = Origin::new(&context.rule.host_namespace, &object.address);

@@ -5,8 +5,6 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::Context;
 use crate::{
     hook::response::Child,
@@ -50,11 +48,14 @@ fn compare(context: &Context<'_>, child: &Child, stored: &Object) -> Option<Drif
     if let Some(field) = field_that_cannot_be_put_back(kind) {
         path::remove(field, applied.to_mut());
     }
-    let stored_value = stored.value();
+    let schema = context.rule.schema_of(kind);
     let owned_fields = stored.applied_fields(&context.rule.field_manager(), Part::Main);
-    let field = owned_fields
-        .first_drifted(&applied, &stored_value, context.rule.schema_of(kind))
-        .or_else(|| overwritten_secret_data(kind, &applied, &stored_value));
+    let taken_field = if owned_fields.rules_out_drift(&applied, schema) {
+        None
+    } else {
+        owned_fields.first_drifted(&applied, &stored.value(), schema)
+    };
+    let field = taken_field.or_else(|| overwritten_secret_data(kind, &applied, stored));
 
     // The writer removes this manager's entry at the end of a repair, so one that remains shows an unfinished repair.
     let has_unfinished_repair = || stored.has_manager(&marks::repair_manager(&context.rule.name));
@@ -75,12 +76,12 @@ fn field_that_cannot_be_put_back(kind: &Kind) -> Option<&'static str> {
 /// The first key of a Secret's `data` whose value is not the one that we applied.
 ///
 /// A write through `stringData` changes `data` without taking it from our managedFields entry, so values are compared.
-fn overwritten_secret_data(kind: &Kind, applied: &JsonMap, stored: &Value) -> Option<String> {
+fn overwritten_secret_data(kind: &Kind, applied: &JsonMap, stored: &Object) -> Option<String> {
     if kind.group_kind() != ("", "Secret") {
         return None;
     }
     let comparison = Comparison { normalised: false, allow_extra: true };
-    let key_path = comparison.difference(applied.get("data")?, &stored["data"])?;
+    let key_path = comparison.difference(applied.get("data")?, &stored.value()["data"])?;
     Some(format!(".data{key_path}"))
 }
 

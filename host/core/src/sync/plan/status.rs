@@ -62,7 +62,8 @@ pub(super) fn write(context: &Context<'_>, health: &Health, plan: &mut Plan) -> 
     if !rule.decorates() {
         builder.set_observed_generation();
         // A parent that the rule is about to release loses the host's conditions, as nothing would keep them true.
-        builder.set_host_conditions(if health.releasing { &[] } else { &health.conditions });
+        let has_host_conditions = !health.releasing && rule.status.declares("conditions");
+        builder.set_host_conditions(if has_host_conditions { &health.conditions } else { &[] });
     }
     builder.merge_with_stored_conditions();
     builder.into_actions()
@@ -132,8 +133,7 @@ impl<'a> StatusBuilder<'a> {
 
     /// Replaces the desired status with the hook's. Returns the fields left out because the schema lacks them.
     fn set_hook_fields(&mut self, status: &JsonMap) -> Vec<String> {
-        self.desired.clear();
-        self.desired.clone_from(status);
+        self.desired = status.clone();
         self.context.rule.status.conform(&mut self.desired, self.stored)
     }
 

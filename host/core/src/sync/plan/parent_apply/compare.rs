@@ -19,6 +19,10 @@ impl ParentApply<'_> {
         content: &Value,
         adjustments: &Adjustments,
     ) -> Option<Change> {
+        let normalised = context.rule.parent.is_built_in();
+        if !normalised && *content == self.owned {
+            return None;
+        }
         let mut owned = self.owned.clone();
         count_empty_lists_as_owned(content, self.stored, &mut owned, context.rule.schema_of(&context.rule.parent));
         // The host sends these fields besides the hook's, so it is no difference that the rule owns them.
@@ -28,8 +32,7 @@ impl ParentApply<'_> {
             }
         }
 
-        let normalised = context.rule.parent.is_built_in();
-        // That comparison takes an absent value for a zero one, so it would miss a new label whose value is empty.
+        // A normalised comparison takes an absent value for a zero one, so it would miss a new label whose value is empty.
         let differs_from_owned = Comparison { normalised, allow_extra: false }.difference(content, &owned);
         let differs_from_owned =
             differs_from_owned.or_else(|| normalised.then(|| self.first_unowned(context, content))?)?;
