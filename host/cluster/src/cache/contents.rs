@@ -5,7 +5,7 @@
 //! shows to be deleted gets a tombstone, so that older events cannot bring it back before the watch catches up.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     hash::{BuildHasher, RandomState},
     sync::{Arc, Weak},
 };
@@ -27,7 +27,9 @@ type ParentHash = u64;
 pub struct Contents {
     view: View,
     shard: Option<Shard>,
-    objects: BTreeMap<Key, Entry>,
+    objects: HashMap<Key, Entry>,
+    /// The keys of `objects`, for lists. Finding one object in a sorted map would compare it with a dozen others.
+    sorted_keys: BTreeSet<Key>,
     /// An index of children by their parent. Only a [`View::Managed`] store fills it.
     children_by_parent: BTreeSet<(ParentHash, Key)>,
     hasher: RandomState,
@@ -86,7 +88,8 @@ impl Contents {
         Self {
             view,
             shard: None,
-            objects: BTreeMap::new(),
+            objects: HashMap::new(),
+            sorted_keys: BTreeSet::new(),
             children_by_parent: BTreeSet::new(),
             hasher: RandomState::new(),
             tombstones: HashSet::new(),
@@ -130,8 +133,8 @@ impl Contents {
     /// `None` means all namespaces.
     pub fn in_namespace<'a>(&'a self, namespace: Option<&'a str>) -> impl Iterator<Item = &'a Arc<Object>> {
         let prefix = namespace.map_or_else(String::new, |namespace| format!("{namespace}\0"));
-        let from_prefix = self.objects.range(Key::from(prefix.as_str())..);
-        from_prefix.take_while(move |(key, _)| key.starts_with(&prefix)).map(|(_, entry)| &entry.object)
+        let from_prefix = self.sorted_keys.range(Key::from(prefix.as_str())..);
+        from_prefix.take_while(move |key| key.starts_with(&prefix)).filter_map(|key| self.get_by_key(key))
     }
 
     pub fn children_of(&self, rule: &str, parent: &Address) -> Vec<Arc<Object>> {
@@ -162,7 +165,7 @@ impl Contents {
     pub fn end_list(&mut self) -> Vec<Delta> {
         let listed = self.list_in_progress.take().unwrap_or_default().listed;
         self.completed_lists.0 += 1;
-        let missing: Vec<Key> = self.objects.keys().filter(|key| !listed.contains(*key)).cloned().collect();
+        let missing: Vec<Key> = self.sorted_keys.iter().filter(|key| !listed.contains(*key)).cloned().collect();
         missing.iter().filter_map(|key| self.remove(key)).map(Delta::removed).collect()
     }
 
@@ -277,12 +280,14 @@ impl Contents {
         if let Some(usage) = &mut self.usage {
             usage.add(&object);
         }
+        self.sorted_keys.insert(key.clone());
         self.objects.insert(key, Entry { object: object.clone(), whole });
         Some(Delta { old, new: Some(object) })
     }
 
     fn remove(&mut self, key: &Key) -> Option<Arc<Object>> {
         let old = self.objects.remove(key)?.object;
+        self.sorted_keys.remove(key);
         if let Some(usage) = &mut self.usage {
             usage.remove(&old);
         }

@@ -2,7 +2,6 @@
 
 mod contents;
 mod limit;
-mod raw_object;
 mod reflector;
 mod store;
 

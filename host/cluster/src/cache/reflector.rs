@@ -10,19 +10,20 @@
 use std::{
     fmt,
     ops::RangeInclusive,
-    pin::pin,
     sync::{Arc, Weak},
     time::Duration,
 };
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
-use futures::{StreamExt, future::OptionFuture};
+use futures::future::OptionFuture;
 use kube::{
-    api::{ListParams, WatchEvent, WatchParams},
-    core::ListMeta,
+    api::{ListParams, WatchParams},
+    core::{ListMeta, Request, Status},
 };
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use tokio::{
+    io::{AsyncBufRead, AsyncBufReadExt},
     sync::oneshot,
     time::{self, Instant},
 };
@@ -33,8 +34,11 @@ use wasmcontroller_core::{
     text,
 };
 
-use super::{Health, Origin, Store, View, WatchKey, limit::CacheLimit, raw_object::RawObject};
-use crate::client::{Api, ApiError, NoAnswer, PAGE_SIZE};
+use super::{Health, Origin, Store, View, WatchKey, limit::CacheLimit};
+use crate::client::{
+    Api, ApiError, NoAnswer, PAGE_SIZE, Url,
+    watch::{EventType, Metadata, WatchEvent},
+};
 
 /// The API server ends each watch after a time from this range. It is short, so that a stalled watch is soon noticed.
 const WATCH_SECONDS: RangeInclusive<u32> = 24..=29;
@@ -74,11 +78,7 @@ pub async fn run(api: Api, key: WatchKey, limit: Option<Arc<CacheLimit>>, store:
     };
     loop {
         let started = Instant::now();
-        let ended = match reflector.key.view {
-            View::Metadata => reflector.list_and_watch::<true>().await,
-            View::Whole | View::Managed => reflector.list_and_watch::<false>().await,
-        };
-        if let Err(failure) = ended {
+        if let Err(failure) = reflector.list_and_watch().await {
             reflector.record_failure(&failure);
         }
         if reflector.check_limit().is_err() {
@@ -104,18 +104,14 @@ struct Reflector {
 
 impl Reflector {
     /// Runs until a request fails, or a watch ends in such a way that the kind must be listed again.
-    async fn list_and_watch<const METADATA_ONLY: bool>(&mut self) -> Result<(), Failure> {
-        let api: kube::Api<RawObject<METADATA_ONLY>> = match &self.key.namespace {
-            Some(namespace) => kube::Api::namespaced_with(self.api.client.clone(), namespace, &self.key.kind),
-            None => kube::Api::all_with(self.api.client.clone(), &self.key.kind),
-        };
-        let mut version = self.list(&api).await.map_err(|error| Failure { verb: Verb::List, error })?;
+    async fn list_and_watch(&mut self) -> Result<(), Failure> {
+        let mut version = self.list().await.map_err(|error| Failure { verb: Verb::List, error })?;
         // If the last watch failed, the store is healthy only once the next one has started.
         if !self.last_watch_failed {
             self.set_health(Health::Synced);
         }
         let mut seconds = FIRST_WATCH_SECONDS;
-        while let Some(reached) = self.watch_with_retries(&api, &version, seconds).await? {
+        while let Some(reached) = self.watch_with_retries(&version, seconds).await? {
             version = reached;
             seconds = WATCH_SECONDS;
         }
@@ -123,9 +119,8 @@ impl Reflector {
     }
 
     /// Like [`Self::watch`], but a watch that fails to start is tried again for as long as that is safe.
-    async fn watch_with_retries<const METADATA_ONLY: bool>(
+    async fn watch_with_retries(
         &mut self,
-        api: &kube::Api<RawObject<METADATA_ONLY>>,
         version: &str,
         seconds: RangeInclusive<u32>,
     ) -> Result<Option<String>, Failure> {
@@ -133,10 +128,10 @@ impl Reflector {
         let mut server_may_have_restarted = false;
         loop {
             let attempt = async {
-                if server_may_have_restarted && !has_reached(api, version).await.map_err(WatchError::Start)? {
+                if server_may_have_restarted && !self.has_reached(version).await.map_err(WatchError::Start)? {
                     return Ok(None);
                 }
-                self.watch(api, version.to_owned(), rand::random_range(seconds.clone())).await
+                self.watch(version.to_owned(), rand::random_range(seconds.clone())).await
             };
             let error = match attempt.await {
                 Ok(reached) => return Ok(reached),
@@ -158,18 +153,16 @@ impl Reflector {
     }
 
     /// Replaces what the store has with a new list, and returns the resourceVersion of that.
-    async fn list<const METADATA_ONLY: bool>(
-        &mut self,
-        api: &kube::Api<RawObject<METADATA_ONLY>>,
-    ) -> Result<String, ApiError> {
+    async fn list(&mut self) -> Result<String, ApiError> {
         self.with_store(Store::begin_list);
         let cache_limit = self.limit.clone();
         let limit = Some(if cache_limit.is_some() { TENANTS_PAGE_SIZE } else { PAGE_SIZE });
         let mut parameters = ListParams { label_selector: self.label_selector(), limit, ..Default::default() };
         loop {
             let _turn = OptionFuture::from(cache_limit.as_ref().map(|limit| limit.listing.lock())).await;
-            let page = list_page(api, &parameters).await?;
-            page.items.iter().flatten().for_each(|raw| self.record_object(raw));
+            let text = self.list_page(&parameters).await?;
+            let page: Page<'_> = serde_json::from_str(&text)?;
+            page.items.iter().flatten().for_each(|item| self.record_listed(item.get()));
             parameters.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if parameters.continue_token.is_none() {
                 let version =
@@ -182,24 +175,14 @@ impl Reflector {
     }
 
     /// Runs one watch from `version`. Returns the resourceVersion to resume from, or `None` if resuming is not safe.
-    async fn watch<const METADATA_ONLY: bool>(
-        &mut self,
-        api: &kube::Api<RawObject<METADATA_ONLY>>,
-        mut version: String,
-        seconds: u32,
-    ) -> Result<Option<String>, WatchError> {
-        let parameters =
-            WatchParams { label_selector: self.label_selector(), timeout: Some(seconds), ..Default::default() };
-
+    async fn watch(&mut self, mut version: String, seconds: u32) -> Result<Option<String>, WatchError> {
         let requested_at = Instant::now();
-        let started = time::timeout(WATCH_START_TIMEOUT, api.watch(&parameters, &version)).await;
-        let started = started.map_err(|_| WatchError::Start(NoAnswer::TimedOut(WATCH_START_TIMEOUT).into()))?;
-        if matches!(&started, Err(kube::Error::Api(status)) if status.code == 410) {
-            return Ok(None);
-        }
-        let mut events = pin!(started.map_err(|error| WatchError::Start(error.into()))?);
+        let mut events = match self.start_watch(&version, seconds).await {
+            Err(error) if error.code() == Some(410) => return Ok(None),
+            started => started.map_err(WatchError::Start)?,
+        };
         let start_took = requested_at.elapsed();
-        if start_took > SLOW_START && !has_reached(api, &version).await.map_err(WatchError::Start)? {
+        if start_took > SLOW_START && !self.has_reached(&version).await.map_err(WatchError::Start)? {
             return Ok(None);
         }
         self.last_watch_failed = false;
@@ -209,35 +192,74 @@ impl Reflector {
         let length = Duration::from_secs(seconds.into());
         let earliest_end = requested_at + length - Duration::from_secs(1);
         let overdue = requested_at + start_took.min(WATCH_START_TIMEOUT) + length + WATCH_END_TOLERANCE;
-        while let Ok(event) = time::timeout_at(overdue, events.next()).await {
-            let raw = match event {
-                None => {
-                    let on_time = (earliest_end..overdue).contains(&Instant::now());
-                    if on_time {
-                        self.retry_delays = RETRY_DELAYS.build();
-                    }
-                    return Ok(on_time.then_some(version));
-                }
-                Some(Err(_)) => return Ok(None),
-                Some(Ok(WatchEvent::Error(status))) if status.code == 410 => return Ok(None),
-                Some(Ok(WatchEvent::Error(status))) => return Err(WatchError::Stream(ApiError::Refused(status))),
-                Some(Ok(WatchEvent::Bookmark(bookmark))) => {
-                    version = bookmark.metadata.resource_version;
-                    continue;
-                }
-                Some(Ok(WatchEvent::Added(raw) | WatchEvent::Modified(raw))) => {
-                    self.record_object(&raw);
-                    self.check_limit().map_err(WatchError::Stream)?;
-                    raw
-                }
-                Some(Ok(WatchEvent::Deleted(raw))) => {
-                    self.record_deletion(&raw);
-                    raw
-                }
-            };
-            version = raw.meta.resource_version.ok_or(WatchError::Stream(NoAnswer::NoResourceVersion.into()))?;
+        match time::timeout_at(overdue, self.follow(&mut events, &mut version)).await {
+            Ok(Err(error)) if error.code() != Some(410) => Err(WatchError::Stream(error)),
+            Ok(Ok(Ending::Closed)) if (earliest_end..overdue).contains(&Instant::now()) => {
+                self.retry_delays = RETRY_DELAYS.build();
+                Ok(Some(version))
+            }
+            _ => Ok(None),
         }
-        Ok(None)
+    }
+
+    /// Puts each event in the store, and keeps `version` at that of the latest.
+    async fn follow(&self, events: &mut (impl AsyncBufRead + Unpin), version: &mut String) -> Result<Ending, ApiError> {
+        let mut line = String::new();
+        // A proxy may cut the connection off when the API server closes the watch. What came before that still holds.
+        while events.read_line(&mut line).await.is_ok() && line.ends_with('\n') {
+            let Ok(event) = WatchEvent::parse(&line) else { return Ok(Ending::Unreadable) };
+            match event.r#type {
+                EventType::Added | EventType::Modified => {
+                    self.record_change(&event);
+                    self.check_limit()?;
+                }
+                EventType::Deleted => self.record_deletion(&event),
+                EventType::Bookmark => {}
+                EventType::Error => {
+                    return Err(ApiError::Refused(serde_json::from_str::<Box<Status>>(event.object())?));
+                }
+            }
+            if event.metadata.resource_version.is_empty() {
+                return Err(NoAnswer::NoResourceVersion.into());
+            }
+            event.metadata.resource_version.as_ref().clone_into(version);
+            line.clear();
+        }
+        Ok(Ending::Closed)
+    }
+
+    fn collection(&self) -> Request {
+        Request::new(Url::collection(&self.key.kind, self.key.namespace.as_deref()).as_str())
+    }
+
+    /// Returns the stream of events.
+    async fn start_watch(&self, version: &str, seconds: u32) -> Result<impl AsyncBufRead + Unpin + use<>, ApiError> {
+        let parameters =
+            WatchParams { label_selector: self.label_selector(), timeout: Some(seconds), ..Default::default() };
+        let request = match self.key.view {
+            View::Metadata => self.collection().watch_metadata(&parameters, version),
+            View::Whole | View::Managed => self.collection().watch(&parameters, version),
+        };
+        let events = self.api.client.request_stream(request.map_err(kube::Error::BuildRequest)?);
+        Ok(time::timeout(WATCH_START_TIMEOUT, events).await.map_err(|_| NoAnswer::TimedOut(WATCH_START_TIMEOUT))??)
+    }
+
+    /// Returns the JSON of a [`Page`].
+    async fn list_page(&self, parameters: &ListParams) -> Result<String, ApiError> {
+        let request = match self.key.view {
+            View::Metadata => self.collection().list_metadata(parameters),
+            View::Whole | View::Managed => self.collection().list(parameters),
+        };
+        let page = self.api.client.request_text(request.map_err(kube::Error::BuildRequest)?);
+        Ok(time::timeout(LIST_PAGE_TIMEOUT, page).await.map_err(|_| NoAnswer::TimedOut(LIST_PAGE_TIMEOUT))??)
+    }
+
+    /// Whether the cluster's history is at least as long as `version` says. After a restore of etcd it is shorter.
+    async fn has_reached(&self, version: &str) -> Result<bool, ApiError> {
+        let text = self.list_page(&ListParams::default().limit(1)).await?;
+        let current = serde_json::from_str::<Page<'_>>(&text)?.metadata.resource_version;
+        let numbers = (current.unwrap_or_default().parse::<u64>(), version.parse::<u64>());
+        Ok(matches!(numbers, (Ok(current), Ok(version)) if current >= version))
     }
 
     fn check_limit(&self) -> Result<(), ApiError> {
@@ -250,27 +272,39 @@ impl Reflector {
         (self.key.view == View::Managed).then(of_children)
     }
 
-    fn record_object<const METADATA_ONLY: bool>(&self, raw: &RawObject<METADATA_ONLY>) {
-        if self.key.is_parent_of_another_shard(raw.meta.namespace.as_deref(), raw.meta.name.as_deref().unwrap_or("")) {
+    fn record_listed(&self, json: &str) {
+        let is_in_shard = |object: &Arc<Object>| {
+            !self.key.is_parent_of_another_shard(object.address.namespace.as_deref(), &object.address.name)
+        };
+        if let Some(object) = self.parse(json).filter(is_in_shard) {
+            self.with_store(|store| store.change(self.origin, |contents| contents.watch_applied(object)));
+        }
+    }
+
+    fn record_change(&self, event: &WatchEvent<'_>) {
+        let Metadata { namespace, name, uid, resource_version } = &event.metadata;
+        let address = Address::new(&self.key.kind, Some(namespace), name);
+        if self.key.is_parent_of_another_shard(address.namespace.as_deref(), name) {
             return;
         }
         self.with_store(|store| {
-            // Most events repeat the reply to one of the host's writes, and most of a relist repeats the last list.
-            if let Some(object) = same_version_in(store, raw).or_else(|| self.parse(raw)) {
+            let is_same_version =
+                |it: &Arc<Object>| it.meta.uid == *uid && it.meta.resource_version == *resource_version;
+            if let Some(object) = store.get(&address).filter(is_same_version).or_else(|| self.parse(event.object())) {
                 store.change(self.origin, |contents| contents.watch_applied(object));
             }
         });
     }
 
-    fn record_deletion<const METADATA_ONLY: bool>(&self, raw: &RawObject<METADATA_ONLY>) {
-        if let Some(object) = self.parse(raw) {
+    fn record_deletion(&self, event: &WatchEvent<'_>) {
+        if let Some(object) = self.parse(event.object()) {
             self.with_store(|store| store.change(self.origin, |contents| contents.watch_deleted(&object)));
         }
     }
 
-    fn parse<const METADATA_ONLY: bool>(&self, raw: &RawObject<METADATA_ONLY>) -> Option<Arc<Object>> {
-        match Object::parse(&self.key.kind, raw.json.get()) {
-            Ok(object) if METADATA_ONLY => Some(Arc::new(object.metadata_only())),
+    fn parse(&self, json: &str) -> Option<Arc<Object>> {
+        match Object::parse(&self.key.kind, json) {
+            Ok(object) if self.key.view == View::Metadata => Some(Arc::new(object.metadata_only())),
             Ok(object) => Some(Arc::new(object)),
             Err(error) => {
                 tracing::warn!("passing over an unreadable {}: {error}", self.key.kind);
@@ -306,39 +340,19 @@ fn is_outage(error: &ApiError) -> bool {
     matches!(error.code(), None | Some(401 | 429 | 500..))
 }
 
-/// kube's own type needs `items`, which some kinds leave out of an empty list.
 #[derive(Deserialize)]
-struct Page<const METADATA_ONLY: bool> {
+struct Page<'a> {
     metadata: ListMeta,
-    items: Option<Vec<RawObject<METADATA_ONLY>>>,
+    /// Some kinds leave this out of an empty list.
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
 }
 
-async fn list_page<const METADATA_ONLY: bool>(
-    api: &kube::Api<RawObject<METADATA_ONLY>>,
-    parameters: &ListParams,
-) -> Result<Page<METADATA_ONLY>, ApiError> {
-    let collection = kube::core::Request::new(api.resource_url());
-    let request = if METADATA_ONLY { collection.list_metadata(parameters) } else { collection.list(parameters) };
-    let (client, request) = (api.clone().into_client(), request.map_err(kube::Error::BuildRequest)?);
-    let page = time::timeout(LIST_PAGE_TIMEOUT, client.request(request)).await;
-    Ok(page.map_err(|_| NoAnswer::TimedOut(LIST_PAGE_TIMEOUT))??)
-}
-
-/// Whether the cluster's history is at least as long as `version` says. After a restore of etcd it is shorter.
-async fn has_reached<const METADATA_ONLY: bool>(
-    api: &kube::Api<RawObject<METADATA_ONLY>>,
-    version: &str,
-) -> Result<bool, ApiError> {
-    let current = list_page(api, &ListParams::default().limit(1)).await?.metadata.resource_version;
-    let numbers = (current.unwrap_or_default().parse::<u64>(), version.parse::<u64>());
-    Ok(matches!(numbers, (Ok(current), Ok(version)) if current >= version))
-}
-
-/// The cached object, if it has the same uid and resourceVersion as `raw`.
-fn same_version_in<const METADATA_ONLY: bool>(store: &Store, raw: &RawObject<METADATA_ONLY>) -> Option<Arc<Object>> {
-    let address = Address::new(&store.key.kind, raw.meta.namespace.as_deref(), raw.meta.name.as_ref()?);
-    let (uid, resource_version) = (raw.meta.uid.as_ref()?, raw.meta.resource_version.as_ref()?);
-    store.get(&address).filter(|cached| cached.meta.uid == *uid && cached.meta.resource_version == *resource_version)
+/// How a watch's stream ended, if it reported no error.
+enum Ending {
+    Closed,
+    /// A line was not an event, so a change may have been missed.
+    Unreadable,
 }
 
 enum WatchError {

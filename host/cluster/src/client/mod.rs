@@ -10,14 +10,15 @@ mod reader;
 pub mod schemas;
 mod url;
 pub mod user;
+pub(crate) mod watch;
 pub mod writer;
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
 pub use error::{ApiError, ConnectError, NoAnswer};
 use http::{Method, Request, header};
-use kube::Client;
 pub(crate) use pages::Detail;
+use serde::Serialize;
 use serde_json::Value;
 pub(crate) use url::Url;
 use wasmcontroller_core::{
@@ -29,10 +30,10 @@ use wasmcontroller_core::{
     tenant,
 };
 
-use self::connection::Connection;
+use self::connection::{Client, Connection};
 use crate::{lease::Term, rate_limit::RateLimit};
 
-/// kube's client has no read timeout of its own. This includes its retries.
+/// This includes the client's retries.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// How many objects each page of a list asks for.
 pub(crate) const PAGE_SIZE: u32 = 250;
@@ -51,7 +52,6 @@ pub(crate) enum Identity {
 #[derive(Clone)]
 pub struct Api {
     pub(crate) client: Client,
-    connection: Arc<Connection>,
     /// With leader election, writes are sent only during this term.
     term: Option<Arc<Term>>,
     pub(crate) identity: Identity,
@@ -72,14 +72,33 @@ pub(crate) enum Patch<'a> {
     Json(&'a Value),
 }
 
+/// An object with another resourceVersion. It borrows all the other fields, since a copy costs more than sending them.
+#[derive(Serialize)]
+struct WithResourceVersion<'a> {
+    metadata: BTreeMap<&'a str, &'a Value>,
+    #[serde(flatten)]
+    other_fields: BTreeMap<&'a str, &'a Value>,
+}
+
+impl<'a> WithResourceVersion<'a> {
+    fn new(object: &'a Value, resource_version: &'a Value) -> Self {
+        let fields_of = |map: &'a Value| -> BTreeMap<&str, &Value> {
+            map.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), value)).collect()
+        };
+        let (mut metadata, mut other_fields) = (fields_of(&object["metadata"]), fields_of(object));
+        metadata.insert("resourceVersion", resource_version);
+        other_fields.remove("metadata");
+        Self { metadata, other_fields }
+    }
+}
+
 impl Api {
     /// Without `kubeconfig`, this uses `$KUBECONFIG` or `~/.kube/config`, or else the Pod's service account.
     pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Self, ConnectError> {
         let failed = |cause| ConnectError { kubeconfig: kubeconfig.map(Path::to_owned), cause: Box::new(cause) };
         let connection = Connection::open(kubeconfig, context).await.map_err(failed)?;
         Ok(Self {
-            client: connection.client(None).map_err(|error| failed(error.into()))?,
-            connection,
+            client: Client::new(&connection, None).map_err(|error| failed(error.into()))?,
             term: None,
             identity: Identity::Host,
             dry_run: false,
@@ -92,7 +111,7 @@ impl Api {
     pub fn acting_as(&self, namespace: &str, account: Option<&str>) -> Result<Self, ApiError> {
         let Some(account) = account else { return Ok(self.clone()) };
         let user = format!("system:serviceaccount:{namespace}:{account}");
-        Ok(Self { client: self.connection.client(Some(&user))?, identity: Identity::Account(user), ..self.clone() })
+        Ok(Self { client: self.client.impersonating(&user)?, identity: Identity::Account(user), ..self.clone() })
     }
 
     /// A client whose writes fail once this term is over.
@@ -144,7 +163,8 @@ impl Api {
             .header(header::CONTENT_TYPE, content_type)
             .body(body.into_bytes())
             .map_err(|error| NoAnswer::BuildRequest(Arc::new(error)))?;
-        let reply = self.client.request_text(request);
+        // Unboxed, this large future would be copied into each one that wraps it, up to the sync's own.
+        let reply = Box::pin(self.client.request_text(request));
         if is_write { self.while_holding_lease(reply).await } else { with_timeout(reply).await }
     }
 
@@ -182,27 +202,27 @@ impl Api {
     }
 
     pub(crate) async fn patch(&self, url: Url, manager: &str, patch: Patch<'_>) -> Result<String, ApiError> {
-        let url = url.with("fieldManager", manager);
-        let (url, content_type, body) = match patch {
-            Patch::Apply(body) => {
-                // An apply with an unknown field is refused whatever this says. By default, the API server would parse
-                // the body a second time, only to look for duplicate keys.
-                let url = url.with("force", "true").with("fieldValidation", "Ignore");
-                (url, "application/apply-patch+yaml", json::to_apply_body(body))
-            }
-            Patch::Merge(body) => (url, "application/merge-patch+json", body.to_string()),
-            Patch::Json(body) => (url, "application/json-patch+json", body.to_string()),
+        let (content_type, body) = match patch {
+            Patch::Apply(body) => return self.apply(url, manager, json::to_apply_body(body)).await,
+            Patch::Merge(body) => ("application/merge-patch+json", body),
+            Patch::Json(body) => ("application/json-patch+json", body),
         };
-        self.request(Method::PATCH, &url, content_type, body).await
+        self.request(Method::PATCH, &url.with("fieldManager", manager), content_type, body.to_string()).await
+    }
+
+    async fn apply(&self, url: Url, manager: &str, body: String) -> Result<String, ApiError> {
+        // An apply with an unknown field is refused whatever `fieldValidation` says. By default, the API server would
+        // parse the body a second time, only to look for duplicate keys.
+        let url = url.with("fieldManager", manager).with("force", "true").with("fieldValidation", "Ignore");
+        self.request(Method::PATCH, &url, "application/apply-patch+yaml", body).await
     }
 
     /// Creates an object by server-side apply, so that later applies can remove its fields. Gets a 409 if it exists.
     pub(crate) async fn create(&self, url: Url, manager: &str, body: &Value) -> Result<String, ApiError> {
         // The API server ignores the resourceVersion when it creates an object. No stored object has this one, so an
         // update conflicts.
-        let mut body = body.clone();
-        body["metadata"]["resourceVersion"] = "1".into();
-        self.patch(url, manager, Patch::Apply(&body)).await
+        let never_stored = Value::from("1");
+        self.apply(url, manager, json::to_apply_body(&WithResourceVersion::new(body, &never_stored))).await
     }
 
     /// Sends a POST, PUT or DELETE with a JSON body.

@@ -5,10 +5,10 @@
 
 use std::sync::Arc;
 
-use futures::AsyncReadExt;
 use http::{Request, header};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
+use tokio::io::AsyncReadExt;
 use wasmcontroller_core::k8s::{
     kind::Kind,
     object::Object,
@@ -127,7 +127,7 @@ impl Pages<'_> {
         let request = request.map_err(|error| NoAnswer::BuildRequest(Arc::new(error)))?;
         let body = with_timeout(async {
             let mut body = Vec::new();
-            let stream = std::pin::pin!(self.api.client.request_stream(request).await?);
+            let stream = self.api.client.request_stream(request).await?;
             stream.take(max_bytes).read_to_end(&mut body).await.map_err(kube::Error::ReadEvents)?;
             Ok(body)
         });

@@ -3,7 +3,8 @@
 use std::{collections::HashMap, sync::Arc};
 
 use http::{HeaderValue, Request, StatusCode, header};
-use kube::{client::Body, core::Status};
+use http_body_util::BodyExt;
+use kube::core::Status;
 use parking_lot::Mutex;
 use wasmcontroller_core::k8s::{
     kind::{Address, Kind},
@@ -80,10 +81,10 @@ async fn fetch_if_changed(
     if let Some(etag) = etag {
         request = request.header(header::IF_NONE_MATCH, etag);
     }
-    let request = request.body(Body::empty()).map_err(|error| NoAnswer::BuildRequest(Arc::new(error)))?;
+    let request = request.body(Vec::new()).map_err(|error| NoAnswer::BuildRequest(Arc::new(error)))?;
     let (mut head, body) = with_timeout(async {
         let (head, body) = api.client.send(request).await?.into_parts();
-        Ok((head, body.collect_bytes().await?))
+        Ok((head, body.collect().await.map_err(kube::Error::HyperError)?.to_bytes()))
     })
     .await?;
 

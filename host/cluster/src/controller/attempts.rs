@@ -87,7 +87,7 @@ impl Attempts {
                 memory: memory.clone(),
                 cancellation: cancellation.clone(),
             };
-            let has_run = heavy::run(&memory, attempt.run()).await;
+            let has_run = heavy::run(&memory, Box::pin(attempt.run())).await;
             match memory.postponed_for() {
                 Some(more) => Ending::Postponed(more),
                 None if has_run && state.has_new_replies(&job.item.key) => Ending::HasNewReplies,

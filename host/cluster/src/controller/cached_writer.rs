@@ -6,6 +6,7 @@ use std::{
 };
 
 use async_trait::async_trait;
+use futures::FutureExt;
 use parking_lot::Mutex;
 use serde_json::Value;
 use wasmcontroller_core::{
@@ -18,7 +19,7 @@ use wasmcontroller_core::{
 };
 
 use super::{Controller, SyncState, cancellation::Cancellation, lookups::CachedReader, secrets};
-use crate::client::writer::ClusterWriter;
+use crate::client::writer::{ClusterWriter, several_at_once};
 
 /// How long a sync with very many stages runs before it leaves the rest to the next.
 const LONGEST_TURN: Duration = Duration::from_secs(10);
@@ -63,6 +64,27 @@ impl<'a> CachedWriter<'a> {
         }
     }
 
+    /// The reply is cached as soon as it comes, so that the watch's event for the same write need not be parsed.
+    async fn reply_to(&self, action: &Action) -> Reply {
+        let Controller { watches, api, .. } = self.controller;
+        let request = watches.before_request(api, &action.address);
+        self.state.metrics.count_write(action.verb.step());
+        let reply = self.inner.reply_to(action).await;
+        match &reply {
+            Reply::Present(object) => {
+                request.record_reply(Some(object));
+                self.secrets.lock().extend(is_secret(&object.address).then(|| object.clone()));
+            }
+            Reply::Gone => request.record_reply(None),
+            // Without a clear refusal, the write may have succeeded and only its reply been lost.
+            Reply::Refused(refusal) if refusal.cause == RefusalCause::Other => {
+                self.state.reread_in_next_sync(&self.parent, action.address.clone());
+            }
+            Reply::Refused(_) | Reply::Conflict => {}
+        }
+        reply
+    }
+
     /// Every Secret whose values the hook may have copied into what was refused.
     fn known_secrets(&self, actions: &[Action]) -> Vec<Value> {
         let stored = self.lookups.secrets_read().into_iter().chain(self.secrets.lock().clone());
@@ -82,28 +104,11 @@ impl<'a> CachedWriter<'a> {
 impl Writer for CachedWriter<'_> {
     async fn send(&self, actions: &[Action]) -> Vec<Reply> {
         self.cancellation.rule_out().await;
-        let Controller { watches, api, .. } = self.controller;
-        let requests: Vec<_> = actions.iter().map(|action| watches.before_request(api, &action.address)).collect();
-        for action in actions {
-            self.state.metrics.count_write(action.verb.step());
-        }
-        let mut replies = self.inner.send(actions).await;
+        let mut replies = several_at_once(actions.iter().map(|action| self.reply_to(action).boxed()).collect()).await;
         let mut refusal_messages = Vec::new();
-        for ((action, request), reply) in actions.iter().zip(requests).zip(&mut replies) {
-            match reply {
-                Reply::Present(object) => {
-                    request.record_reply(Some(object));
-                    self.secrets.lock().extend(is_secret(&object.address).then(|| object.clone()));
-                }
-                Reply::Gone => request.record_reply(None),
-                Reply::Refused(refusal) => {
-                    // Without a clear refusal, the write may have succeeded and only its reply been lost.
-                    if refusal.cause == RefusalCause::Other {
-                        self.state.reread_in_next_sync(&self.parent, action.address.clone());
-                    }
-                    refusal_messages.push(&mut refusal.message);
-                }
-                Reply::Conflict => {}
+        for reply in &mut replies {
+            if let Reply::Refused(refusal) = reply {
+                refusal_messages.push(&mut refusal.message);
             }
         }
         if !refusal_messages.is_empty() {

@@ -41,7 +41,8 @@ pub fn child_changed(rule: &ResolvedRule, state: &SyncState, update: &Update<'_>
     {
         state.reread_in_next_sync(parent, child.address.clone());
     }
-    for parent in [old_parent, new_parent].into_iter().flatten() {
+    let former_parent = old_parent.filter(|old| Some(old) != new_parent.as_ref());
+    for parent in [former_parent, new_parent].into_iter().flatten() {
         state.queue.add(parent, priority(update));
     }
 }

@@ -49,7 +49,11 @@ impl SyncState {
 
     /// Runs `action` on the parent's state, which is created if there is none. All parents are locked meanwhile.
     pub(super) fn with_parent<T>(&self, parent: &Address, action: impl FnOnce(&mut KnownParent) -> T) -> T {
-        action(self.parents.lock().entry(parent.clone()).or_default())
+        let mut parents = self.parents.lock();
+        match parents.get_mut(parent) {
+            Some(known) => action(known),
+            None => action(parents.entry(parent.clone()).or_default()),
+        }
     }
 
     /// Whether the hook has yet to see what became of this parent's requests.

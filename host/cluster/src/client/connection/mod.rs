@@ -3,6 +3,7 @@
 //! kube's own client reads `NO_PROXY` and token files differently from kubectl, and never renews some credentials. So
 //! only its parts are used here.
 
+mod client;
 mod credentials;
 mod exec_plugin;
 mod kubeconfig;
@@ -11,15 +12,13 @@ mod transport;
 
 use std::{path::Path, sync::Arc, time::Duration};
 
+pub use client::Client;
 pub use credentials::CredentialError;
 use http::{HeaderValue, Request, Response, StatusCode, header};
 use hyper::body::Incoming;
-use kube::{
-    Client, Config,
-    client::{Body, ConfigExt, retry::RetryPolicy},
-};
+use kube::{Config, client::Body};
 use tokio::{sync::Mutex, time::Instant};
-use tower::{BoxError, ServiceBuilder, ServiceExt, service_fn};
+use tower::{BoxError, ServiceExt};
 
 use self::{
     credentials::{Credential, CredentialSource},
@@ -27,10 +26,6 @@ use self::{
 };
 use super::error::ConnectCause;
 
-/// A 429, 503 or 504 is retried for about three seconds, or for as long as its `Retry-After` says each time.
-const RETRIES: u32 = 10;
-const MIN_RETRY_DELAY: Duration = Duration::from_millis(5);
-const MAX_RETRY_DELAY: Duration = Duration::from_millis(500);
 /// Keeps a failing plugin, or a credential that the server refuses, from being fetched again for every request.
 const MIN_RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -52,7 +47,7 @@ struct Login {
 }
 
 impl Connection {
-    pub async fn open(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Arc<Self>, ConnectCause> {
+    pub(super) async fn open(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Arc<Self>, ConnectCause> {
         let (mut config, files) = kubeconfig::load(kubeconfig, context).await?;
         config
             .headers
@@ -64,29 +59,6 @@ impl Connection {
         let login =
             Login { source, credential, transport, last_attempt: Instant::now(), error: None, was_refused: false };
         Ok(Arc::new(Self { config, login: Arc::new(Mutex::new(login)) }))
-    }
-
-    /// A client for the kubeconfig's user, or one with which that user impersonates `user`.
-    pub fn client(self: &Arc<Self>, user: Option<&str>) -> kube::Result<Client> {
-        let mut config = self.config.clone();
-        if let Some(user) = user {
-            config.auth_info.impersonate = Some(user.to_owned());
-            // The kubeconfig may impersonate someone itself. Nothing of that identity may be added to this one.
-            config.auth_info.impersonate_uid = None;
-            config.auth_info.impersonate_groups = None;
-            config.auth_info.impersonate_user_extra = None;
-        }
-        // kube's own policy retries for minutes, so the host would never hear that an aggregated API's server is down.
-        let obeys_retry_after = true;
-        let policy = RetryPolicy::new(MIN_RETRY_DELAY, MAX_RETRY_DELAY, RETRIES, obeys_retry_after)
-            .expect("the least delay is under the greatest");
-        let connection = self.clone();
-        let service = ServiceBuilder::new()
-            .layer(config.base_uri_layer())
-            .layer(config.extra_headers_layer()?)
-            .retry(policy)
-            .service(service_fn(move |request| connection.clone().send(request)));
-        Ok(Client::new(service, config.default_namespace))
     }
 
     async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Response<Incoming>, BoxError> {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 pub(crate) use apply::{Applied, Apply};
 use async_trait::async_trait;
-use futures::{StreamExt, future::BoxFuture, stream};
+use futures::{FutureExt, StreamExt, future::BoxFuture, stream};
 use http::Method;
 use serde_json::json;
 use wasmcontroller_core::{
@@ -39,10 +39,13 @@ pub struct ClusterWriter {
 #[async_trait]
 impl Writer for ClusterWriter {
     async fn send(&self, actions: &[Action]) -> Vec<Reply> {
-        let replies: Vec<BoxFuture<'_, Reply>> =
-            actions.iter().map(|action| Box::pin(self.reply_to(action)) as _).collect();
-        stream::iter(replies).buffered(CONCURRENT_ACTIONS).collect().await
+        several_at_once(actions.iter().map(|action| self.reply_to(action).boxed()).collect()).await
     }
+}
+
+/// Runs the requests of one stage, and returns their replies in the same order.
+pub(crate) async fn several_at_once(requests: Vec<BoxFuture<'_, Reply>>) -> Vec<Reply> {
+    stream::iter(requests).buffered(CONCURRENT_ACTIONS).collect().await
 }
 
 impl ClusterWriter {

@@ -107,8 +107,14 @@ impl<K: Clone + Ord + Hash> Queue<K> {
 
     /// Queues the key. If it is already queued, it keeps the more urgent of the two priorities.
     pub fn add(&self, key: K, priority: Priority) {
-        self.state.lock().add(key, priority);
-        self.changed.notify_one();
+        let mut state = self.state.lock();
+        // Each of a sync's own writes queues its key again, and that cannot start until the sync has ended.
+        let may_start = !state.running.contains_key(&key);
+        state.add(key, priority);
+        drop(state);
+        if may_start {
+            self.changed.notify_one();
+        }
     }
 
     /// If the key is running and is also queued to run again, lowers the priority of that next run to routine.
