@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     fs,
+    path::PathBuf,
     process::Command,
     time::{Duration, Instant},
 };
@@ -38,14 +39,30 @@ pub enum Contender {
     Module,
     /// The host, with a JavaScript script
     Script,
+    /// Only the work that the host cannot do without, with the Rust module
+    BareModule,
+    /// The same, with the script
+    BareScript,
 }
 
 impl Contender {
     /// The controllers that users would write without the host.
     pub const PEERS: [Self; 3] = [Self::ControllerRuntime, Self::KubeRs, Self::Kopf];
     /// Each host runs next to those that its CPU is compared with, so that the machine has least time to change.
-    pub const RUNNING_ORDER: [Self; 6] =
-        [Self::KubeRs, Self::Module, Self::ControllerRuntime, Self::Script, Self::Floor, Self::Kopf];
+    pub const RUNNING_ORDER: [Self; 8] = [
+        Self::BareModule,
+        Self::KubeRs,
+        Self::Module,
+        Self::ControllerRuntime,
+        Self::Script,
+        Self::BareScript,
+        Self::Floor,
+        Self::Kopf,
+    ];
+
+    pub fn is_bare(self) -> bool {
+        matches!(self, Self::BareModule | Self::BareScript)
+    }
 
     pub fn label(self) -> &'static str {
         match self {
@@ -55,17 +72,21 @@ impl Contender {
             Self::Kopf => "Kopf",
             Self::Module => "Host, Rust",
             Self::Script => "Host, JavaScript",
+            Self::BareModule => "Bare host, Rust",
+            Self::BareScript => "Bare host, JavaScript",
         }
     }
 
-    /// Builds what it runs. Returns the rule, if this is the host.
+    /// Builds what it runs. Returns the rule, if this is the host or the bare host.
     pub fn build(self, kit: &Kit) -> Result<Option<Rule>> {
         if self == Self::ControllerRuntime {
             kit.controller_runtime()?;
         }
         Ok(match self {
-            Self::Module => Some(Rule { file: "hook.wasm", module: kit.built("rust")?, ..Rule::script("") }),
-            Self::Script => Some(Rule::script(kit::JAVASCRIPT)),
+            Self::Module | Self::BareModule => {
+                Some(Rule { file: "hook.wasm", module: kit.built("rust")?, ..Rule::script("") })
+            }
+            Self::Script | Self::BareScript => Some(Rule::script(kit::JAVASCRIPT)),
             Self::Floor | Self::ControllerRuntime | Self::KubeRs | Self::Kopf => None,
         })
     }
@@ -74,6 +95,12 @@ impl Contender {
         let mut command = match self {
             Self::Floor => Command::new(kit::sibling("bench-floor")?),
             Self::KubeRs => Command::new(kit::sibling("bench-kube-rs")?),
+            Self::BareModule | Self::BareScript => {
+                let rule = self.build(kit)?.context("the bare host has no rule")?;
+                let mut bare = Command::new(kit::sibling("bench-bare")?);
+                bare.arg(rule.folder(stage).join(rule.file));
+                bare
+            }
             Self::Kopf => {
                 let mut kopf = Command::new(&kit.kopf);
                 kopf.args(["run", "--standalone", "--all-namespaces", "--quiet"]).arg(kit::controller("kopf/sites.py"));
@@ -182,9 +209,13 @@ impl Rule {
         rule.to_string()
     }
 
+    fn folder(&self, stage: &Stage) -> PathBuf {
+        stage.file(CONTROLLERS).join(&self.name)
+    }
+
     /// Puts it in the host's folder of controllers.
     pub fn install(&self, stage: &Stage) -> Result<()> {
-        let folder = stage.file(CONTROLLERS).join(&self.name);
+        let folder = self.folder(stage);
         fs::create_dir_all(&folder)?;
         fs::write(folder.join(self.file), &self.module)?;
         Ok(fs::write(folder.join("rule.yaml"), self.rule_yaml())?)

@@ -8,9 +8,9 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
+use wasmcontroller_bench::module;
 use wasmcontroller_control_plane::{cache_dir, packages, tools::GuestRust};
-use wasmcontroller_core::rule::Limits;
-use wasmcontroller_sandbox::{HostBinary, Module, Sandbox};
+use wasmcontroller_sandbox::{HostBinary, Sandbox};
 
 pub const JAVASCRIPT: &str = include_str!("../controllers/js/hook.js");
 pub const PYTHON: &str = include_str!("../controllers/python/hook.py");
@@ -35,16 +35,16 @@ impl Kit {
     }
 
     /// The folder of that name in controllers/, compiled to Wasm.
-    pub fn built(&self, language: &str) -> Result<Vec<u8>> {
-        let path = self.modules.path().join(format!("{language}.wasm"));
+    pub fn built(&self, folder: &str) -> Result<Vec<u8>> {
+        let path = self.modules.path().join(format!("{}.wasm", folder.replace('/', "-")));
         if !path.exists() {
             let tools = self.kopf.parent().map(Path::to_owned);
             let search_path = env::var_os("PATH").unwrap_or_default();
             let mut build = Command::new(sibling("wasmcontroller")?);
-            build.arg("build").arg(controller(language)).arg("--output").arg(&path).stdout(Stdio::null());
+            build.arg("build").arg(controller(folder)).arg("--output").arg(&path).stdout(Stdio::null());
             build.envs(GuestRust::find(&self.cache)?.variables()).env("CARGO_TARGET_DIR", root().join("target/guests"));
             build.env("PATH", env::join_paths(env::split_paths(&search_path).chain(tools))?);
-            ensure!(build.status()?.success(), "cannot build the hook in {language}");
+            ensure!(build.status()?.success(), "cannot build the hook in {folder}");
         }
         Ok(fs::read(path)?)
     }
@@ -58,19 +58,6 @@ impl Kit {
             ensure!(build.status().context("cannot run go")?.success(), "cannot build the controller-runtime manager");
         }
         Ok(path)
-    }
-}
-
-pub fn module(file_name: &str, bytes: Vec<u8>) -> Module {
-    Module {
-        file_name: file_name.into(),
-        bytes: bytes.into(),
-        imports: Default::default(),
-        hooks: None,
-        metacontroller: None,
-        required_hooks: vec![wasmcontroller_core::hook::call::HookName::Sync],
-        reads_endpoints: false,
-        limits: Limits::default(),
     }
 }
 

@@ -16,6 +16,8 @@ use kube::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use wasmcontroller_core::{hook::call::HookName, rule::Limits};
+use wasmcontroller_sandbox::Module;
 
 pub const GROUP: &str = "bench.example.com";
 pub const NAMESPACE: &str = "default";
@@ -25,6 +27,8 @@ pub const CONCURRENCY: u16 = 8;
 pub const LABEL: &str = "app.kubernetes.io/name";
 /// Tells a hand-written contender to put conditions in the status.
 pub const CONDITIONS_FLAG: &str = "--conditions";
+/// What the bare host prints in place of the host's count of syncs.
+pub const BARE_HOST_HAS_SYNCED: &str = "every listed parent is synced";
 
 pub type Site = Object<Spec, Status>;
 
@@ -42,6 +46,19 @@ pub struct Status {
     pub observed_generation: Option<i64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
+}
+
+pub fn module(file_name: &str, bytes: Vec<u8>) -> Module {
+    Module {
+        file_name: file_name.into(),
+        bytes: bytes.into(),
+        imports: Default::default(),
+        hooks: None,
+        metacontroller: None,
+        required_hooks: vec![HookName::Sync],
+        reads_endpoints: false,
+        limits: Limits::default(),
+    }
 }
 
 pub fn sites(group: &str) -> ApiResource {

@@ -119,8 +119,9 @@ async fn run(part: Part, contenders: &[Contender], rounds: u8, kit: &Kit, result
             }
         }
         Part::Conditions => {
-            // The Kopf operator sets no conditions, and no target of this part needs the floor.
-            for &contender in contenders.iter().filter(|it| !matches!(it, Contender::Floor | Contender::Kopf)) {
+            // The Kopf operator and the bare host set no conditions, and no target of this part needs the floor.
+            let takes_part = |it: &&Contender| !it.is_bare() && !matches!(it, Contender::Floor | Contender::Kopf);
+            for &contender in contenders.iter().filter(takes_part) {
                 results.conditions.push(converge::run(kit, contender, Job { with_conditions: true, ..small }).await?);
             }
         }

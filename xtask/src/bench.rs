@@ -44,7 +44,7 @@ pub fn check() -> Result<()> {
         let shards = scope.spawn(|| bench("shards", &["--parts=shards"]));
         // Each contender of each part starts a control plane, so the forms of the job share the contenders out.
         bench("rest", &["--parts=conditions,operators,rules,children,calls,worst,endpoint,webhook,tenants"])?;
-        bench("rest", &["--add", "--parts=small", "--contenders=floor,kopf"])?;
+        bench("rest", &["--add", "--parts=small", "--contenders=floor,kopf,bare-script"])?;
         bench("rest", &["--add", "--parts=large,resync,idle", "--contenders=script"])?;
         shards.join().expect("it only waits for a process")
     })

@@ -9,13 +9,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use async_trait::async_trait;
 use http::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use wasmcontroller_bench as job;
 use wasmcontroller_control_plane::ProcessGroup;
-use wasmcontroller_core::hook::call::{Call, HookName, Lookup, LookupError, Seed};
+use wasmcontroller_core::hook::call::{Call, HookName, LookupError, NoLookups, Seed};
 
 use super::percentile;
 use crate::{
@@ -52,6 +51,12 @@ pub async fn run(kit: &Kit, calls: usize) -> Result<Vec<Cost>> {
         ("Python, 50 KB script", "hook.py", padded(PYTHON, python_helper)),
         ("Python, built as a module", "hook.wasm", kit.built("python")?),
     ];
+    // These still get a fresh instance and a parsed request, so no hook in their language is quicker.
+    let empty_hooks = [
+        ("Go, an empty hook", "hook.wasm", kit.built("go/empty")?),
+        ("JavaScript, an empty hook", "hook.js", "export const sync = () => ({});".into()),
+        ("Python, an empty hook", "hook.py", "def sync(request, context): return {}".into()),
+    ];
     let request = serde_json::from_str::<Value>(REQUEST)?.to_string();
     let call = Call {
         hook: HookName::Sync,
@@ -60,27 +65,41 @@ pub async fn run(kit: &Kit, calls: usize) -> Result<Vec<Cost>> {
         seed: Seed::default(),
         memory: Default::default(),
     };
+    let no_lookups = Arc::new(NoLookups(LookupError::Undeclared("the job has no lookups".into())));
+    let (full_response, empty_response) = (job_response(), json!({}));
     let mut costs = Vec::new();
-    for (name, file, bytes) in modules {
-        let hook = sandbox.load(kit::module(file, bytes)).await?;
-        costs.push(time(name, calls, async || Ok(hook.call(&call, Arc::new(NoLookups)).await.result?)).await?);
+    for (modules, wanted) in [(Vec::from(modules), &full_response), (Vec::from(empty_hooks), &empty_response)] {
+        for (name, file, bytes) in modules {
+            let hook = sandbox.load(job::module(file, bytes)).await?;
+            costs.push(
+                time(name, calls, wanted, async || Ok(hook.call(&call, no_lookups.clone()).await.result?)).await?,
+            );
+        }
     }
 
     let process_group = ProcessGroup::new()?;
     let mut node = Connection::open(start_webhook(&process_group)?).await?;
     let post = async || node.send(Method::POST, "/sync", request.clone()).await;
-    costs.push(time(NODE, calls, post).await?);
+    costs.push(time(NODE, calls, &full_response, post).await?);
     eprintln!("{costs:.0?}");
     Ok(costs)
 }
 
-/// One call at a time, after as many again to warm up.
-async fn time(hook: &'static str, calls: usize, mut call: impl AsyncFnMut() -> Result<String>) -> Result<Cost> {
+fn job_response() -> Value {
     let name = stage::parent_name(0);
     let status = json!({"url": format!("http://{name}.{}.svc", job::NAMESPACE)});
-    let wanted = json!({"children": job::children(&name, &stage::spec(2)), "status": status});
+    json!({"children": job::children(&name, &stage::spec(2)), "status": status})
+}
+
+/// One call at a time, after as many again to warm up.
+async fn time(
+    hook: &'static str,
+    calls: usize,
+    wanted: &Value,
+    mut call: impl AsyncFnMut() -> Result<String>,
+) -> Result<Cost> {
     let answer: Value = serde_json::from_str(&call().await.context(hook)?)?;
-    ensure!(answer == wanted, "{hook} answered {answer}, and not {wanted}");
+    ensure!(answer == *wanted, "{hook} answered {answer}, and not {wanted}");
 
     let mut microseconds = Vec::new();
     for _ in 0..2 * calls {
@@ -134,17 +153,4 @@ def ports{n}(containers, offset={n}):
     return [(name, ports) for name, ports in found.items() if ports]
 "
     )
-}
-
-struct NoLookups;
-
-#[async_trait]
-impl Lookup for NoLookups {
-    async fn get(&self, _: &str, kind: &str, _: &str, _: Option<&str>) -> Result<Option<String>, LookupError> {
-        Err(LookupError::Undeclared(kind.into()))
-    }
-
-    async fn list(&self, _: &str, kind: &str, _: &str) -> Result<String, LookupError> {
-        Err(LookupError::Undeclared(kind.into()))
-    }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use wasmcontroller_bench::GROUP;
+use wasmcontroller_bench::{BARE_HOST_HAS_SYNCED, GROUP};
 
 use super::cost::{Cost, Meter};
 use crate::{
@@ -106,6 +106,8 @@ pub async fn restart(kit: &Kit, stage: &mut Stage, contender: Contender, parents
     let mut running = contender.start(kit, stage)?;
     if matches!(contender, Contender::KubeRs | Contender::Kopf) {
         stage.until(&mut running.process, |sent| sent.children_applied.len() >= CHILDREN_PER_PARENT * parents).await?;
+    } else if contender.is_bare() {
+        running.until("every parent is synced", async |it| Ok(it.process.log().contains(BARE_HOST_HAS_SYNCED))).await?;
     } else {
         // The others write nothing, so only their metrics tell. Those are served by the time that they watch.
         stage.until(&mut running.process, |sent| sent.watches.values().any(|open| *open > 0)).await?;

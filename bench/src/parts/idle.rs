@@ -22,7 +22,7 @@ pub struct Run {
 
 pub async fn run(kit: &Kit, contenders: &[Contender], job: Job, idle_for: Duration) -> Result<Vec<Run>> {
     let mut idling = Vec::new();
-    for &contender in contenders.iter().filter(|contender| **contender != Contender::Floor) {
+    for &contender in contenders.iter().filter(|contender| **contender != Contender::Floor && !contender.is_bare()) {
         let mut stage = converge::set_up(kit, job, contender.build(kit)?.as_ref()).await?;
         let (running, _) = converge::create(kit, &mut stage, contender, job.parents).await?;
         // The process comes first, so that it is dropped before its control plane.

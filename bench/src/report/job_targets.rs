@@ -6,7 +6,7 @@ use super::{
     targets::Limit::{self, AtMost, Under},
 };
 use crate::{
-    contender::Contender::{self, ControllerRuntime, Floor, Kopf, KubeRs, Module, Script},
+    contender::Contender::{self, BareModule, BareScript, ControllerRuntime, Floor, Kopf, KubeRs, Module, Script},
     parts::{Results, converge::Run},
 };
 
@@ -19,7 +19,7 @@ struct Target {
     rivals: &'static [Contender],
 }
 
-const HOSTS: &[Contender] = &[Module, Script];
+const HOSTS: &[Contender] = &[Module, Script, BareModule, BareScript];
 const PEERS: &[Contender] = &Contender::PEERS;
 
 const SECONDS: Measure = |run| Some(run.creation.seconds);
@@ -36,8 +36,8 @@ const TARGETS: [Target; 11] = [
     Target::new("Time for creation ÷ the floor's", AtMost(1.2), HOSTS, SECONDS, &[Floor]),
     Target::new("Time for an edit of all ÷ the fastest peer's", Under(1.0), HOSTS, EDIT_SECONDS, PEERS),
     Target::new("Time for a restart ÷ the fastest peer's", Under(1.0), HOSTS, RESTART_SECONDS, PEERS),
-    Target::new("CPU ÷ controller-runtime's", AtMost(0.9), &[Script], CPU, &[ControllerRuntime]),
-    Target::new("CPU ÷ kube-rs's", AtMost(1.0), &[Module], CPU, &[KubeRs]),
+    Target::new("CPU ÷ controller-runtime's", AtMost(0.9), &[Script, BareScript], CPU, &[ControllerRuntime]),
+    Target::new("CPU ÷ kube-rs's", AtMost(1.0), &[Module, BareModule], CPU, &[KubeRs]),
     Target::new(
         "The API server's CPU ÷ controller-runtime's",
         AtMost(1.15),
@@ -94,17 +94,27 @@ impl Target {
 }
 
 pub fn table_of(results: &Results) -> String {
-    let jobs: Vec<_> = results.jobs().into_iter().filter(|(_, _, runs)| !runs.is_empty()).collect();
+    table_for("Targets for the job, with misses in bold", [Module, Script], results)
+}
+
+pub fn bare_table_of(results: &Results) -> String {
+    table_for("The same targets for the bare host", [BareModule, BareScript], results)
+}
+
+/// `hosts` run the Rust module and the script.
+fn table_for(title: &str, hosts: [Contender; 2], results: &Results) -> String {
+    let has_a_host = |runs: &[Run]| runs.iter().any(|run| hosts.contains(&run.contender));
+    let jobs: Vec<_> = results.jobs().into_iter().filter(|(_, _, runs)| has_a_host(runs)).collect();
     let columns: Vec<String> =
         jobs.iter().flat_map(|(job, ..)| [format!("{job}: Rust"), "JavaScript".into()]).collect();
     let heads: Vec<&str> = ["Measure", "Target"].into_iter().chain(columns.iter().map(String::as_str)).collect();
     let rows = TARGETS.iter().filter_map(|target| {
         let cells: Vec<String> =
-            jobs.iter().flat_map(|(_, _, runs)| HOSTS.iter().map(|host| target.cell(runs, *host))).collect();
+            jobs.iter().flat_map(|(_, _, runs)| hosts.map(|host| target.cell(runs, host))).collect();
         let was_measured = cells.iter().any(|cell| !cell.is_empty());
         was_measured.then(|| [vec![target.name.into(), target.limit.to_string()], cells].concat())
     });
-    table("Targets for the job, with misses in bold", &heads, rows)
+    table(title, &heads, rows)
 }
 
 #[cfg(test)]
@@ -139,6 +149,16 @@ mod tests {
         let runs = [round(10.5, 10.0, 20.0), round(15.0, 30.0, 10.0), round(30.0, 30.0, 40.0)];
         let row = row_for("Time for creation ÷ the fastest peer's", runs.into_iter().flatten().collect());
         assert_eq!(row.unwrap(), "| at most 1.1 | 1.05 |  |");
+    }
+
+    #[test]
+    fn the_bare_host_has_a_table_of_its_own() {
+        let small = vec![run(Module, 3.0, 0), run(BareScript, 2.0, 0), run(KubeRs, 1.0, 0)];
+        let results = Results { sizes: Sizes::of(1000), small, ..Results::default() };
+        assert!(table_of(&results).contains("| Time for creation ÷ the fastest peer's | at most 1.1 | **3** |  |"));
+        assert!(
+            bare_table_of(&results).contains("| Time for creation ÷ the fastest peer's | at most 1.1 |  | **2** |")
+        );
     }
 
     #[test]

@@ -27,6 +27,7 @@ pub fn markdown(results: &Results) -> Result<String> {
         method,
         chart,
         job_targets::table_of(results),
+        job_targets::bare_table_of(results),
         targets::table_of(results),
         job_tables::jobs(results),
         job_tables::idle(results),

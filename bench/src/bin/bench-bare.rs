@@ -1,0 +1,193 @@
+//! The bare host: only the work that the host's promises call for, to show which targets no tuning could reach.
+//!
+//! It lists and watches each kind, calls the hook in a fresh instance, applies the children that have changed, and then
+//! shows the hook its own writes. It does not plan, check a response, mark a child, look for drift or log. It throws the
+//! events of children away unparsed, and on a restart it takes every child that exists to be right.
+//!
+//! Its argument is the module's file. It prints a line once it has synced the parents of its first list.
+
+use std::{
+    collections::HashMap,
+    env, fs,
+    hash::{BuildHasher, RandomState},
+    sync::{Arc, Mutex},
+};
+
+use anyhow::{Context, Result, bail};
+use futures::{
+    AsyncBufRead, AsyncBufReadExt, Stream, TryStreamExt,
+    future::{try_join, try_join_all},
+    io, stream,
+};
+use http::{Request, header::CONTENT_TYPE};
+use kube::Client;
+use serde::Deserialize;
+use serde_json::{Value, json, value::RawValue};
+use wasmcontroller_bench::{BARE_HOST_HAS_SYNCED, CONCURRENCY, GROUP, LABEL, NAMESPACE, module};
+use wasmcontroller_control_plane::cache_dir;
+use wasmcontroller_core::{
+    hook::call::{Call, Hook, HookName, LookupError, NoLookups},
+    k8s::{kind::Kind, object::Object},
+};
+use wasmcontroller_sandbox::{HostBinary, Sandbox};
+
+struct Bare {
+    client: Client,
+    hook: Arc<dyn Hook>,
+    /// In the order in which the hook returns them.
+    child_kinds: [Arc<Kind>; 3],
+    /// By the parent's name, which is theirs too.
+    children: Mutex<HashMap<String, [Child; 3]>>,
+    hasher: RandomState,
+}
+
+#[derive(Clone, Default)]
+struct Child {
+    stored: Option<Arc<Object>>,
+    /// Of what the hook last returned for it.
+    hash: Option<u64>,
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let file = env::args().nth(1).context("name the module's file")?;
+    let host_binary = HostBinary::At(env::current_exe()?.with_file_name("wasmcontroller"));
+    let sites = Kind::new(&format!("{GROUP}/v1"), "Site", "sites", true);
+    let bare = Arc::new(Bare {
+        client: Client::try_default().await?,
+        hook: Sandbox::new(&cache_dir()?, host_binary)?.load(module(&file, fs::read(&file)?)).await?,
+        child_kinds: [
+            Kind::config_map(),
+            Kind::new("apps/v1", "Deployment", "deployments", true),
+            Kind::new("v1", "Service", "services", true),
+        ],
+        children: Mutex::default(),
+        hasher: RandomState::new(),
+    });
+
+    let list_children = try_join_all((0..3).map(|index| bare.list_and_watch_children(index)));
+    let ((parents, events), _) = try_join(bare.list_and_watch(&sites, ""), list_children).await?;
+    bare.sync_all(stream::iter(parents.into_iter().map(Ok))).await?;
+    println!("{BARE_HOST_HAS_SYNCED}");
+
+    #[derive(Deserialize)]
+    struct Event<'a> {
+        #[serde(borrow)]
+        object: &'a RawValue,
+    }
+    let edited = events.lines().err_into().try_filter_map(async |line| {
+        let parent = Object::parse(&sites, serde_json::from_str::<Event<'_>>(&line)?.object.get())?;
+        Ok(is_edited(&parent).then_some(parent))
+    });
+    bare.sync_all(edited).await?;
+    bail!("the watch has ended")
+}
+
+fn is_edited(parent: &Object) -> bool {
+    parent.status()["observedGeneration"].as_i64() != parent.meta.generation
+}
+
+fn collection(kind: &Kind) -> String {
+    let root = if kind.group().is_empty() { "api" } else { "apis" };
+    format!("/{root}/{}/namespaces/{NAMESPACE}/{}", kind.api_version, kind.plural)
+}
+
+impl Bare {
+    /// Returns a current list, and the events from then on.
+    async fn list_and_watch(&self, kind: &Arc<Kind>, label: &str) -> Result<(Vec<Object>, impl AsyncBufRead + use<>)> {
+        #[derive(Deserialize)]
+        struct List<'a> {
+            metadata: kube::core::ListMeta,
+            #[serde(borrow)]
+            items: Vec<&'a RawValue>,
+        }
+        let url = format!("{}?labelSelector={label}", collection(kind));
+        let text = self.client.request_text(Request::get(&url).body(Vec::new())?).await?;
+        let List { metadata, items } = serde_json::from_str(&text)?;
+        let objects = items.iter().map(|item| Object::parse(kind, item.get())).collect::<Result<_, _>>()?;
+        let version = metadata.resource_version.unwrap_or_default();
+        let watch = Request::get(format!("{url}&watch=true&resourceVersion={version}")).body(Vec::new())?;
+        Ok((objects, self.client.request_stream(watch).await?))
+    }
+
+    async fn list_and_watch_children(&self, index: usize) -> Result<()> {
+        let (objects, events) = self.list_and_watch(&self.child_kinds[index], LABEL).await?;
+        tokio::spawn(async { io::copy_buf(events, &mut io::sink()).await });
+        let mut children = self.children.lock().unwrap();
+        for object in objects {
+            let name = object.address.name.clone();
+            children.entry(name).or_default()[index].stored = Some(Arc::new(object));
+        }
+        Ok(())
+    }
+
+    async fn sync_all(self: &Arc<Self>, parents: impl Stream<Item = Result<Object>>) -> Result<()> {
+        let sync = async |parent| tokio::spawn(self.clone().sync(parent)).await?;
+        parents.try_for_each_concurrent(usize::from(CONCURRENCY), sync).await
+    }
+
+    async fn sync(self: Arc<Self>, parent: Object) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Response<'a> {
+            #[serde(borrow)]
+            children: [&'a RawValue; 3],
+            status: Value,
+        }
+        let name = &parent.address.name;
+        let mut children = self.children.lock().unwrap().remove(name).unwrap_or_default();
+        let response = self.call(&parent, &children).await?;
+        if is_edited(&parent) {
+            let Response { children: wanted, mut status } = serde_json::from_str(&response)?;
+            let write = |index: usize, child| self.write(&parent, &self.child_kinds[index], wanted[index], child);
+            let [config_map, deployment, service] = &mut children;
+            write(0, config_map).await?;
+            try_join(write(1, deployment), write(2, service)).await?;
+
+            let kind = &parent.address.kind;
+            status["observedGeneration"] = parent.meta.generation.into();
+            let body = json!({"apiVersion": kind.api_version, "kind": kind.kind, "status": status});
+            let updated = self.apply(kind, &format!("{name}/status"), &body).await?;
+            self.call(&updated, &children).await?;
+        }
+        self.children.lock().unwrap().insert(name.clone(), children);
+        Ok(())
+    }
+
+    async fn call(&self, parent: &Object, children: &[Child; 3]) -> Result<String> {
+        let of_kind = |(kind, child): (&Arc<Kind>, &Child)| match &child.stored {
+            Some(stored) => format!(r#""{kind}":{{"{}":{}}}"#, stored.address.name, stored.json()),
+            None => format!(r#""{kind}":{{}}"#),
+        };
+        let children = self.child_kinds.iter().zip(children).map(of_kind).collect::<Vec<_>>().join(",");
+        let request =
+            format!(r#"{{"parent":{},"children":{{{children}}},"config":{{}},"finalizing":false}}"#, parent.json());
+        let call = Call { hook: HookName::Sync, request, now: 0, seed: Default::default(), memory: Default::default() };
+        let no_lookups = Arc::new(NoLookups(LookupError::Undeclared("the job has no lookups".into())));
+        Ok(self.hook.call(&call, no_lookups).await.result?)
+    }
+
+    async fn write(&self, parent: &Object, kind: &Arc<Kind>, wanted: &RawValue, child: &mut Child) -> Result<()> {
+        let hash = Some(self.hasher.hash_one(wanted.get()));
+        if child.hash == hash {
+            return Ok(());
+        }
+        let mut body: Value = serde_json::from_str(wanted.get())?;
+        body["metadata"]["ownerReferences"] = json!([{
+            "apiVersion": parent.address.kind.api_version,
+            "kind": parent.address.kind.kind,
+            "name": parent.address.name,
+            "uid": parent.meta.uid,
+            "controller": true,
+            "blockOwnerDeletion": true,
+        }]);
+        *child = Child { stored: Some(Arc::new(self.apply(kind, &parent.address.name, &body).await?)), hash };
+        Ok(())
+    }
+
+    async fn apply(&self, kind: &Arc<Kind>, path: &str, body: &Value) -> Result<Object> {
+        let url = format!("{}/{path}?fieldManager=bench&force=true&fieldValidation=Ignore", collection(kind));
+        let request = Request::patch(url).header(CONTENT_TYPE, "application/apply-patch+yaml");
+        let reply = self.client.request_text(request.body(serde_json::to_vec(body)?)?).await?;
+        Ok(Object::parse(kind, &reply)?)
+    }
+}
