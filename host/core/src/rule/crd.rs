@@ -29,7 +29,7 @@ impl DesiredCrd {
             "spec": crd["spec"],
         }));
         json::drop_nulls(&mut content);
-        let hash = digest::hash_annotation(&content);
+        let hash = digest::hash_annotation(content.clone().into());
         content["metadata"]["labels"][marks::INSTALLED_BY_LABEL] = json!(rule);
         content["metadata"]["annotations"][marks::HASH_ANNOTATION] = json!(hash);
         Self { rule: rule.to_owned(), hash, conversion: None, content }

@@ -161,7 +161,7 @@ pub fn check(rule: &ResolvedRule, observed: &Observed, mut object: JsonMap) -> R
         status,
         dropped_fields: None,
     };
-    child.hash = digest::hash_annotation(&child.content_without_set_once());
+    child.hash = digest::hash_annotation(child.content_without_set_once().into_owned().into());
     // The hash is of all that the hook returned, so that a change of the kind's schema never replaces a child.
     if let (Some(_), Content::Parsed(content), false) = (&rule.spec.metacontroller, &mut child.content, keep) {
         let dropped = drop_unknown_fields(rule.schema_of(kind), content);

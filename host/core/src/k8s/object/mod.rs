@@ -32,7 +32,7 @@ pub struct Object {
     pub meta: Meta,
     /// The whole object, without managedFields and [`marks::BUCKET_LABEL`]. This is what hooks see.
     json: Box<RawValue>,
-    /// Where in `json` the text of `status` is. Every plan reads that of each child, to tell whether it is ready.
+    /// Where `json` has the text of `status`. Every plan reads that of each child, to tell whether it is ready.
     status: Range<usize>,
     /// The managedFields entries of rules and of Metacontroller.
     ///
@@ -146,6 +146,7 @@ impl Object {
         let hidden_label = meta.labels.get(marks::BUCKET_LABEL).map(|_| marks::BUCKET_LABEL);
         let json = outline.to_json(kind, hidden_label)?;
         let status = outline.text_of("status").unwrap_or_default();
+        // If the same text comes again in a later field, that serves just as well.
         let status_start = json.get().rfind(status).expect("the JSON has the text of each field");
         Ok(Self {
             address: Address::new(kind, namespace.as_ref().map(|namespace| &*namespace.0), &name.0),

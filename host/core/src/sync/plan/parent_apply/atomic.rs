@@ -93,7 +93,7 @@ impl AtomicValues {
             return;
         }
 
-        let hash = digest::hash_annotation(&added);
+        let hash = digest::hash_annotation(added.clone());
         let is_known_to_be_mutated = value.record.is_some_and(|record| record.changed_from.as_ref() == Some(&hash));
         let wants_the_same = is_known_to_be_mutated || added == added_before;
         // A field that the stored items have besides is a default, unless the hook may have just dropped it.

@@ -99,7 +99,7 @@ impl ParentApply<'_> {
             Some(_) if self.part == Part::Status => self.stored,
             Some(_) => return None,
         };
-        Some(digest::hash_annotation(&[self.desired, outcome]))
+        Some(digest::hash_annotation(json!([self.desired, outcome])))
     }
 
     fn was_just_applied(&self, context: &Context<'_>) -> bool {
