@@ -23,7 +23,7 @@ use kube::{
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::{
-    io::{AsyncBufRead, AsyncBufReadExt},
+    io::AsyncBufRead,
     sync::oneshot,
     time::{self, Instant},
 };
@@ -37,7 +37,7 @@ use wasmcontroller_core::{
 use super::{Health, Origin, Store, View, WatchKey, limit::CacheLimit};
 use crate::client::{
     Api, ApiError, NoAnswer, PAGE_SIZE, Url,
-    watch::{EventType, Metadata, WatchEvent},
+    watch::{EventType, Metadata, WatchEvent, WatchStream},
 };
 
 /// The API server ends each watch after a time from this range. It is short, so that a stalled watch is soon noticed.
@@ -162,7 +162,7 @@ impl Reflector {
             let _turn = OptionFuture::from(cache_limit.as_ref().map(|limit| limit.listing.lock())).await;
             let text = self.list_page(&parameters).await?;
             let page: Page<'_> = serde_json::from_str(&text)?;
-            page.items.iter().flatten().for_each(|item| self.record_listed(item.get()));
+            page.items.iter().flatten().try_for_each(|item| self.record_listed(item.get()))?;
             parameters.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if parameters.continue_token.is_none() {
                 let version =
@@ -177,7 +177,7 @@ impl Reflector {
     /// Runs one watch from `version`. Returns the resourceVersion to resume from, or `None` if resuming is not safe.
     async fn watch(&mut self, mut version: String, seconds: u32) -> Result<Option<String>, WatchError> {
         let requested_at = Instant::now();
-        let mut events = match self.start_watch(&version, seconds).await {
+        let events = match self.start_watch(&version, seconds).await {
             Err(error) if error.code() == Some(410) => return Ok(None),
             started => started.map_err(WatchError::Start)?,
         };
@@ -192,7 +192,7 @@ impl Reflector {
         let length = Duration::from_secs(seconds.into());
         let earliest_end = requested_at + length - Duration::from_secs(1);
         let overdue = requested_at + start_took.min(WATCH_START_TIMEOUT) + length + WATCH_END_TOLERANCE;
-        match time::timeout_at(overdue, self.follow(&mut events, &mut version)).await {
+        match time::timeout_at(overdue, self.follow(WatchStream::new(events), &mut version)).await {
             Ok(Err(error)) if error.code() != Some(410) => Err(WatchError::Stream(error)),
             Ok(Ok(Ending::Closed)) if (earliest_end..overdue).contains(&Instant::now()) => {
                 self.retry_delays = RETRY_DELAYS.build();
@@ -203,14 +203,20 @@ impl Reflector {
     }
 
     /// Puts each event in the store, and keeps `version` at that of the latest.
-    async fn follow(&self, events: &mut (impl AsyncBufRead + Unpin), version: &mut String) -> Result<Ending, ApiError> {
-        let mut line = String::new();
-        // A proxy may cut the connection off when the API server closes the watch. What came before that still holds.
-        while events.read_line(&mut line).await.is_ok() && line.ends_with('\n') {
-            let Ok(event) = WatchEvent::parse(&line) else { return Ok(Ending::Unreadable) };
+    async fn follow(
+        &self,
+        mut events: WatchStream<impl AsyncBufRead + Unpin>,
+        version: &mut String,
+    ) -> Result<Ending, ApiError> {
+        loop {
+            let event = match events.next().await {
+                Ok(Some(event)) => event,
+                Ok(None) => return Ok(Ending::Closed),
+                Err(_) => return Ok(Ending::Broken),
+            };
             match event.r#type {
                 EventType::Added | EventType::Modified => {
-                    self.record_change(&event);
+                    self.record_object(&event.metadata, || event.object());
                     self.check_limit()?;
                 }
                 EventType::Deleted => self.record_deletion(&event),
@@ -223,16 +229,14 @@ impl Reflector {
                 return Err(NoAnswer::NoResourceVersion.into());
             }
             event.metadata.resource_version.as_ref().clone_into(version);
-            line.clear();
         }
-        Ok(Ending::Closed)
     }
 
     fn collection(&self) -> Request {
         Request::new(Url::collection(&self.key.kind, self.key.namespace.as_deref()).as_str())
     }
 
-    /// Returns the stream of events.
+    /// Returns the body, which has the events.
     async fn start_watch(&self, version: &str, seconds: u32) -> Result<impl AsyncBufRead + Unpin + use<>, ApiError> {
         let parameters =
             WatchParams { label_selector: self.label_selector(), timeout: Some(seconds), ..Default::default() };
@@ -272,25 +276,23 @@ impl Reflector {
         (self.key.view == View::Managed).then(of_children)
     }
 
-    fn record_listed(&self, json: &str) {
-        let is_in_shard = |object: &Arc<Object>| {
-            !self.key.is_parent_of_another_shard(object.address.namespace.as_deref(), &object.address.name)
-        };
-        if let Some(object) = self.parse(json).filter(is_in_shard) {
-            self.with_store(|store| store.change(self.origin, |contents| contents.watch_applied(object)));
-        }
+    fn record_listed(&self, json: &str) -> serde_json::Result<()> {
+        self.record_object(&Metadata::of(json)?, || json);
+        Ok(())
     }
 
-    fn record_change(&self, event: &WatchEvent<'_>) {
-        let Metadata { namespace, name, uid, resource_version } = &event.metadata;
+    fn record_object<'a>(&self, metadata: &Metadata<'_>, json: impl FnOnce() -> &'a str) {
+        let Metadata { namespace, name, uid, resource_version } = metadata;
         let address = Address::new(&self.key.kind, Some(namespace), name);
         if self.key.is_parent_of_another_shard(address.namespace.as_deref(), name) {
             return;
         }
+        let is_same_version = |cached: &Arc<Object>| {
+            !resource_version.is_empty() && cached.meta.resource_version == *resource_version && cached.meta.uid == *uid
+        };
         self.with_store(|store| {
-            let is_same_version =
-                |it: &Arc<Object>| it.meta.uid == *uid && it.meta.resource_version == *resource_version;
-            if let Some(object) = store.get(&address).filter(is_same_version).or_else(|| self.parse(event.object())) {
+            // Most events repeat the reply to one of the host's writes, and most of a relist repeats the last list.
+            if let Some(object) = store.get(&address).filter(is_same_version).or_else(|| self.parse(json())) {
                 store.change(self.origin, |contents| contents.watch_applied(object));
             }
         });
@@ -351,8 +353,8 @@ struct Page<'a> {
 /// How a watch's stream ended, if it reported no error.
 enum Ending {
     Closed,
-    /// A line was not an event, so a change may have been missed.
-    Unreadable,
+    /// The connection was lost, or a line was not an event.
+    Broken,
 }
 
 enum WatchError {

@@ -2,7 +2,7 @@
 //!
 //! kube's `Client` passes each request through a task of its own, which costs more than the rest of this does.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{error::Error, io, sync::Arc, time::Duration};
 
 use futures::TryStreamExt;
 use http::{Request, Response};
@@ -74,7 +74,7 @@ impl Client {
 
     pub async fn request_stream(&self, request: Request<Vec<u8>>) -> kube::Result<impl AsyncBufRead + Unpin + use<>> {
         let chunks = self.accepted(request).await?.into_data_stream();
-        Ok(StreamReader::new(chunks.map_err(io::Error::other)))
+        Ok(StreamReader::new(chunks.map_err(into_io_error)))
     }
 
     /// The body of the response, unless the request was refused.
@@ -88,6 +88,12 @@ impl Client {
         let from_text = |_| Status::failure(text.trim(), "").with_code(head.status.as_u16());
         Err(kube::Error::Api(Box::new(serde_json::from_str(&text).unwrap_or_else(from_text))))
     }
+}
+
+/// Keeps the kind of the socket's error, by which a watch tells a missing end from a lost connection.
+fn into_io_error(error: hyper::Error) -> io::Error {
+    let of_socket = error.source().and_then(|source| source.downcast_ref::<io::Error>());
+    io::Error::new(of_socket.map_or(io::ErrorKind::Other, io::Error::kind), error)
 }
 
 async fn read_text(body: Incoming) -> kube::Result<String> {
