@@ -97,7 +97,7 @@ fn pack_for(apply: Apply, definition: &Definition, oci_digest: Option<&str>) -> 
     if !source_maps.is_empty()
         && add_imports(definition, source_maps, &files, &mut code).is_ok()
         && let Ok(with_maps) = with_code(apply, &definition.name, &files, &code)
-        && with_maps.needs_server_side == packed.needs_server_side
+        && (apply == Apply::ServerSide || with_maps.needs_server_side == packed.needs_server_side)
     {
         return Ok(with_maps);
     }

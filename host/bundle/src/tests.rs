@@ -283,6 +283,15 @@ fn the_hosts_own_copy_is_compressed_only_to_fit() {
     }
 }
 
+#[test]
+fn the_hosts_own_copy_keeps_a_source_map_that_fits() {
+    let script = b"export const sync = () => ({});\n//# sourceMappingURL=hook.js.map\n";
+    let map = format!(r#"{{"version":3,"sources":[],"mappings":"{}"}}"#, ";".repeat(300 << 10));
+    let root = site(&[("rule.yaml", rule("hook.js").as_bytes()), ("hook.js", script), ("hook.js.map", map.as_bytes())]);
+    let definition = Source::from_path(&root.path().join("site")).unwrap().define().unwrap();
+    assert!(crate::pack_pinned(&definition, None).unwrap().config_map["data"]["hook.js.map"] == map);
+}
+
 #[tokio::test]
 async fn pack_renames_a_module_whose_name_is_not_a_valid_key() {
     let root = site(&[("rule.yaml", rule("my hook.ts").as_bytes()), ("my hook.ts", b"1")]);
