@@ -15,7 +15,7 @@ pub fn dispatch<P: DeserializeOwned, C: DeserializeOwned>(
     // The same request would fail the same way, so a retry is pointless.
     let request =
         parse(request).map_err(|cause| reject(format_args!("the request does not fit the hook's types: {cause}")))?;
-    // The instance ends with this call, so freeing the response would only take time.
+    // In the sandbox the instance ends with this call, so freeing the response would only take time.
     let response = ManuallyDrop::new(hook(request, context)?);
     Ok(serde_json::to_string(&*response)?)
 }

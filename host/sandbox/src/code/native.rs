@@ -16,6 +16,7 @@ use super::{
     compiler::{self, Verdict},
     disk::DiskCache,
     inspect::{self, Origin},
+    static_link,
 };
 use crate::{
     child_process::{ChildProcesses, Job, Priority, Work},
@@ -96,10 +97,11 @@ impl NativeCode {
     }
 
     /// Code from disk is not validated again, so the keys include what validation depends on: the host's version and
-    /// the module's origin. They also include wasmtime's version and settings.
+    /// the module's origin. They also include wasmtime's version and settings, and the linker's version.
     fn keys(&self, digest: &str, origin: Origin, job: Job, is_component: bool) -> Keys {
         let mut settings = DefaultHasher::new();
         (self.engine.precompile_compatibility_hash(), env!("CARGO_PKG_VERSION"), origin).hash(&mut settings);
+        static_link::VERSION.hash(&mut settings);
         let code = format!("{digest}-{:016x}", settings.finish());
         let failure = format!("{code}-failed-in-{}MiB-{}s", job.mebibytes, job.cpu_seconds);
         Keys { code, failure, kind: if is_component { Precompiled::Component } else { Precompiled::Module } }

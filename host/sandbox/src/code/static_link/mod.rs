@@ -21,6 +21,9 @@ use wasmtime::{Result, bail, error::Context};
 
 use self::module::{IndexSpaces, Item, LinkedModule};
 
+/// Raise this when the output changes, so that engines in the compile cache are linked again.
+pub const VERSION: u32 = 1;
+
 /// The index of the linked module, and of its instance.
 const LINKED: u32 = 0;
 
