@@ -39,7 +39,7 @@ pub enum Contender {
     Module,
     /// The host, with a JavaScript script
     Script,
-    /// Only the work that the host cannot do without, with the Rust module
+    /// The host's requests and hook calls without its decisions, with the Rust module
     BareModule,
     /// The same, with the script
     BareScript,

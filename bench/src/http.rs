@@ -1,4 +1,4 @@
-//! The benchmark's own HTTP clients: one kept-alive connection on loopback, and the client for the API server.
+//! One kept-alive HTTP connection on loopback.
 
 use std::net::Ipv4Addr;
 
@@ -6,13 +6,8 @@ use anyhow::{Result, ensure};
 use http::{Method, Request, header::HOST};
 use http_body_util::BodyExt;
 use hyper::client::conn::http1::{SendRequest, handshake};
-use hyper_util::{
-    client::legacy::{Client, connect::HttpConnector},
-    rt::{TokioExecutor, TokioIo},
-};
-use kube::client::ConfigExt;
+use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
-use tower::ServiceBuilder;
 
 pub struct Connection(SendRequest<String>);
 
@@ -32,14 +27,4 @@ impl Connection {
         ensure!(reply.status().is_success(), "{path} answered {}", reply.status());
         Ok(String::from_utf8(reply.into_body().collect().await?.to_bytes().into())?)
     }
-}
-
-/// kube's own client leaves Nagle's algorithm on, which now and then adds 40 ms to a request that is being timed.
-pub fn kube_client(config: &kube::Config) -> Result<kube::Client> {
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    let pool = Client::builder(TokioExecutor::new()).build(config.rustls_https_connector_with_connector(tcp)?);
-    let service = ServiceBuilder::new().layer(config.base_uri_layer()).service(pool);
-    Ok(kube::Client::new(service, &config.default_namespace))
 }

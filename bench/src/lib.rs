@@ -1,5 +1,8 @@
 //! The job that every contender does, in native Rust. controllers/ has it in the other languages.
 
+mod client;
+
+pub use client::kube_client;
 use futures::future::try_join;
 use k8s_openapi::{
     api::{

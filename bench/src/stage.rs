@@ -34,7 +34,6 @@ use wasmcontroller_core::json::Comparison;
 
 use crate::{
     audit::{self, AuditLog, Tally},
-    http,
     process::{self, Process},
 };
 
@@ -73,7 +72,7 @@ impl Stage {
         fs::write(files.path().join("authority.pem"), plane.authority().pem())?;
         let kubeconfig = Kubeconfig::read_from(plane.kubeconfig())?;
         let admin =
-            http::kube_client(&Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?)?;
+            job::kube_client(&Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?)?;
         let namespace: Namespace = from_value(json!({"metadata": {"name": HOST_NAMESPACE}}))?;
         Api::all(admin.clone()).create(&PostParams::default(), &namespace).await?;
         Ok(Self { plane, admin, audit: AuditLog::open(&log)?, with_conditions: false, files })

@@ -1,8 +1,8 @@
-//! The bare host: only the work that the host's promises call for, to show which targets no tuning could reach.
+//! The bare host: the host's requests and hook calls, without its decisions. It shows what those alone cost.
 //!
 //! It lists and watches each kind, calls the hook in a fresh instance, applies the children that have changed, and then
 //! shows the hook its own writes. It does not plan, check a response, mark a child, look for drift or log. It throws the
-//! events of children away unparsed, and on a restart it takes every child that exists to be right.
+//! events of children away unparsed, and writes nothing for a parent whose `observedGeneration` is current.
 //!
 //! Its argument is the module's file. It prints a line once it has synced the parents of its first list.
 
@@ -20,10 +20,10 @@ use futures::{
     io, stream,
 };
 use http::{Request, header::CONTENT_TYPE};
-use kube::Client;
+use kube::{Client, Config};
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
-use wasmcontroller_bench::{BARE_HOST_HAS_SYNCED, CONCURRENCY, GROUP, LABEL, NAMESPACE, module};
+use wasmcontroller_bench::{BARE_HOST_HAS_SYNCED, CONCURRENCY, GROUP, LABEL, NAMESPACE, kube_client, module};
 use wasmcontroller_control_plane::cache_dir;
 use wasmcontroller_core::{
     hook::call::{Call, Hook, HookName, LookupError, NoLookups},
@@ -54,7 +54,7 @@ async fn main() -> Result<()> {
     let host_binary = HostBinary::At(env::current_exe()?.with_file_name("wasmcontroller"));
     let sites = Kind::new(&format!("{GROUP}/v1"), "Site", "sites", true);
     let bare = Arc::new(Bare {
-        client: Client::try_default().await?,
+        client: kube_client(&Config::infer().await?)?,
         hook: Sandbox::new(&cache_dir()?, host_binary)?.load(module(&file, fs::read(&file)?)).await?,
         child_kinds: [
             Kind::config_map(),
@@ -76,15 +76,26 @@ async fn main() -> Result<()> {
         object: &'a RawValue,
     }
     let edited = events.lines().err_into().try_filter_map(async |line| {
-        let parent = Object::parse(&sites, serde_json::from_str::<Event<'_>>(&line)?.object.get())?;
-        Ok(is_edited(&parent).then_some(parent))
+        let parent = serde_json::from_str::<Event<'_>>(&line)?.object;
+        Ok(if is_edited(parent)? { Some(Object::parse(&sites, parent.get())?) } else { None })
     });
     bare.sync_all(edited).await?;
     bail!("the watch has ended")
 }
 
-fn is_edited(parent: &Object) -> bool {
-    parent.status()["observedGeneration"].as_i64() != parent.meta.generation
+fn is_edited(parent: &RawValue) -> Result<bool> {
+    #[derive(Deserialize)]
+    struct Parent {
+        metadata: Generation,
+        status: Option<Generation>,
+    }
+    #[derive(Deserialize)]
+    struct Generation {
+        #[serde(alias = "observedGeneration")]
+        generation: i64,
+    }
+    let Parent { metadata, status } = serde_json::from_str(parent.get())?;
+    Ok(status.is_none_or(|observed| observed.generation != metadata.generation))
 }
 
 fn collection(kind: &Kind) -> String {
@@ -136,7 +147,7 @@ impl Bare {
         let name = &parent.address.name;
         let mut children = self.children.lock().unwrap().remove(name).unwrap_or_default();
         let response = self.call(&parent, &children).await?;
-        if is_edited(&parent) {
+        if is_edited(parent.json())? {
             let Response { children: wanted, mut status } = serde_json::from_str(&response)?;
             let write = |index: usize, child| self.write(&parent, &self.child_kinds[index], wanted[index], child);
             let [config_map, deployment, service] = &mut children;
