@@ -147,6 +147,7 @@ impl<'a> Linker<'a> {
                 Section::Aliases(section) => component.section(section),
             };
         }
+        let Some(table_filler) = table_filler else { return Ok(component.finish()) };
 
         // A function of the host's needs the linked module's memory, so it can be handed over only now.
         let (filler_module, host_instance) = (LINKED + 1, LINKED + 1);

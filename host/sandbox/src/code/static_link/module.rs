@@ -187,23 +187,26 @@ impl LinkedModule {
         self.host_functions.iter().enumerate().map(|(slot, function)| (slot.to_string(), function.index)).collect()
     }
 
-    /// Returns the linked module, and a second one that only fills its table with the host's functions.
-    pub fn finish(mut self) -> Result<(Module, Module)> {
+    /// Returns the linked module. If that calls the host, a second one fills its table with the host's functions.
+    pub fn finish(mut self) -> Result<(Module, Option<Module>)> {
         let mut types = TypeSection::new();
         for r#type in self.types.drain(..) {
             types.ty().func_type(&r#type.try_into()?);
         }
-        let host_table = self.tables.first_mut().context("no module has a table")?;
-        let first_slot = i32::try_from(host_table.minimum)?;
-        host_table.minimum += self.host_functions.len() as u64;
-        host_table.maximum = host_table.maximum.map(|maximum| maximum.max(host_table.minimum));
-        let filler = table_filler(&types, *host_table, first_slot, &self.host_functions);
+        let mut filler = None;
+        if !self.host_functions.is_empty() {
+            let table = &mut self.tables[HOST_TABLE as usize];
+            let first_slot = i32::try_from(table.minimum)?;
+            table.minimum += self.host_functions.len() as u64;
+            table.maximum = table.maximum.map(|maximum| maximum.max(table.minimum));
+            self.exports.export(HOST_TABLE_EXPORT, ExportKind::Table, HOST_TABLE);
+            filler = Some(table_filler(&types, *table, first_slot, &self.host_functions));
+        }
 
         let mut tables = TableSection::new();
         for table in self.tables {
             tables.table(table);
         }
-        self.exports.export(HOST_TABLE_EXPORT, ExportKind::Table, HOST_TABLE);
         let mut linked = Module::new();
         linked.section(&types).section(&self.functions).section(&tables).section(&self.memories).section(&self.globals);
         linked.section(&self.exports).section(&self.elements).section(&DataCountSection { count: self.data.len() });
