@@ -3,6 +3,7 @@
 use std::{
     net::{Ipv4Addr, SocketAddr},
     sync::{Arc, LazyLock},
+    time::{Duration, Instant},
 };
 
 use anyhow::Result;
@@ -35,7 +36,8 @@ pub type Body = UnsyncBoxBody<Bytes, anyhow::Error>;
 pub struct Upstream {
     address: SocketAddr,
     tls: Arc<ClientConfig>,
-    connections: Mutex<Vec<SendRequest<Full<Bytes>>>>,
+    /// Each with the time of its last request.
+    connections: Mutex<Vec<(SendRequest<Full<Bytes>>, Instant)>>,
 }
 
 impl Upstream {
@@ -51,15 +53,17 @@ impl Upstream {
             None => self.connect().await?,
         };
         let response = connection.send_request(request.map(Full::new)).await?;
-        self.connections.lock().push(connection);
+        self.connections.lock().push((connection, Instant::now()));
         Ok(response.map(|body| body.map_err(anyhow::Error::from).boxed_unsync()))
     }
 
     fn take_idle(&self) -> Option<SendRequest<Full<Bytes>>> {
+        // The API server closes a connection after 90 idle seconds, and a request that is sent just then is lost.
+        const LONGEST_IDLE: Duration = Duration::from_secs(60);
         let mut connections = self.connections.lock();
-        connections.retain(|connection| !connection.is_closed());
-        let idle = connections.iter().position(SendRequest::is_ready)?;
-        Some(connections.swap_remove(idle))
+        connections.retain(|(connection, used)| !connection.is_closed() && used.elapsed() < LONGEST_IDLE);
+        let idle = connections.iter().position(|(connection, _)| connection.is_ready())?;
+        Some(connections.swap_remove(idle).0)
     }
 
     async fn connect(&self) -> Result<SendRequest<Full<Bytes>>> {

@@ -29,6 +29,8 @@ use crate::client::error::ConnectCause;
 
 /// Load balancers and NAT gateways forget a connection that is silent for a few minutes.
 const KEEPALIVE: Duration = Duration::from_secs(30);
+/// The API server closes a connection after 90 idle seconds, and a request that is sent just then fails.
+const LONGEST_IDLE: Duration = Duration::from_secs(60);
 
 pub type Transport = BoxCloneService<Request<Body>, Response<Incoming>, BoxError>;
 
@@ -58,7 +60,10 @@ where
     C::Error: Error + Send + Sync + 'static,
 {
     let connector = config.rustls_https_connector_with_connector(connector)?;
-    let pool = Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector);
+    let pool = Client::builder(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .pool_idle_timeout(LONGEST_IDLE)
+        .build(connector);
     let service = ServiceBuilder::new().option_layer(config.auth_layer()?).map_err(BoxError::from).service(pool);
     Ok(BoxCloneService::new(service))
 }
