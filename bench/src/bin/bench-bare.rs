@@ -10,12 +10,14 @@ use std::{
     collections::HashMap,
     env, fs,
     hash::{BuildHasher, RandomState},
+    pin::pin,
     sync::{Arc, Mutex},
 };
 
 use anyhow::{Context, Result, bail};
 use futures::{
-    AsyncBufRead, AsyncBufReadExt, Stream, TryStreamExt,
+    AsyncBufRead, AsyncBufReadExt, Stream, StreamExt, TryStreamExt,
+    channel::mpsc::{self, UnboundedSender},
     future::{try_join, try_join_all},
     io, stream,
 };
@@ -67,19 +69,30 @@ async fn main() -> Result<()> {
 
     let list_children = try_join_all((0..3).map(|index| bare.list_and_watch_children(index)));
     let ((parents, events), _) = try_join(bare.list_and_watch(&sites, ""), list_children).await?;
-    bare.sync_all(stream::iter(parents.into_iter().map(Ok))).await?;
-    println!("{BARE_HOST_HAS_SYNCED}");
 
+    // The API server ends a watch that is not read, so its events are queued while the syncs run.
+    let (queue, edited) = mpsc::unbounded();
+    let sync = async {
+        bare.sync_all(stream::iter(parents)).await?;
+        println!("{BARE_HOST_HAS_SYNCED}");
+        bare.sync_all(edited).await
+    };
+    try_join(queue_edits(&sites, events, queue), sync).await.map(drop)
+}
+
+async fn queue_edits(sites: &Arc<Kind>, events: impl AsyncBufRead, queue: UnboundedSender<Object>) -> Result<()> {
     #[derive(Deserialize)]
     struct Event<'a> {
         #[serde(borrow)]
         object: &'a RawValue,
     }
-    let edited = events.lines().err_into().try_filter_map(async |line| {
+    let mut lines = pin!(events.lines());
+    while let Some(line) = lines.try_next().await? {
         let parent = serde_json::from_str::<Event<'_>>(&line)?.object;
-        Ok(if is_edited(parent)? { Some(Object::parse(&sites, parent.get())?) } else { None })
-    });
-    bare.sync_all(edited).await?;
+        if is_edited(parent)? {
+            queue.unbounded_send(Object::parse(sites, parent.get())?)?;
+        }
+    }
     bail!("the watch has ended")
 }
 
@@ -132,9 +145,9 @@ impl Bare {
         Ok(())
     }
 
-    async fn sync_all(self: &Arc<Self>, parents: impl Stream<Item = Result<Object>>) -> Result<()> {
+    async fn sync_all(self: &Arc<Self>, parents: impl Stream<Item = Object>) -> Result<()> {
         let sync = async |parent| tokio::spawn(self.clone().sync(parent)).await?;
-        parents.try_for_each_concurrent(usize::from(CONCURRENCY), sync).await
+        parents.map(Ok).try_for_each_concurrent(usize::from(CONCURRENCY), sync).await
     }
 
     async fn sync(self: Arc<Self>, parent: Object) -> Result<()> {
