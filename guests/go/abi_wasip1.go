@@ -4,6 +4,7 @@ package wasmcontroller
 // They are written out because generated bindings let the collector run where it traps: see memory_wasip1.go.
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"slices"
@@ -84,7 +85,7 @@ func export(name string, request abiSpan) unsafe.Pointer {
 	result := new(abiResult)
 	keep(unsafe.Pointer(result))
 	if err == nil {
-		*result.asSpan() = give([]byte(valid(string(response))))
+		*result.asSpan() = give(bytes.ToValidUTF8(response, []byte("\uFFFD")))
 		return unsafe.Pointer(result)
 	}
 	result.failed = 1

@@ -8,7 +8,6 @@
 package wasmcontroller
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -81,20 +80,4 @@ func panicSite() string {
 			return fmt.Sprintf("%s:%d", path.Base(frame.File), frame.Line)
 		}
 	}
-}
-
-// decode keeps untyped numbers as json.Number, because a float64 would round large integers.
-func decode(document []byte, into any) error {
-	decoder := json.NewDecoder(bytes.NewReader(document))
-	decoder.UseNumber()
-	return decoder.Decode(into)
-}
-
-// convert copies one type into another by way of JSON.
-func convert(from, into any) error {
-	document, err := json.Marshal(from)
-	if err != nil {
-		return err
-	}
-	return decode(document, into)
 }

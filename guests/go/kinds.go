@@ -5,21 +5,9 @@ package wasmcontroller
 
 import (
 	"cmp"
-	"encoding/json"
 	"reflect"
-	"slices"
 	"strings"
 )
-
-// MarshalJSON writes the response as the host gets it, in which a child of a k8s.io/api type has its apiVersion and kind.
-func (r Response) MarshalJSON() ([]byte, error) {
-	type withoutMethods Response
-	r.Children = slices.Clone(r.Children)
-	for i, child := range r.Children {
-		r.Children[i] = withTypeMeta(child)
-	}
-	return json.Marshal(withoutMethods(r))
-}
 
 // withTypeMeta returns a copy of a k8s.io/api object with any empty apiVersion or kind filled in, and all else as it is.
 func withTypeMeta(object any) any {

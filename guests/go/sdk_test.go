@@ -27,6 +27,47 @@ func TestAbsentAndEmptyStayApart(t *testing.T) {
 	assertJSON(t, Response{Children: []any{}, Status: Object{}, Patch: Object{}}, `{"children":[],"status":{},"patch":{}}`)
 }
 
+// requireEveryField makes a test fail when a struct gains a field that the test does not set.
+func requireEveryField(t *testing.T, value any) {
+	t.Helper()
+	fields := reflect.ValueOf(value)
+	for i := range fields.NumField() {
+		if fields.Field(i).IsZero() {
+			t.Fatalf("%s is not set", fields.Type().Field(i).Name)
+		}
+	}
+}
+
+func TestAResponseIsWrittenAsItsTagsSay(t *testing.T) {
+	response := Response{
+		Children:           []any{Object{"kind": "<A>"}},
+		Status:             Object{"ready": true},
+		Patch:              Object{"spec": nil},
+		Events:             []Event{{Type: "Normal"}},
+		ResyncAfterSeconds: 0.5,
+		Finalized:          true,
+		DeleteParent:       true,
+		Requests:           []HTTPRequest{{Name: "create"}},
+	}
+	requireEveryField(t, response)
+	type withoutMethods Response
+	byTags, _ := json.Marshal(withoutMethods(response))
+	assertJSON(t, response, string(byTags))
+}
+
+func TestARequestIsReadAsItsTagsSay(t *testing.T) {
+	document := []byte(`{"addedLater": {"parent": [1]}, "parent": {"size": 1}, "children": {"Pod.v1": {"a": {}}},
+		"config": {"b": 2}, "finalizing": true, "reason": "Deleted", "replies": {"create": {"status": 201}}}`)
+	var read, byTags Request[Object]
+	if err := errors.Join(decode(document, &read), newDecoder(document).Decode(&byTags)); err != nil {
+		t.Fatal(err)
+	}
+	requireEveryField(t, byTags)
+	if !reflect.DeepEqual(read, byTags) {
+		t.Errorf("got %+v, want %+v", read, byTags)
+	}
+}
+
 func TestUntypedIntegersStayExact(t *testing.T) {
 	response, _ := call(func(request Request[Object], _ *Context) (Response, error) {
 		return Response{Status: request.Parent}, nil
@@ -48,7 +89,7 @@ func TestFailuresSayWhereAndWhetherToRetry(t *testing.T) {
 		{failing(func() error { return errors.New("later") }), `^later$`, false},
 		{failing(func() error { return fmt.Errorf("spec: %w", Reject("no")) }), `^spec: no$`, true},
 		{failing(func() error { Object(nil)["a"] = 1; return nil }), `^sdk_test.go:\d+: panic: .*nil map`, false},
-		{misfit, `does not fit the hook's types: .*parent.(?i:count)`, true},
+		{misfit, `does not fit the hook's types: parent: .*(?i:count)`, true},
 	} {
 		if !regexp.MustCompile(test.pattern).MatchString(fmt.Sprint(test.err)) || isRejection(test.err) != test.rejected {
 			t.Errorf("got %#v, want %s with rejected=%v", test.err, test.pattern, test.rejected)

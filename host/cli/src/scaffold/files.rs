@@ -46,6 +46,7 @@ pub const GO_SDK: Files = guest_files!("go":
     "abi_wasip1.go",
     "context.go",
     "documents.go",
+    "encoding.go",
     "fake.go",
     "go.mod",
     "helpers.go",
