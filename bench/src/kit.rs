@@ -1,12 +1,14 @@
 //! The programs and modules that the parts run, built and compiled before anything is timed.
 
 use std::{
-    env, fs,
+    env,
+    fs::{self, File},
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
 
 use anyhow::{Context, Result, ensure};
+use rustix::fs::{Advice, fadvise};
 use tempfile::TempDir;
 use wasmcontroller_bench::module;
 use wasmcontroller_control_plane::{cache_dir, packages, tools::GuestRust};
@@ -25,6 +27,9 @@ impl Kit {
     pub async fn prepare() -> Result<Self> {
         let cache = cache_dir()?;
         let kit = Self { kopf: packages::PYTHON.program(&cache, "kopf")?, cache, modules: tempfile::tempdir()? };
+        for program in ["wasmcontroller", "bench-bare", "bench-floor", "bench-kube-rs"] {
+            drop_from_page_cache(&sibling(program)?)?;
+        }
         // Fills the compile cache. `build` does so for a module.
         kit.sandbox()?.load(module("hook.js", JAVASCRIPT.into())).await?;
         Ok(kit)
@@ -56,9 +61,18 @@ impl Kit {
             let mut build = Command::new("go");
             build.args(["build", "-o"]).arg(&path).current_dir(controller("controller-runtime"));
             ensure!(build.status().context("cannot run go")?.success(), "cannot build the controller-runtime manager");
+            drop_from_page_cache(&path)?;
         }
         Ok(path)
     }
+}
+
+/// Linux caches a file that has just been linked in large pieces, and maps a piece whole when any of it is used. That
+/// would add up to 8 MiB to a program's resident memory, which it does not have once it is read from a disk.
+fn drop_from_page_cache(program: &Path) -> Result<()> {
+    let file = File::open(program).with_context(|| format!("cannot open {}", program.display()))?;
+    file.sync_all()?;
+    Ok(fadvise(&file, 0, None, Advice::DontNeed)?)
 }
 
 /// A program that was built with this one.
