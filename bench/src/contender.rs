@@ -48,20 +48,14 @@ pub enum Contender {
 impl Contender {
     /// The controllers that users would write without the host.
     pub const PEERS: [Self; 3] = [Self::ControllerRuntime, Self::KubeRs, Self::Kopf];
-    /// Each host runs next to those that its CPU is compared with, so that the machine has least time to change.
-    pub const RUNNING_ORDER: [Self; 8] = [
-        Self::BareModule,
-        Self::KubeRs,
-        Self::Module,
-        Self::ControllerRuntime,
-        Self::Script,
-        Self::BareScript,
-        Self::Floor,
-        Self::Kopf,
-    ];
 
     pub fn is_bare(self) -> bool {
         matches!(self, Self::BareModule | Self::BareScript)
+    }
+
+    /// Whether it cannot tell a child that is already right, and so applies them all after a restart.
+    pub fn applies_on_restart(self) -> bool {
+        matches!(self, Self::KubeRs | Self::Kopf)
     }
 
     pub fn label(self) -> &'static str {

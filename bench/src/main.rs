@@ -9,6 +9,7 @@ mod process;
 mod report;
 mod slow_service;
 mod stage;
+mod turns;
 
 use std::{
     fs,
@@ -64,7 +65,7 @@ fn chosen<T: PartialEq + Copy>(all: &[T], named: &[T]) -> Vec<T> {
 async fn main() -> Result<()> {
     let args = Args::parse();
     let (sizes, parts) = (Sizes::of(args.parents.into()), chosen(Part::value_variants(), &args.parts));
-    let mut contenders = chosen(&Contender::RUNNING_ORDER, &args.contenders);
+    let mut contenders = chosen(Contender::value_variants(), &args.contenders);
     let mut results =
         if args.add { earlier_results(&args.out, sizes)? } else { Results { sizes, ..Results::default() } };
     parts.iter().for_each(|part| results.forget(*part));
@@ -113,23 +114,15 @@ async fn run(part: Part, contenders: &[Contender], rounds: u8, kit: &Kit, result
     let sizes = results.sizes;
     let small = Job { parents: sizes.small, with_conditions: false };
     match part {
-        Part::Small => {
-            for &contender in contenders {
-                results.small.push(converge::run(kit, contender, small).await?);
-            }
-        }
+        Part::Small => results.small.extend(converge::run(kit, contenders, small).await?),
         Part::Conditions => {
             // The Kopf operator and the bare host set no conditions, and no target of this part needs the floor.
-            let takes_part = |it: &&Contender| !it.is_bare() && !matches!(it, Contender::Floor | Contender::Kopf);
-            for &contender in contenders.iter().filter(takes_part) {
-                results.conditions.push(converge::run(kit, contender, Job { with_conditions: true, ..small }).await?);
-            }
+            let mut contenders = contenders.to_vec();
+            contenders.retain(|it| !it.is_bare() && !matches!(it, Contender::Floor | Contender::Kopf));
+            results.conditions.extend(converge::run(kit, &contenders, Job { with_conditions: true, ..small }).await?);
         }
         Part::Large => {
-            let large = Job { parents: sizes.large, ..small };
-            for &contender in contenders {
-                results.large.push(converge::run(kit, contender, large).await?);
-            }
+            results.large.extend(converge::run(kit, contenders, Job { parents: sizes.large, ..small }).await?);
         }
         Part::Resync => results.resync.extend(resync::run(kit, contenders, sizes.large, sizes.edits).await?),
         Part::Idle => {

@@ -5,10 +5,10 @@ use std::{
     fs,
     path::{Path, PathBuf},
     slice,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::{
     api::{
@@ -35,6 +35,7 @@ use wasmcontroller_core::json::Comparison;
 use crate::{
     audit::{self, AuditLog, Tally},
     process::{self, Process},
+    turns::Clock,
 };
 
 pub const HOST_NAMESPACE: &str = "wasmcontroller";
@@ -48,6 +49,7 @@ pub struct Stage {
     /// Its requests are not counted.
     pub admin: Client,
     pub audit: AuditLog,
+    pub clock: Clock,
     /// Whether a Site's status has conditions. Set it before a CRD is installed.
     pub with_conditions: bool,
     files: TempDir,
@@ -75,7 +77,8 @@ impl Stage {
             job::kube_client(&Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?)?;
         let namespace: Namespace = from_value(json!({"metadata": {"name": HOST_NAMESPACE}}))?;
         Api::all(admin.clone()).create(&PostParams::default(), &namespace).await?;
-        Ok(Self { plane, admin, audit: AuditLog::open(&log)?, with_conditions: false, files })
+        let clock = Clock::start(plane.process_group().pause_switch());
+        Ok(Self { plane, admin, audit: AuditLog::open(&log)?, clock, with_conditions: false, files })
     }
 
     /// The contender's `kubeconfig`, its `identity.pem` and the `authority.pem`, or a file of the caller's.
@@ -153,10 +156,10 @@ impl Stage {
     }
 
     pub async fn until_all(&mut self, processes: &mut [Process], done: impl Fn(&Tally) -> bool) -> Result<()> {
-        let started = Instant::now();
+        let give_up_at = self.clock.now() + DEADLINE;
         while !done(self.audit.tally()?) {
             processes.iter_mut().try_for_each(Process::check_running)?;
-            ensure!(started.elapsed() < DEADLINE, "it is not done after {DEADLINE:?}:\n{}", processes[0].last_words());
+            ensure!(self.clock.now() < give_up_at, "it is not done after {DEADLINE:?}:\n{}", processes[0].last_words());
             sleep(POLL).await;
         }
         Ok(())
@@ -164,12 +167,26 @@ impl Stage {
 
     /// Waits for the server to notice that a contender has gone.
     pub async fn until_no_watches(&mut self) -> Result<()> {
-        let started = Instant::now();
+        let give_up_at = self.clock.now() + DEADLINE;
         while self.audit.tally()?.watches.values().any(|open| *open > 0) {
-            ensure!(started.elapsed() < DEADLINE, "its watches are still open after {DEADLINE:?}");
+            ensure!(self.clock.now() < give_up_at, "its watches are still open after {DEADLINE:?}");
             sleep(POLL).await;
         }
         Ok(())
+    }
+
+    /// Waits for the server to end a garbage collection, or the upkeep that fell due while it was paused.
+    pub async fn until_server_at_rest(&self) -> Result<()> {
+        const WINDOW: Duration = Duration::from_millis(100);
+        let give_up_at = self.clock.now() + DEADLINE;
+        while self.clock.now() < give_up_at {
+            let cpu_before = self.api_server_cpu_seconds()?;
+            self.clock.sleep(WINDOW).await;
+            if self.api_server_cpu_seconds()? - cpu_before < 0.1 * WINDOW.as_secs_f64() {
+                return Ok(());
+            }
+        }
+        bail!("the API server is not at rest after {DEADLINE:?}")
     }
 
     pub async fn until_at_rest(&mut self, process: &mut Process) -> Result<()> {
@@ -177,18 +194,18 @@ impl Stage {
     }
 
     pub async fn until_all_at_rest(&mut self, processes: &mut [Process]) -> Result<()> {
-        let started = Instant::now();
+        let give_up_at = self.clock.now() + DEADLINE;
         let hardly_any_cpu = 0.02 * QUIET.as_secs_f64() * processes.len() as f64;
         loop {
             let (calls_before, cpu_before) =
                 (self.audit.tally()?.calls, process::total(processes, Process::cpu_seconds)?);
-            sleep(QUIET).await;
+            self.clock.sleep(QUIET).await;
             let cpu = process::total(processes, Process::cpu_seconds)? - cpu_before;
             if self.audit.tally()?.calls == calls_before && cpu < hardly_any_cpu {
                 return processes.iter_mut().try_for_each(Process::check_running);
             }
             ensure!(
-                started.elapsed() < DEADLINE,
+                self.clock.now() < give_up_at,
                 "it is not at rest after {DEADLINE:?}:\n{}",
                 processes[0].last_words()
             );

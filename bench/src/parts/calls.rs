@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use wasmcontroller_bench as job;
 use wasmcontroller_control_plane::ProcessGroup;
-use wasmcontroller_core::hook::call::{Call, HookName, LookupError, NoLookups, Seed};
+use wasmcontroller_core::hook::call::{Call, Hook, HookName, LookupError, NoLookups, Seed};
 
 use super::percentile;
 use crate::{
@@ -26,6 +26,7 @@ use crate::{
 /// The job's parent, with its three children as the API server returns them.
 const REQUEST: &str = include_str!("../../controllers/request.json");
 const LARGE_SCRIPT_BYTES: usize = 50_000;
+const TIMED_TURNS: usize = 5;
 
 pub const RUST: &str = "Rust";
 pub const GO: &str = "Go";
@@ -37,6 +38,23 @@ pub const NODE: &str = "Node, over loopback HTTP";
 pub struct Cost {
     pub hook: String,
     pub median_microseconds: f64,
+}
+
+enum Callee {
+    Hook(Arc<dyn Hook>),
+    Webhook(Connection),
+}
+
+impl Callee {
+    async fn call(&mut self, call: &Call) -> Result<String> {
+        match self {
+            Self::Hook(hook) => {
+                let no_lookups = Arc::new(NoLookups(LookupError::Undeclared("the job has no lookups".into())));
+                Ok(hook.call(call, no_lookups).await.result?)
+            }
+            Self::Webhook(connection) => connection.send(Method::POST, "/sync", call.request.clone()).await,
+        }
+    }
 }
 
 pub async fn run(kit: &Kit, calls: usize) -> Result<Vec<Cost>> {
@@ -57,30 +75,42 @@ pub async fn run(kit: &Kit, calls: usize) -> Result<Vec<Cost>> {
         ("JavaScript, an empty hook", "hook.js", "export const sync = () => ({});".into()),
         ("Python, an empty hook", "hook.py", "def sync(request, context): return {}".into()),
     ];
-    let request = serde_json::from_str::<Value>(REQUEST)?.to_string();
     let call = Call {
         hook: HookName::Sync,
-        request: request.clone(),
+        request: serde_json::from_str::<Value>(REQUEST)?.to_string(),
         now: 0,
         seed: Seed::default(),
         memory: Default::default(),
     };
-    let no_lookups = Arc::new(NoLookups(LookupError::Undeclared("the job has no lookups".into())));
     let (full_response, empty_response) = (job_response(), json!({}));
-    let mut costs = Vec::new();
+    let mut callees = Vec::new();
     for (modules, wanted) in [(Vec::from(modules), &full_response), (Vec::from(empty_hooks), &empty_response)] {
         for (name, file, bytes) in modules {
-            let hook = sandbox.load(job::module(file, bytes)).await?;
-            costs.push(
-                time(name, calls, wanted, async || Ok(hook.call(&call, no_lookups.clone()).await.result?)).await?,
-            );
+            callees.push((name, Callee::Hook(sandbox.load(job::module(file, bytes)).await?), wanted));
         }
     }
-
     let process_group = ProcessGroup::new()?;
-    let mut node = Connection::open(start_webhook(&process_group)?).await?;
-    let post = async || node.send(Method::POST, "/sync", request.clone()).await;
-    costs.push(time(NODE, calls, &full_response, post).await?);
+    callees.push((NODE, Callee::Webhook(Connection::open(start_webhook(&process_group)?).await?), &full_response));
+    for (name, callee, wanted) in &mut callees {
+        let answer: Value = serde_json::from_str(&callee.call(&call).await.context(*name)?)?;
+        ensure!(answer == **wanted, "{name} answered {answer}, and not {wanted}");
+    }
+
+    // They take turns, so that a slow spell of the machine falls on all alike. The first half of the turns warms up.
+    let mut microseconds = vec![Vec::new(); callees.len()];
+    for turn in 0..2 * TIMED_TURNS {
+        for ((_, callee, _), timed) in callees.iter_mut().zip(&mut microseconds) {
+            for _ in 0..calls / TIMED_TURNS {
+                let started = Instant::now();
+                callee.call(&call).await?;
+                timed.extend((turn >= TIMED_TURNS).then(|| started.elapsed().as_secs_f64() * 1e6));
+            }
+        }
+    }
+    let mut costs = Vec::new();
+    for ((name, ..), timed) in callees.into_iter().zip(microseconds) {
+        costs.push(Cost { hook: name.into(), median_microseconds: percentile(timed, 50) });
+    }
     eprintln!("{costs:.0?}");
     Ok(costs)
 }
@@ -89,25 +119,6 @@ fn job_response() -> Value {
     let name = stage::parent_name(0);
     let status = json!({"url": format!("http://{name}.{}.svc", job::NAMESPACE)});
     json!({"children": job::children(&name, &stage::spec(2)), "status": status})
-}
-
-/// One call at a time, after as many again to warm up.
-async fn time(
-    hook: &'static str,
-    calls: usize,
-    wanted: &Value,
-    mut call: impl AsyncFnMut() -> Result<String>,
-) -> Result<Cost> {
-    let answer: Value = serde_json::from_str(&call().await.context(hook)?)?;
-    ensure!(answer == *wanted, "{hook} answered {answer}, and not {wanted}");
-
-    let mut microseconds = Vec::new();
-    for _ in 0..2 * calls {
-        let started = Instant::now();
-        call().await?;
-        microseconds.push(started.elapsed().as_secs_f64() * 1e6);
-    }
-    Ok(Cost { hook: hook.into(), median_microseconds: percentile(microseconds.split_off(calls), 50) })
 }
 
 fn start_webhook(process_group: &ProcessGroup) -> Result<u16> {

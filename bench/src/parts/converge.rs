@@ -10,9 +10,12 @@ use crate::{
     contender::{Contender, Rule, Running},
     kit::Kit,
     stage::{Stage, parent_name},
+    turns::take_turns,
 };
 
 const CHILDREN_PER_PARENT: usize = 3;
+/// How many times a restart is timed in each round.
+const RESTARTS: usize = 3;
 
 #[derive(Clone, Copy)]
 pub struct Job {
@@ -34,38 +37,75 @@ pub struct Run {
     pub anonymous_mebibytes: f64,
 }
 
-pub async fn run(kit: &Kit, contender: Contender, job: Job) -> Result<Run> {
-    let run = measure(kit, contender, job).await;
-    let run = run.with_context(|| format!("{}, {} parents", contender.label(), job.parents))?;
-    eprintln!("{run:.3?}");
-    Ok(run)
+/// One round, in which the contenders take turns.
+pub async fn run(kit: &Kit, contenders: &[Contender], job: Job) -> Result<Vec<Run>> {
+    let naming = |contender: Contender| format!("{}, {} parents", contender.label(), job.parents);
+    let mut stages = Vec::new();
+    for contender in contenders {
+        let stage = set_up(kit, job, contender.build(kit)?.as_ref()).await?;
+        stage.clock.pause()?;
+        stages.push(stage);
+    }
+
+    let work = contenders.iter().zip(&mut stages).map(|(&contender, stage)| {
+        let clock = stage.clock.clone();
+        (clock, async move { create_and_edit(kit, stage, contender, job.parents).await.context(naming(contender)) })
+    });
+    let mut runs = take_turns(work).await?;
+
+    // A restart is over within a few turns, and its timers would run on during the pauses. So it is run whole.
+    let mut restarts = vec![Vec::new(); runs.len()];
+    for attempt in 0..RESTARTS {
+        for ((run, stage), costs) in runs.iter_mut().zip(&mut stages).zip(&mut restarts) {
+            if attempt < restarts_of(run.contender) {
+                costs.push(restart_alone(kit, stage, run).await.context(naming(run.contender))?);
+            }
+        }
+    }
+
+    for ((run, stage), costs) in runs.iter_mut().zip(stages).zip(restarts) {
+        run.restart = typical_restart(costs);
+        stage.clock.resume()?;
+        stage.verify(&[GROUP.into()]).await.context(naming(run.contender))?;
+        eprintln!("{run:.3?}");
+    }
+    Ok(runs)
 }
 
-async fn measure(kit: &Kit, contender: Contender, job: Job) -> Result<Run> {
-    let parents = job.parents;
-    let rule = contender.build(kit)?;
-    let mut stage = set_up(kit, job, rule.as_ref()).await?;
-    let (mut running, creation) = create(kit, &mut stage, contender, parents).await?;
-    let mut run = Run {
-        contender,
-        parents,
-        creation,
-        edit: None,
-        restart: None,
-        peak_mebibytes: running.process.peak_mebibytes()?,
-        anonymous_mebibytes: running.process.anonymous_mebibytes()?,
-    };
-    if contender != Contender::Floor {
-        run.edit = Some(edit_all(&mut stage, &mut running, parents).await?);
-        let peak_before_restart = running.process.peak_mebibytes()?;
-        drop(running);
-        let cost;
-        (running, cost) = restart(kit, &mut stage, contender, parents).await?;
-        run.restart = Some(cost);
-        run.peak_mebibytes = peak_before_restart.max(running.process.peak_mebibytes()?);
+async fn create_and_edit(kit: &Kit, stage: &mut Stage, contender: Contender, parents: usize) -> Result<Run> {
+    stage.until_server_at_rest().await?;
+    let (mut running, creation) = create(kit, stage, contender, parents).await?;
+    let anonymous_mebibytes = running.process.anonymous_mebibytes()?;
+    let edit = if contender == Contender::Floor { None } else { Some(edit_all(stage, &mut running, parents).await?) };
+    let peak_mebibytes = running.process.peak_mebibytes()?;
+    Ok(Run { contender, parents, creation, edit, restart: None, peak_mebibytes, anonymous_mebibytes })
+}
+
+fn restarts_of(contender: Contender) -> usize {
+    match contender {
+        Contender::Floor => 0,
+        // It takes many times as long as the others, so one restart tells enough.
+        _ if contender.applies_on_restart() => 1,
+        _ => RESTARTS,
     }
-    stage.verify(&[GROUP.into()]).await?;
-    Ok(run)
+}
+
+/// Resumes a paused stage for one restart, which may raise the run's peak of memory.
+async fn restart_alone(kit: &Kit, stage: &mut Stage, run: &mut Run) -> Result<Cost> {
+    stage.clock.resume()?;
+    stage.until_server_at_rest().await?;
+    let (running, cost) = restart(kit, stage, run.contender, run.parents).await?;
+    run.peak_mebibytes = run.peak_mebibytes.max(running.process.peak_mebibytes()?);
+    drop(running);
+    stage.clock.pause()?;
+    Ok(cost)
+}
+
+/// The restart with the median time, but with the most writes that any of them made.
+fn typical_restart(mut restarts: Vec<Cost>) -> Option<Cost> {
+    let writes = restarts.iter().map(|restart| restart.writes).max()?;
+    restarts.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+    Some(Cost { writes, ..restarts[restarts.len() / 2] })
 }
 
 /// A control plane with the parents on it, and the rule in the host's folder.
@@ -104,7 +144,7 @@ pub async fn restart(kit: &Kit, stage: &mut Stage, contender: Contender, parents
     stage.until_no_watches().await?;
     let meter = Meter::start(stage, &[])?;
     let mut running = contender.start(kit, stage)?;
-    if matches!(contender, Contender::KubeRs | Contender::Kopf) {
+    if contender.applies_on_restart() {
         stage.until(&mut running.process, |sent| sent.children_applied.len() >= CHILDREN_PER_PARENT * parents).await?;
     } else if contender.is_bare() {
         running.until("every parent is synced", async |it| Ok(it.process.log().contains(BARE_HOST_HAS_SYNCED))).await?;
@@ -115,4 +155,16 @@ pub async fn restart(kit: &Kit, stage: &mut Stage, contender: Contender, parents
     }
     let cost = meter.stop(stage, &mut running.process).await?;
     Ok((running, cost))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_write_in_any_restart_shows_in_the_typical_one() {
+        let restart = |(seconds, writes)| Cost { seconds, writes, ..Cost::default() };
+        let typical = typical_restart([(9.0, 1), (1.0, 0), (2.0, 0)].map(restart).into()).unwrap();
+        assert_eq!((typical.seconds, typical.writes), (2.0, 1));
+    }
 }

@@ -1,6 +1,6 @@
 //! What one piece of work costs a contender and the API server.
 
-use std::{slice, time::Instant};
+use std::{slice, time::Duration};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -25,7 +25,8 @@ pub struct Cost {
 
 /// The readings at the start of the work.
 pub struct Meter {
-    started: Instant,
+    /// By the stage's clock.
+    started_at: Duration,
     cpu_seconds: f64,
     api_server_cpu_seconds: f64,
 }
@@ -37,7 +38,7 @@ impl Meter {
         Ok(Self {
             cpu_seconds: process::total(running, Process::cpu_seconds)?,
             api_server_cpu_seconds: stage.api_server_cpu_seconds()?,
-            started: Instant::now(),
+            started_at: stage.clock.now(),
         })
     }
 
@@ -47,7 +48,7 @@ impl Meter {
     }
 
     pub async fn stop_all(self, stage: &mut Stage, processes: &mut [Process]) -> Result<Cost> {
-        let seconds = self.started.elapsed().as_secs_f64();
+        let seconds = self.seconds(stage);
         stage.until_all_at_rest(processes).await?;
         Ok(Cost { seconds, ..self.read(stage, processes)? })
     }
@@ -55,14 +56,19 @@ impl Meter {
     /// The cost up to now.
     pub fn read(&self, stage: &mut Stage, processes: &[Process]) -> Result<Cost> {
         let api_server_cpu_seconds = stage.api_server_cpu_seconds()? - self.api_server_cpu_seconds;
+        let seconds = self.seconds(stage);
         let sent = stage.audit.tally()?;
         Ok(Cost {
-            seconds: self.started.elapsed().as_secs_f64(),
+            seconds,
             cpu_seconds: process::total(processes, Process::cpu_seconds)? - self.cpu_seconds,
             api_server_cpu_seconds,
             calls: sent.calls,
             writes: sent.writes,
             other_calls: sent.other_calls,
         })
+    }
+
+    fn seconds(&self, stage: &Stage) -> f64 {
+        (stage.clock.now() - self.started_at).as_secs_f64()
     }
 }

@@ -23,7 +23,7 @@ use std::{env, path::PathBuf};
 pub use credentials::{Authority, Identity};
 pub use error::Error;
 pub use plane::{ControlPlane, EtcdSnapshot, Options, free_address};
-pub use process_group::ProcessGroup;
+pub use process_group::{PauseSwitch, ProcessGroup};
 
 /// Where tools, compiled code, pulled modules and the Python engine are kept.
 pub fn cache_dir() -> Result<PathBuf, Error> {

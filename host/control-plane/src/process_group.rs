@@ -13,7 +13,7 @@ use std::{
     process::{Child, Command, Stdio},
 };
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tempfile::TempDir;
 
 use crate::{Error, error::cannot};
@@ -29,6 +29,24 @@ pub struct ProcessGroup {
     pipe_to_killer: PipeWriter,
     killer: Child,
     remover: Child,
+}
+
+/// Pauses and resumes the processes of a group. It must not be used once the group has been dropped.
+#[derive(Clone, Copy)]
+pub struct PauseSwitch {
+    killer: Pid,
+}
+
+impl PauseSwitch {
+    pub fn pause(self) -> io::Result<()> {
+        kill_process_group(self.killer, Signal::STOP)?;
+        // A killer that was paused would not notice the end of this process.
+        Ok(kill_process(self.killer, Signal::CONT)?)
+    }
+
+    pub fn resume(self) -> io::Result<()> {
+        Ok(kill_process_group(self.killer, Signal::CONT)?)
+    }
 }
 
 impl ProcessGroup {
@@ -61,6 +79,10 @@ impl ProcessGroup {
         command.process_group(group).stdin(Stdio::null()).spawn().map_err(cannot("run", command.get_program()))
     }
 
+    pub fn pause_switch(&self) -> PauseSwitch {
+        PauseSwitch { killer: Pid::from_child(&self.killer) }
+    }
+
     /// Starts an idle process that inherits the pipe to the killer, and returns its id. The group then outlives this
     /// process, and is cleaned up when the idle process is killed.
     pub(crate) fn start_keep_alive_process(&self) -> Result<u32, Error> {
@@ -88,6 +110,8 @@ fn shell(script: &str) -> Command {
 mod tests {
     use std::os::unix::process::ExitStatusExt;
 
+    use rustix::process::{WaitOptions, waitpid};
+
     use super::*;
 
     fn group_with_a_file_and_a_process() -> (ProcessGroup, Child) {
@@ -108,6 +132,18 @@ mod tests {
     }
 
     #[test]
+    fn a_paused_group_is_still_cleaned_up_when_this_process_ends() {
+        let (mut process_group, mut child) = group_with_a_file_and_a_process();
+        process_group.pause_switch().pause().unwrap();
+        let (_, status) = waitpid(Some(Pid::from_child(&child)), WaitOptions::UNTRACED).unwrap().unwrap();
+        assert!(status.stopped());
+
+        // Closes this process's end of the pipe, as exiting would.
+        process_group.pipe_to_killer = io::pipe().unwrap().1;
+        assert_eq!(child.wait().unwrap().signal(), Some(9));
+    }
+
+    #[test]
     fn killing_the_keep_alive_process_ends_the_processes_and_removes_the_folder() {
         let (mut process_group, mut child) = group_with_a_file_and_a_process();
         let keep_alive = Pid::from_raw(process_group.start_keep_alive_process().unwrap() as i32).unwrap();
@@ -115,7 +151,7 @@ mod tests {
         process_group.pipe_to_killer = io::pipe().unwrap().1;
         assert!(child.try_wait().unwrap().is_none());
 
-        rustix::process::kill_process(keep_alive, Signal::KILL).unwrap();
+        kill_process(keep_alive, Signal::KILL).unwrap();
         assert_eq!(child.wait().unwrap().signal(), Some(9));
         process_group.remover.wait().unwrap();
         assert!(!process_group.dir().exists());
