@@ -78,9 +78,11 @@ func exportCall(nameAddress, nameLength, address, length uint32) unsafe.Pointer 
 
 func export(name string, request abiSpan) unsafe.Pointer {
 	var response []byte
-	err := fmt.Errorf("the module has no %s hook", name)
+	var err error
 	if hook := hooks[name]; hook != nil {
 		withCollector(func() { response, err = hook(take(request), &Context{componentHost{}}) })
+	} else {
+		err = fmt.Errorf("the module has no %s hook", name)
 	}
 	result := new(abiResult)
 	keep(unsafe.Pointer(result))
