@@ -1,5 +1,6 @@
 //! A Kubernetes object as the host keeps it in memory: JSON text, with only the metadata parsed.
 
+mod fields_text;
 mod outline;
 mod string_map;
 
@@ -13,8 +14,11 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
-use self::outline::{ManagedFieldsEntry, Outline, Text};
 pub use self::string_map::StringMap;
+use self::{
+    fields_text::FieldsText,
+    outline::{ManagedFieldsEntry, Outline, Text},
+};
 use crate::{
     k8s::{
         kind::{Address, Kind},
@@ -86,7 +90,7 @@ struct Manager {
     /// `None` for a subresource other than status, such as scale.
     part: Option<Part>,
     /// The entry's `fieldsV1`. It is kept only for rules.
-    fields: Option<Box<RawValue>>,
+    fields: Option<FieldsText>,
     /// When the entry last changed something.
     time: Option<Timestamp>,
 }
@@ -110,7 +114,7 @@ impl Part {
 
 impl Manager {
     /// Returns `None` unless the entry belongs to a rule or to Metacontroller.
-    fn from_entry(entry: &ManagedFieldsEntry<'_>) -> Option<Self> {
+    fn from_entry(entry: &ManagedFieldsEntry<'_>, owner_uid: Option<&str>) -> Option<Self> {
         let is_rule = entry.manager.starts_with(marks::MANAGER_PREFIX);
         if !is_rule && entry.manager != metacontroller::FIELD_MANAGER {
             return None;
@@ -120,7 +124,7 @@ impl Manager {
             is_apply: entry.operation == "Apply",
             part: [Part::Main, Part::Status].into_iter().find(|part| part.subresource() == entry.subresource),
             time: entry.time.as_ref().and_then(|time| time.0.parse().ok()),
-            fields: if is_rule { entry.fields.map(ToOwned::to_owned) } else { None },
+            fields: entry.fields.filter(|_| is_rule).map(|fields| FieldsText::new(fields.get(), owner_uid)),
         })
     }
 
@@ -148,6 +152,8 @@ impl Object {
         let status = outline.text_of("status").unwrap_or_default();
         // If the same text comes again in a later field, that serves just as well.
         let status_start = json.get().rfind(status).expect("the JSON has the text of each field");
+        let owner_uid = meta.owner_references.first().map(|owner| owner.uid.as_str());
+        let managers = metadata.managed_fields().iter().filter_map(|it| Manager::from_entry(it, owner_uid)).collect();
         Ok(Self {
             address: Address::new(kind, namespace.as_ref().map(|namespace| &*namespace.0), &name.0),
             is_restored: rules_wrote_before_creation(metadata.managed_fields(), &meta).unwrap_or(false),
@@ -156,7 +162,7 @@ impl Object {
             meta,
             json,
             status: status_start..status_start + status.len(),
-            managers: metadata.managed_fields().iter().filter_map(Manager::from_entry).collect(),
+            managers,
         })
     }
 
@@ -219,7 +225,7 @@ impl Object {
         let owners = owner_references.iter().map(|OwnerReference { api_version, kind, name, uid, .. }| {
             size_of::<OwnerReference>() + api_version.len() + kind.len() + name.len() + uid.len()
         });
-        let managed_fields = self.managers.iter().flat_map(|entry| &entry.fields).map(|fields| fields.get().len());
+        let managed_fields = self.managers.iter().flat_map(|entry| &entry.fields).map(FieldsText::len);
         FIXED_BYTES + self.json.get().len() + maps.chain(finalizers).chain(owners).chain(managed_fields).sum::<usize>()
     }
 
@@ -270,7 +276,7 @@ impl Object {
     pub fn rule_that_linked_it(&self) -> Option<&str> {
         let field = format!("\"f:{}\"", marks::PARENT_ANNOTATION);
         let owns_annotation =
-            |entry: &&Manager| entry.fields.as_ref().is_some_and(|owned| owned.get().contains(&field));
+            |entry: &&Manager| entry.fields.as_ref().is_some_and(|owned| owned.json().contains(&field));
         self.managers.iter().filter(owns_annotation).find_map(Manager::rule_name)
     }
 
@@ -292,7 +298,7 @@ impl Object {
     fn fields_of(&self, manager: &str, part: Part, is_apply: bool) -> FieldSet {
         let entry = self.managers.iter().find(|entry| entry.is_apply == is_apply && entry.is(manager, part));
         match entry.and_then(|entry| entry.fields.as_ref()) {
-            Some(fields) => serde_json::from_str(fields.get()).unwrap_or_default(),
+            Some(fields) => serde_json::from_str(&fields.json()).unwrap_or_default(),
             None => FieldSet::default(),
         }
     }
