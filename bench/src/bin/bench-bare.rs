@@ -1,25 +1,25 @@
 //! The bare host: the host's requests and hook calls, without its decisions. It shows what those alone cost.
 //!
-//! It lists and watches each kind, calls the hook in a fresh instance, applies the children that have changed, and then
-//! shows the hook its own writes. It does not plan, check a response, mark a child, look for drift or log. It throws the
-//! events of children away unparsed, and writes nothing for a parent whose `observedGeneration` is current.
+//! It lists and watches each kind, and calls the hook in a fresh instance. It applies each child whose hash has changed,
+//! with the marks that the host stores, and then shows the hook its own writes. It does not plan, check a response, look
+//! for drift or log. Of a child's event it reads only the version, as any controller must to tell its own writes from
+//! those of others.
 //!
 //! Its argument is the module's file. It prints a line once it has synced the parents of its first list.
 
 use std::{
     collections::HashMap,
     env, fs,
-    hash::{BuildHasher, RandomState},
     pin::pin,
     sync::{Arc, Mutex},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use futures::{
     AsyncBufRead, AsyncBufReadExt, Stream, StreamExt, TryStreamExt,
     channel::mpsc::{self, UnboundedSender},
-    future::{try_join, try_join_all},
-    io, stream,
+    future::{try_join, try_join_all, try_join3},
+    stream,
 };
 use http::{Request, header::CONTENT_TYPE};
 use kube::{Client, Config};
@@ -28,8 +28,10 @@ use serde_json::{Value, json, value::RawValue};
 use wasmcontroller_bench::{BARE_HOST_HAS_SYNCED, CONCURRENCY, GROUP, LABEL, NAMESPACE, kube_client, module};
 use wasmcontroller_control_plane::cache_dir;
 use wasmcontroller_core::{
+    digest::hash_annotation,
     hook::call::{Call, Hook, HookName, LookupError, NoLookups},
     k8s::{kind::Kind, object::Object},
+    marks::{self, Origin, ParentLink},
 };
 use wasmcontroller_sandbox::{HostBinary, Sandbox};
 
@@ -40,14 +42,14 @@ struct Bare {
     child_kinds: [Arc<Kind>; 3],
     /// By the parent's name, which is theirs too.
     children: Mutex<HashMap<String, [Child; 3]>>,
-    hasher: RandomState,
 }
 
-#[derive(Clone, Default)]
-struct Child {
-    stored: Option<Arc<Object>>,
-    /// Of what the hook last returned for it.
-    hash: Option<u64>,
+/// As the API server last returned it, if it exists.
+type Child = Option<Object>;
+
+#[derive(Deserialize)]
+struct Event<T> {
+    object: T,
 }
 
 #[tokio::main]
@@ -64,11 +66,12 @@ async fn main() -> Result<()> {
             Kind::new("v1", "Service", "services", true),
         ],
         children: Mutex::default(),
-        hasher: RandomState::new(),
     });
 
     let list_children = try_join_all((0..3).map(|index| bare.list_and_watch_children(index)));
-    let ((parents, events), _) = try_join(bare.list_and_watch(&sites, ""), list_children).await?;
+    let ((parents, events), child_events) = try_join(bare.list_and_watch(&sites, ""), list_children).await?;
+    let read_child_events =
+        try_join_all(child_events.into_iter().map(|events| async { tokio::spawn(read_versions(events)).await? }));
 
     // The API server ends a watch that is not read, so its events are queued while the syncs run.
     let (queue, edited) = mpsc::unbounded();
@@ -77,21 +80,35 @@ async fn main() -> Result<()> {
         println!("{BARE_HOST_HAS_SYNCED}");
         bare.sync_all(edited).await
     };
-    try_join(queue_edits(&sites, events, queue), sync).await.map(drop)
+    try_join3(queue_edits(&sites, events, queue), read_child_events, sync).await.map(drop)
 }
 
 async fn queue_edits(sites: &Arc<Kind>, events: impl AsyncBufRead, queue: UnboundedSender<Object>) -> Result<()> {
-    #[derive(Deserialize)]
-    struct Event<'a> {
-        #[serde(borrow)]
-        object: &'a RawValue,
-    }
     let mut lines = pin!(events.lines());
     while let Some(line) = lines.try_next().await? {
-        let parent = serde_json::from_str::<Event<'_>>(&line)?.object;
+        let parent = serde_json::from_str::<Event<&RawValue>>(&line)?.object;
         if is_edited(parent)? {
             queue.unbounded_send(Object::parse(sites, parent.get())?)?;
         }
+    }
+    bail!("the watch has ended")
+}
+
+async fn read_versions(events: impl AsyncBufRead) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Versioned<'a> {
+        #[serde(borrow)]
+        metadata: Version<'a>,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Version<'a> {
+        resource_version: &'a str,
+    }
+    let mut lines = pin!(events.lines());
+    while let Some(line) = lines.try_next().await? {
+        let Versioned { metadata } = serde_json::from_str::<Event<Versioned<'_>>>(&line)?.object;
+        ensure!(!metadata.resource_version.is_empty(), "an event has no resourceVersion");
     }
     bail!("the watch has ended")
 }
@@ -134,15 +151,15 @@ impl Bare {
         Ok((objects, self.client.request_stream(watch).await?))
     }
 
-    async fn list_and_watch_children(&self, index: usize) -> Result<()> {
+    /// Keeps the children of one kind, and returns their events from then on.
+    async fn list_and_watch_children(&self, index: usize) -> Result<impl AsyncBufRead + use<>> {
         let (objects, events) = self.list_and_watch(&self.child_kinds[index], LABEL).await?;
-        tokio::spawn(async { io::copy_buf(events, &mut io::sink()).await });
         let mut children = self.children.lock().unwrap();
         for object in objects {
             let name = object.address.name.clone();
-            children.entry(name).or_default()[index].stored = Some(Arc::new(object));
+            children.entry(name).or_default()[index] = Some(object);
         }
-        Ok(())
+        Ok(events)
     }
 
     async fn sync_all(self: &Arc<Self>, parents: impl Stream<Item = Object>) -> Result<()> {
@@ -160,13 +177,13 @@ impl Bare {
         let name = &parent.address.name;
         let mut children = self.children.lock().unwrap().remove(name).unwrap_or_default();
         let response = self.call(&parent, &children).await?;
-        if is_edited(parent.json())? {
-            let Response { children: wanted, mut status } = serde_json::from_str(&response)?;
-            let write = |index: usize, child| self.write(&parent, &self.child_kinds[index], wanted[index], child);
-            let [config_map, deployment, service] = &mut children;
-            write(0, config_map).await?;
-            try_join(write(1, deployment), write(2, service)).await?;
+        let Response { children: wanted, mut status } = serde_json::from_str(&response)?;
+        let write = |index: usize, child| self.write(&parent, &self.child_kinds[index], wanted[index], child);
+        let [config_map, deployment, service] = &mut children;
+        write(0, config_map).await?;
+        try_join(write(1, deployment), write(2, service)).await?;
 
+        if is_edited(parent.json())? {
             let kind = &parent.address.kind;
             status["observedGeneration"] = parent.meta.generation.into();
             let body = json!({"apiVersion": kind.api_version, "kind": kind.kind, "status": status});
@@ -178,7 +195,7 @@ impl Bare {
     }
 
     async fn call(&self, parent: &Object, children: &[Child; 3]) -> Result<String> {
-        let of_kind = |(kind, child): (&Arc<Kind>, &Child)| match &child.stored {
+        let of_kind = |(kind, child): (&Arc<Kind>, &Child)| match child {
             Some(stored) => format!(r#""{kind}":{{"{}":{}}}"#, stored.address.name, stored.json()),
             None => format!(r#""{kind}":{{}}"#),
         };
@@ -191,11 +208,17 @@ impl Bare {
     }
 
     async fn write(&self, parent: &Object, kind: &Arc<Kind>, wanted: &RawValue, child: &mut Child) -> Result<()> {
-        let hash = Some(self.hasher.hash_one(wanted.get()));
-        if child.hash == hash {
+        let hash = hash_annotation(serde_json::from_str(wanted.get())?);
+        if child.as_ref().and_then(|stored| stored.annotation(marks::HASH_ANNOTATION)) == Some(&hash) {
             return Ok(());
         }
         let mut body: Value = serde_json::from_str(wanted.get())?;
+        body["metadata"]["labels"][marks::MANAGED_BY_LABEL] = "site".into();
+        body["metadata"]["annotations"] = json!({
+            marks::HASH_ANNOTATION: hash,
+            marks::PARENT_ANNOTATION: ParentLink::to(parent).annotation(),
+            marks::ORIGIN_ANNOTATION: Origin::new("wasmcontroller", &parent.address).annotation(),
+        });
         body["metadata"]["ownerReferences"] = json!([{
             "apiVersion": parent.address.kind.api_version,
             "kind": parent.address.kind.kind,
@@ -204,7 +227,7 @@ impl Bare {
             "controller": true,
             "blockOwnerDeletion": true,
         }]);
-        *child = Child { stored: Some(Arc::new(self.apply(kind, &parent.address.name, &body).await?)), hash };
+        *child = Some(self.apply(kind, &parent.address.name, &body).await?);
         Ok(())
     }
 
