@@ -154,8 +154,7 @@ pub fn start_manager(kit: &Kit, stage: &Stage, flags: &[String]) -> Result<Runni
     let mut manager = Command::new(kit.controller_runtime()?);
     manager.args([format!("--metrics={metrics}"), format!("--concurrency={CONCURRENCY}")]).args(flags);
     manager.args(stage.with_conditions.then_some(CONDITIONS_FLAG));
-    // The benchmark's GOGC is meant for the control plane.
-    manager.env_remove("GOGC").env("KUBECONFIG", stage.file("kubeconfig"));
+    manager.env("KUBECONFIG", stage.file("kubeconfig"));
     let process = Process::start(stage.plane.process_group(), &mut manager)?;
     Ok(Running { process, manager_metrics: Some(metrics.port()) })
 }

@@ -15,8 +15,8 @@ const BENCH: &str = "wasmcontroller-bench";
 pub fn run(args: &[String]) -> Result<()> {
     eprintln!("==> Building for release. The first build takes a long time");
     cargo().args(["build", "--release", "--locked", "--package", PACKAGE, "--package", BENCH]).run()?;
-    // For the control planes: the less that they collect garbage, the less they hide of a contender's own cost.
-    command(target_dir()?.join("release").join(BENCH)).args(args).env("GOGC", "400").run()
+    // The control planes collect garbage as in a cluster. With a higher GOGC, several would not fit in memory at once.
+    command(target_dir()?.join("release").join(BENCH)).args(args).env_remove("GOGC").run()
 }
 
 /// Runs every part of the debug build that the tests made, at a size too small to time. It fails if a contender does
