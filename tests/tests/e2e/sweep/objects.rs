@@ -136,14 +136,16 @@ impl Proposal {
     }
 
     /// It depends on nothing else in the run, so that a run of one kind repeats what a wider one did.
-    fn rng(&self, resource: &Resource) -> Rng {
-        let identity = format!("{:?} {} {}", self.role, resource.name(), self.origin());
+    fn rng(&self, test: &Test, resource: &Resource) -> Rng {
+        // The group of the sweep's own CRDs is another in each run.
+        let kind = resource.name().replace(&test.group, "");
+        let identity = format!("{:?} {kind} {}", self.role, self.origin());
         Rng::with_seed(identity.bytes().fold(0, |seed, byte| Rng::with_seed(seed ^ u64::from(byte)).u64(..)))
     }
 
     fn make(&self, test: &Test, resources: &[Resource], index: usize) -> Result<Case, String> {
         let resource = &resources[self.resource];
-        let mut generator = Generator::new(self.rng(resource), self.number, &self.namespace);
+        let mut generator = Generator::new(self.rng(test, resource), self.number, &self.namespace);
         let dry_run = |object: &Value| {
             let sent = if self.role == Role::Child { without_nulls(object) } else { object.clone() };
             Remote::new(test, resource, object).dry_run_create(&sent)
