@@ -137,7 +137,7 @@ impl Proposal {
 
     /// It depends on nothing else in the run, so that a run of one kind repeats what a wider one did.
     fn rng(&self, test: &Test, resource: &Resource) -> Rng {
-        // The group of the sweep's own CRDs is another in each run.
+        // The sweep's own CRDs get a new API group in each run, which must not change the seed.
         let kind = resource.name().replace(&test.group, "");
         let identity = format!("{:?} {kind} {}", self.role, self.origin());
         Rng::with_seed(identity.bytes().fold(0, |seed, byte| Rng::with_seed(seed ^ u64::from(byte)).u64(..)))
