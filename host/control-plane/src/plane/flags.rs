@@ -4,7 +4,7 @@
 use std::net::SocketAddr;
 
 use super::Options;
-use crate::{Authority, Error};
+use crate::{Authority, Error, credentials::new_key};
 
 pub const AUDIT_LOG: &str = "audit.log";
 pub const ETCD_DATA: &str = "etcd";
@@ -23,7 +23,7 @@ rules:
 pub fn files(authority: &Authority) -> Result<[(&'static str, String); 7], Error> {
     // A client with a certificate from this authority may act as any user, so it must not be the users' authority.
     let front_proxy = Authority::new("front-proxy")?;
-    let token_key = rcgen::KeyPair::generate()?;
+    let token_key = new_key()?;
     Ok([
         ("ca.pem", authority.pem()),
         ("server.pem", authority.server(&["127.0.0.1", "localhost"])?.pem()),
