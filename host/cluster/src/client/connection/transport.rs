@@ -24,6 +24,7 @@ use kube::{
 };
 use percent_encoding::percent_decode_str;
 use tower::{BoxError, Service, ServiceBuilder, util::BoxCloneService};
+use wasmcontroller_bundle::http_client::install_tls_provider;
 
 use crate::client::error::ConnectCause;
 
@@ -35,6 +36,7 @@ const LONGEST_IDLE: Duration = Duration::from_secs(60);
 pub type Transport = BoxCloneService<Request<Body>, Response<Incoming>, BoxError>;
 
 pub fn build(config: &Config) -> Result<Transport, ConnectCause> {
+    install_tls_provider();
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
