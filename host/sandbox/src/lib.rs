@@ -137,6 +137,11 @@ impl Sandbox {
         script::javascript::imported_packages(self, module).await
     }
 
+    /// The memory that the instance pool keeps between calls. A call takes longer the more of it that its slot has.
+    pub fn kept_bytes(&self) -> usize {
+        self.code_cache.engine().pooling_allocator_metrics().map_or(0, |pool| pool.unused_memory_bytes_resident())
+    }
+
     async fn load_hook(self, module: Module, memory: Reservation) -> Result<Arc<dyn Hook>, LoadError> {
         let program = Program::load(&self, &module).await?;
         let is_script = matches!(program.kind, ProgramKind::Script(_));

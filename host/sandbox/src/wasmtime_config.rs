@@ -58,7 +58,7 @@ fn config() -> Config {
 }
 
 fn pool() -> PoolingAllocationConfig {
-    // Resetting the pages that a call dirtied is cheaper than faulting them in again, and Python dirties over 2 MiB.
+    // Resetting the pages that a call dirtied is cheaper than faulting them in again, and Python dirties about 2 MiB.
     // Before Linux 6.7 the host cannot learn which those are, and resets all that it keeps.
     let kept_bytes = if PoolingAllocationConfig::is_pagemap_scan_available() { 4 << 20 } else { 2 << 20 };
     let mut pool = PoolingAllocationConfig::new();

@@ -16,9 +16,12 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::{sync::OnceCell, task};
 use wasmcontroller_core::{digest::sha256, text::one_line};
-use wasmtime::{Engine, ResourcesRequired, component, ensure, error::Context, format_err};
+use wasmtime::{Engine, Precompiled, ResourcesRequired, component, ensure, error::Context, format_err};
 
-use self::native::Compiled;
+use self::{
+    disk::VerifiedFile,
+    native::{Compiled, Loaded},
+};
 pub use self::{inspect::Origin, native::NativeCode};
 use crate::{
     child_process::Priority,
@@ -38,7 +41,7 @@ pub struct Code {
     pub linked: Linked,
     /// How many slots of the instance pool one instance takes.
     pub pool_slots: u32,
-    _entry: Arc<OnceCell<Entry>>,
+    entry: Arc<OnceCell<Entry>>,
 }
 
 impl Code {
@@ -59,6 +62,8 @@ impl Code {
 struct Entry {
     linked: Linked,
     pool_slots: u32,
+    /// What a script engine's code is mapped from.
+    engine_file: Option<Arc<VerifiedFile>>,
 }
 
 /// Identifies code in memory.
@@ -90,6 +95,10 @@ impl CodeCache {
         })
     }
 
+    pub fn engine(&self) -> &Engine {
+        self.component_linker.engine()
+    }
+
     /// The code of a rule's module. Here and below, `name` is what the log calls it.
     pub async fn module(&self, name: &str, wasm: Bytes, priority: Priority) -> wasmtime::Result<Code> {
         let digest = digest_of(&wasm).await?;
@@ -113,6 +122,20 @@ impl CodeCache {
         self.get_or_load(Key::InstalledEngine { path: path.to_owned() }, load).await
     }
 
+    /// Maps a script engine's code again, for a run that writes to far more memory than a call does.
+    ///
+    /// A slot of the instance pool keeps every page that any instance of its module has written to, and resets them all
+    /// after each call. So one such run would slow down all later calls. To wasmtime a second mapping is another module,
+    /// with slots of its own, and those are emptied when it is dropped.
+    ///
+    /// Returns `None` if the code is not in a file, since a copy would cost more than it saves.
+    pub async fn map_engine_again(&self, engine: &Code) -> Option<component::InstancePre<ComponentState>> {
+        let (native, file) = (self.native.clone(), engine.entry.get()?.engine_file.clone()?);
+        let mapped = task::spawn_blocking(move || native.map(&file, Precompiled::Component)).await;
+        let Ok(Ok(Compiled::Component(component))) = mapped else { return None };
+        self.script_engine_linker.instantiate_pre(&component).ok()
+    }
+
     /// Callers that ask for the same key at the same time wait for one load. If that is cancelled, the next does it.
     async fn get_or_load(
         &self,
@@ -120,8 +143,8 @@ impl CodeCache {
         load: impl Future<Output = wasmtime::Result<Entry>>,
     ) -> wasmtime::Result<Code> {
         let entry = self.entry(key);
-        let Entry { linked, pool_slots } = entry.get_or_try_init(|| load).await?.clone();
-        Ok(Code { linked, pool_slots, _entry: entry })
+        let Entry { linked, pool_slots, .. } = entry.get_or_try_init(|| load).await?.clone();
+        Ok(Code { linked, pool_slots, entry })
     }
 
     /// The key's entry in memory, or a new and empty one.
@@ -141,10 +164,13 @@ impl CodeCache {
         origin: Origin,
         priority: Priority,
     ) -> wasmtime::Result<Entry> {
-        self.link(&self.native.of(&one_line(name), wasm, digest, origin, priority).await?, origin)
+        let Loaded { compiled, file } = self.native.of(&one_line(name), wasm, digest, origin, priority).await?;
+        let (linked, needs) = self.link(&compiled, origin)?;
+        let engine_file = file.filter(|_| origin == Origin::ScriptEngine).map(Arc::new);
+        Ok(Entry { linked, pool_slots: pool_slots(&needs)?, engine_file })
     }
 
-    fn link(&self, compiled: &Compiled, origin: Origin) -> wasmtime::Result<Entry> {
+    fn link(&self, compiled: &Compiled, origin: Origin) -> wasmtime::Result<(Linked, ResourcesRequired)> {
         const UNKNOWN_IMPORT: &str = "the module imports something that the host does not provide";
         match compiled {
             Compiled::Component(component) => {
@@ -155,11 +181,11 @@ impl CodeCache {
                 let linked = Linked::Component(linker.instantiate_pre(component).context(UNKNOWN_IMPORT)?);
                 // wasmtime cannot tell what a component needs if it imports a module or another component.
                 let needs = component.resources_required().ok_or_else(|| format_err!(UNKNOWN_IMPORT))?;
-                Ok(Entry { linked, pool_slots: pool_slots(&needs)? })
+                Ok((linked, needs))
             }
             Compiled::Command(module) => {
                 let linked = Linked::Command(self.command_linker.instantiate_pre(module).context(UNKNOWN_IMPORT)?);
-                Ok(Entry { linked, pool_slots: pool_slots(&module.resources_required())? })
+                Ok((linked, module.resources_required()))
             }
         }
     }

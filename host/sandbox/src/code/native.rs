@@ -14,7 +14,7 @@ use wasmtime::{Engine, Module, Precompiled, Result, bail, component::Component, 
 
 use super::{
     compiler::{self, Verdict},
-    disk::DiskCache,
+    disk::{DiskCache, VerifiedFile},
     inspect::{self, Origin},
     static_link,
 };
@@ -31,6 +31,12 @@ const MOST_FAILURES: usize = 256;
 pub enum Compiled {
     Component(Component),
     Command(Module),
+}
+
+pub struct Loaded {
+    pub compiled: Compiled,
+    /// The cache's file, if the code is mapped from there and is not a copy in memory.
+    pub file: Option<VerifiedFile>,
 }
 
 pub struct NativeCode {
@@ -65,16 +71,16 @@ impl NativeCode {
         digest: &str,
         origin: Origin,
         priority: Priority,
-    ) -> Result<Compiled> {
+    ) -> Result<Loaded> {
         let job = Job::new(Work::Compile { origin, bounds: self.bounds }, wasm.len()).at(priority);
         let keys = self.keys(digest, origin, job, inspect::is_component(wasm)?);
-        if let Some(compiled) = self.blocking(&keys, Self::cached).await? {
-            return Ok(compiled);
+        if let Some(loaded) = self.blocking(&keys, Self::cached).await? {
+            return Ok(loaded);
         }
         // Another process may be compiling the same module. Wait for it, and then look again.
         let _lock = self.disk.lock(&keys.code).await;
-        if let Some(compiled) = self.blocking(&keys, Self::cached).await? {
-            return Ok(compiled);
+        if let Some(loaded) = self.blocking(&keys, Self::cached).await? {
+            return Ok(loaded);
         }
 
         let compile = || async { (Instant::now(), compiler::compile(&self.children, job, wasm).await) };
@@ -108,9 +114,9 @@ impl NativeCode {
     }
 
     /// Fails if the module is known not to compile.
-    fn cached(&self, keys: &Keys) -> Result<Option<Compiled>> {
-        if let Some(compiled) = self.map_from_disk(keys) {
-            return Ok(Some(compiled));
+    fn cached(&self, keys: &Keys) -> Result<Option<Loaded>> {
+        if let Some(loaded) = self.load_from_disk(keys) {
+            return Ok(Some(loaded));
         }
         let on_disk = || String::from_utf8(self.disk.read(&keys.failure)?.content().ok()?).ok();
         let in_memory = self.failures.lock().get(&keys.failure).cloned();
@@ -120,12 +126,12 @@ impl NativeCode {
         }
     }
 
-    fn store(&self, keys: &Keys, verdict: Verdict, origin: Origin) -> Result<Compiled> {
+    fn store(&self, keys: &Keys, verdict: Verdict, origin: Origin) -> Result<Loaded> {
         match verdict {
             Ok(native) => {
                 self.disk.write(&keys.code, &native);
                 let copied = || self.copy(&native, keys.kind).context("the module is too large for the sandbox");
-                self.map_from_disk(keys).map_or_else(copied, Ok)
+                self.load_from_disk(keys).map_or_else(copied, Ok)
             }
             Err(failure) => {
                 // Every script in a language depends on its engine, so that is always worth another try.
@@ -146,32 +152,39 @@ impl NativeCode {
         failures.insert(keys.failure.clone(), failure.to_owned());
     }
 
+    fn load_from_disk(&self, keys: &Keys) -> Option<Loaded> {
+        let file = self.disk.read(&keys.code)?;
+        match self.map(&file, keys.kind) {
+            Ok(compiled) => Some(Loaded { compiled, file: Some(file) }),
+            // A volume that is mounted `noexec` cannot be mapped as code.
+            Err(_) => self.copy(&file.content().ok()?, keys.kind).ok(),
+        }
+    }
+
     /// Mapped code takes memory only for the pages that run, and the kernel can reclaim those.
     #[expect(unsafe_code, reason = "wasmtime cannot check native code")]
-    fn map_from_disk(&self, keys: &Keys) -> Option<Compiled> {
-        let file = self.disk.read(&keys.code)?;
+    pub fn map(&self, file: &VerifiedFile, kind: Precompiled) -> Result<Compiled> {
         // SAFETY: the file is wasmtime's own output. No other user can write it, it matches its checksum, and the host
         // never changes an entry in place.
-        let mapped = unsafe {
-            match keys.kind {
+        unsafe {
+            match kind {
                 Precompiled::Component => {
                     Component::deserialize_file(&self.engine, file.path()).map(Compiled::Component)
                 }
                 Precompiled::Module => Module::deserialize_file(&self.engine, file.path()).map(Compiled::Command),
             }
-        };
-        // A volume that is mounted `noexec` cannot be mapped as code.
-        mapped.or_else(|_| self.copy(&file.content()?, keys.kind)).ok()
+        }
     }
 
     #[expect(unsafe_code, reason = "wasmtime cannot check native code")]
-    fn copy(&self, native: &[u8], kind: Precompiled) -> Result<Compiled> {
+    fn copy(&self, native: &[u8], kind: Precompiled) -> Result<Loaded> {
         // SAFETY: the bytes are wasmtime's own output: fresh from this binary's compiler, or from a verified file.
-        unsafe {
+        let compiled = unsafe {
             match kind {
-                Precompiled::Component => Component::deserialize(&self.engine, native).map(Compiled::Component),
-                Precompiled::Module => Module::deserialize(&self.engine, native).map(Compiled::Command),
+                Precompiled::Component => Compiled::Component(Component::deserialize(&self.engine, native)?),
+                Precompiled::Module => Compiled::Command(Module::deserialize(&self.engine, native)?),
             }
-        }
+        };
+        Ok(Loaded { compiled, file: None })
     }
 }

@@ -10,6 +10,7 @@ pub mod python;
 
 use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use serde_json::json;
 use wasmcontroller_core::{hook::call::HookError, yaml};
 use wasmtime::{
@@ -44,6 +45,8 @@ enum Language {
         /// Whether another version of this program installed the engine.
         has_foreign_engine: bool,
         imports: python::ImportedTexts,
+        /// The mapping of the engine that is to compile the script: see `CodeCache::map_engine_again`.
+        compiler: Mutex<Option<InstancePre<ComponentState>>>,
     },
     Jsonnet(Arc<[jsonnet::File]>),
 }
@@ -89,7 +92,7 @@ impl Script {
         let options = json!({"file": self.file, "hook": hook, "webhook": self.is_webhook}).to_string();
         let compiled = self.compile_once(context).await?;
 
-        let (mut store, instance) = self.instantiate(context, lookups).await?;
+        let (mut store, instance) = self.instantiate(&self.engine, context, lookups).await?;
         let (result, text, stack_trace) = match compiled {
             CompiledScript::JavaScript(diff) => javascript::run(&mut store, instance, diff, &options, &request).await?,
             CompiledScript::Python(bytecode) => python::run(&mut store, instance, bytecode, &options, &request).await?,
@@ -107,8 +110,13 @@ impl Script {
         if let Some(compiled) = self.compiled.get() {
             return Ok(compiled);
         }
+        let compiler = match &self.language {
+            Language::Python { compiler, .. } => compiler.lock().take(),
+            Language::JavaScript(_) | Language::Jsonnet(_) => None,
+        };
+        let engine = compiler.as_ref().unwrap_or(&self.engine);
         let (unanswered_lookups, _) = LookupClient::channel();
-        let (mut store, instance) = self.instantiate(context, unanswered_lookups).await?;
+        let (mut store, instance) = self.instantiate(engine, context, unanswered_lookups).await?;
         let compiled = match self.language {
             Language::JavaScript(_) => CompiledScript::JavaScript(
                 javascript::compile(&mut store, instance, &self.text, &context.memory).await?,
@@ -123,14 +131,15 @@ impl Script {
 
     async fn instantiate(
         &self,
+        engine: &InstancePre<ComponentState>,
         context: &CallContext,
         lookups: LookupClient,
     ) -> Result<(Store<ComponentState>, Instance)> {
-        let mut store = context.component_store(self.engine.engine(), lookups);
+        let mut store = context.component_store(engine.engine(), lookups);
         if let Language::Python { .. } = self.language {
             store.data_mut().allow_extra_memory(python::STANDARD_LIBRARY_BYTES);
         }
-        let instance = self.engine.instantiate_async(&mut store).await?;
+        let instance = engine.instantiate_async(&mut store).await?;
         Ok((store, instance))
     }
 

@@ -36,6 +36,20 @@ async fn without_the_engine_the_error_names_the_command() {
 }
 
 #[tokio::test]
+async fn compiling_a_long_script_leaves_no_pages_for_later_calls_to_reset() {
+    // The compiler drops this code, so it costs a call nothing.
+    let dead_code = "if False: print([x + 1 for x in range(3)], {'a': (1, 2)})\n".repeat(1000);
+    let long_script = script(dead_code + "def sync(request, context): return {}").await;
+    let sandbox = new_sandbox(&shared_cache());
+
+    let _hook = sandbox.load(long_script).await.unwrap();
+
+    // A slot keeps 4 MiB at most, and compiling this writes to more.
+    let kept = sandbox.kept_bytes();
+    assert!((1..3 << 20).contains(&kept), "{kept} bytes are kept");
+}
+
+#[tokio::test]
 async fn installing_needs_python_only_while_the_engine_is_missing_or_damaged() {
     const INSTALL: [&str; 3] = ["engine", "install", "python"];
     script("").await;

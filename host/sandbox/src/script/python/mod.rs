@@ -50,7 +50,8 @@ pub async fn load(sandbox: &Sandbox, module: &Module) -> Result<Program, LoadErr
         let cause = format!("the installed Python engine is too old to import {imported}: {INSTALL_ADVICE}");
         return Err(LoadError::unavailable(&module.file_name, cause));
     }
-    Script::new_program(engine, Language::Python { has_foreign_engine, imports }, module, text)
+    let compiler = sandbox.code_cache.map_engine_again(&engine).await.into();
+    Script::new_program(engine, Language::Python { has_foreign_engine, imports, compiler }, module, text)
 }
 
 fn decode_imports(module: &Module) -> Result<ImportedTexts, LoadError> {
