@@ -115,6 +115,12 @@ async fn count_deletes(shared: &Shared, revision: &Revision, guard: &GuardState)
         None => missing.into(),
     })?;
 
+    // A new rule usually has no child to lose, and listing all of its parents here would delay its first sync.
+    let is_new = guard.accepted.is_empty();
+    if is_new && revision.syncs() && candidate.has_no_children(&revision.api).await {
+        return Ok(Verdict::Accepted);
+    }
+
     let options = PreviewOptions {
         writes: Writes::Assumed,
         memory: shared.settings.call_memory.clone(),

@@ -17,6 +17,7 @@ use wasmcontroller_core::{
         redefined::RedefinedKinds,
     },
     rule::resolved::{ResolveError, ResolvedRule},
+    sync::gather::child_queries,
 };
 
 use super::PreviewError;
@@ -94,6 +95,18 @@ impl Candidate {
             }
             (Err(error), _) => Err(DiscoveryError::Rule(error).into()),
         }
+    }
+
+    /// Whether the rule is known to have no child. It is not if a list fails, or finds an object that could be one.
+    pub(crate) async fn has_no_children(&self, api: &Api) -> bool {
+        for query in child_queries(&self.rule).iter().filter(|query| !self.introduces(&query.kind)) {
+            // Only an empty list fits in no bytes, so this stops at the first page that has an object.
+            let is_empty = matches!(api.pages_of(query).all_within(0).await, Ok(Some(_)));
+            if !is_empty {
+                return false;
+            }
+        }
+        true
     }
 
     /// The object as the API server would return it once crd.yaml had been applied.

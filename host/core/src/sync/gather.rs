@@ -27,7 +27,7 @@ pub async fn observe_all(
 ) -> Result<BTreeMap<Address, Observed>, ReadError> {
     let mut all = BTreeMap::new();
     let mut parents_by_uid = HashMap::new();
-    for parent in list(reader, &rule.parent, rule.parent_scopes(), &Selector::default()).await? {
+    for parent in list(reader, queries(&rule.parent, &rule.parent_scopes(), &Selector::default())).await? {
         parents_by_uid.insert(parent.meta.uid.clone(), parent.address.clone());
         let mut observed = Observed::new(parent, []);
         if pause::depends_on_namespace(rule, &observed.parent) {
@@ -36,26 +36,29 @@ pub async fn observe_all(
         all.insert(observed.parent.address.clone(), observed);
     }
 
+    for object in list(reader, child_queries(rule)).await? {
+        // A child that has just lost its annotation is still seen, as it is by a host that watched it happen.
+        let controller = || parents_by_uid.get(&object.controller()?.uid).cloned();
+        let parent = rule.parent_to_sync(&object).or_else(controller);
+        if let Some(observed) = parent.and_then(|parent| all.get_mut(&parent)) {
+            observed.objects.insert(object.address.clone(), object);
+        }
+    }
+    Ok(all)
+}
+
+/// The lists that hold every child of the rule.
+pub fn child_queries(rule: &ResolvedRule) -> Vec<Query> {
     // A predecessor's children have neither our label nor our annotation yet, only an owner reference.
     let selectors = match rule.predecessor() {
         Some(_) => vec![Selector::default()],
         None => rule.all_names().map(|name| Selector::equals(marks::MANAGED_BY_LABEL, name)).collect(),
     };
+    let mut all = Vec::new();
     for (kind, scopes) in rule.observed_kinds() {
-        let mut objects = Vec::new();
-        for selector in &selectors {
-            objects.extend(list(reader, &kind, scopes.clone(), selector).await?);
-        }
-        for object in objects {
-            // A child that has just lost its annotation is still seen, as it is by a host that watched it happen.
-            let controller = || parents_by_uid.get(&object.controller()?.uid).cloned();
-            let parent = rule.parent_to_sync(&object).or_else(controller);
-            if let Some(observed) = parent.and_then(|parent| all.get_mut(&parent)) {
-                observed.objects.insert(object.address.clone(), object);
-            }
-        }
+        all.extend(selectors.iter().flat_map(|selector| queries(&kind, &scopes, selector)));
     }
-    Ok(all)
+    all
 }
 
 /// False if the reader may not see namespaces.
@@ -65,15 +68,19 @@ async fn is_in_terminating_namespace(reader: &dyn ObjectReader, parent: &Object)
     matches!(reader.get(&address).await, Ok(Some(namespace)) if namespace.is_terminating())
 }
 
-async fn list(
-    reader: &dyn ObjectReader,
-    kind: &Arc<Kind>,
-    scopes: Vec<Option<&str>>,
-    selector: &Selector,
-) -> Result<Vec<Arc<Object>>, ReadError> {
+/// One for each namespace, or for `None`, which is all of them.
+fn queries(kind: &Arc<Kind>, scopes: &[Option<&str>], selector: &Selector) -> Vec<Query> {
+    let in_scope = |scope: &Option<&str>| Query {
+        kind: kind.clone(),
+        namespace: scope.map(str::to_owned),
+        selector: selector.clone(),
+    };
+    scopes.iter().map(in_scope).collect()
+}
+
+async fn list(reader: &dyn ObjectReader, queries: Vec<Query>) -> Result<Vec<Arc<Object>>, ReadError> {
     let mut objects = Vec::new();
-    for scope in scopes {
-        let query = Query { kind: kind.clone(), namespace: scope.map(str::to_owned), selector: selector.clone() };
+    for query in queries {
         objects.extend(reader.list(&query).await?);
     }
     Ok(objects)

@@ -46,6 +46,25 @@ fn a_mass_deletion_is_held_across_restarts_until_it_is_approved() {
 }
 
 #[test]
+fn a_new_rule_is_rehearsed_only_if_it_finds_children_to_lose() {
+    let test = Test::start();
+    respond(&test, "count: 30");
+    let mut host = test.run(making(0, ""));
+    wait_for_children(&test, 30);
+    let lists_parents = |request: &Audited| request.verb == "list" && request.resource == "widgets";
+    let lists: Vec<_> = test.requests_since(Mark::START).into_iter().filter(lists_parents).collect();
+    assert_eq!(lists.len(), 1, "only the watch needs a list: {lists:?}");
+
+    // With its status lost, as after a restore from a backup, the rule is new again.
+    host.kill();
+    test.delete(test.rule().status_config_map());
+    test.rule().put(making(25, ""));
+    host.restart();
+
+    assert!(test.rule().wait_for("Held").message.contains("delete 25 of the rule's 30 children"));
+}
+
+#[test]
 fn scaling_down_by_the_owner_is_not_held_even_beside_a_new_revision() {
     let test = Test::start();
     let mut host = test.run(making(0, ""));
