@@ -14,9 +14,9 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 use futures::{
-    AsyncBufRead, AsyncBufReadExt, Stream, StreamExt, TryStreamExt,
+    AsyncBufReadExt, Stream, StreamExt, TryStreamExt,
     channel::mpsc::{self, UnboundedSender},
     future::{try_join, try_join_all, try_join3},
     stream,
@@ -47,6 +47,13 @@ struct Bare {
 /// As the API server last returned it, if it exists.
 type Child = Option<Object>;
 
+/// The changes to a list since `version`.
+struct Watch {
+    client: Client,
+    list_url: String,
+    version: String,
+}
+
 #[derive(Deserialize)]
 struct Event<T> {
     object: T,
@@ -69,9 +76,11 @@ async fn main() -> Result<()> {
     });
 
     let list_children = try_join_all((0..3).map(|index| bare.list_and_watch_children(index)));
-    let ((parents, events), child_events) = try_join(bare.list_and_watch(&sites, ""), list_children).await?;
-    let read_child_events =
-        try_join_all(child_events.into_iter().map(|events| async { tokio::spawn(read_versions(events)).await? }));
+    let ((parents, watch_of_parents), watches_of_children) =
+        try_join(bare.list_and_watch(&sites, ""), list_children).await?;
+    let read_versions =
+        |watch: Watch| async { tokio::spawn(watch.for_each_event(|it| version_of(it).map(drop))).await? };
+    let read_child_events = try_join_all(watches_of_children.into_iter().map(read_versions));
 
     // The API server ends a watch that is not read, so its events are queued while the syncs run.
     let (queue, edited) = mpsc::unbounded();
@@ -80,21 +89,37 @@ async fn main() -> Result<()> {
         println!("{BARE_HOST_HAS_SYNCED}");
         bare.sync_all(edited).await
     };
-    try_join3(queue_edits(&sites, events, queue), read_child_events, sync).await.map(drop)
+    let queue_edits = watch_of_parents.for_each_event(|event| queue_if_edited(&sites, event, &queue));
+    try_join3(queue_edits, read_child_events, sync).await.map(drop)
 }
 
-async fn queue_edits(sites: &Arc<Kind>, events: impl AsyncBufRead, queue: UnboundedSender<Object>) -> Result<()> {
-    let mut lines = pin!(events.lines());
-    while let Some(line) = lines.try_next().await? {
-        let parent = serde_json::from_str::<Event<&RawValue>>(&line)?.object;
-        if is_edited(parent)? {
-            queue.unbounded_send(Object::parse(sites, parent.get())?)?;
+impl Watch {
+    /// The API server ends a watch that falls behind, as one may while other contenders have their turns. It is resumed.
+    async fn for_each_event(mut self, handle: impl Fn(&str) -> Result<()>) -> Result<()> {
+        loop {
+            let request = Request::get(format!("{}&watch=true&resourceVersion={}", self.list_url, self.version));
+            let mut lines = pin!(self.client.request_stream(request.body(Vec::new())?).await?.lines());
+            let mut last_event = None;
+            while let Some(event) = lines.try_next().await? {
+                handle(&event)?;
+                last_event = Some(event);
+            }
+            if let Some(event) = last_event {
+                self.version = version_of(&event)?.to_owned();
+            }
         }
     }
-    bail!("the watch has ended")
 }
 
-async fn read_versions(events: impl AsyncBufRead) -> Result<()> {
+fn queue_if_edited(sites: &Arc<Kind>, event: &str, queue: &UnboundedSender<Object>) -> Result<()> {
+    let parent = serde_json::from_str::<Event<&RawValue>>(event)?.object;
+    if is_edited(parent)? {
+        queue.unbounded_send(Object::parse(sites, parent.get())?)?;
+    }
+    Ok(())
+}
+
+fn version_of(event: &str) -> Result<&str> {
     #[derive(Deserialize)]
     struct Versioned<'a> {
         #[serde(borrow)]
@@ -105,12 +130,8 @@ async fn read_versions(events: impl AsyncBufRead) -> Result<()> {
     struct Version<'a> {
         resource_version: &'a str,
     }
-    let mut lines = pin!(events.lines());
-    while let Some(line) = lines.try_next().await? {
-        let Versioned { metadata } = serde_json::from_str::<Event<Versioned<'_>>>(&line)?.object;
-        ensure!(!metadata.resource_version.is_empty(), "an event has no resourceVersion");
-    }
-    bail!("the watch has ended")
+    let Versioned { metadata } = serde_json::from_str::<Event<Versioned<'_>>>(event)?.object;
+    Ok(metadata.resource_version)
 }
 
 fn is_edited(parent: &RawValue) -> Result<bool> {
@@ -135,7 +156,7 @@ fn collection(kind: &Kind) -> String {
 
 impl Bare {
     /// Returns a current list, and the events from then on.
-    async fn list_and_watch(&self, kind: &Arc<Kind>, label: &str) -> Result<(Vec<Object>, impl AsyncBufRead + use<>)> {
+    async fn list_and_watch(&self, kind: &Arc<Kind>, label: &str) -> Result<(Vec<Object>, Watch)> {
         #[derive(Deserialize)]
         struct List<'a> {
             metadata: kube::core::ListMeta,
@@ -147,19 +168,18 @@ impl Bare {
         let List { metadata, items } = serde_json::from_str(&text)?;
         let objects = items.iter().map(|item| Object::parse(kind, item.get())).collect::<Result<_, _>>()?;
         let version = metadata.resource_version.unwrap_or_default();
-        let watch = Request::get(format!("{url}&watch=true&resourceVersion={version}")).body(Vec::new())?;
-        Ok((objects, self.client.request_stream(watch).await?))
+        Ok((objects, Watch { client: self.client.clone(), list_url: url, version }))
     }
 
     /// Keeps the children of one kind, and returns their events from then on.
-    async fn list_and_watch_children(&self, index: usize) -> Result<impl AsyncBufRead + use<>> {
-        let (objects, events) = self.list_and_watch(&self.child_kinds[index], LABEL).await?;
+    async fn list_and_watch_children(&self, index: usize) -> Result<Watch> {
+        let (objects, watch) = self.list_and_watch(&self.child_kinds[index], LABEL).await?;
         let mut children = self.children.lock().unwrap();
         for object in objects {
             let name = object.address.name.clone();
             children.entry(name).or_default()[index] = Some(object);
         }
-        Ok(events)
+        Ok(watch)
     }
 
     async fn sync_all(self: &Arc<Self>, parents: impl Stream<Item = Object>) -> Result<()> {
