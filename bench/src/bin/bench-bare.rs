@@ -14,7 +14,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures::{
     AsyncBufReadExt, Stream, StreamExt, TryStreamExt,
     channel::mpsc::{self, UnboundedSender},
@@ -131,6 +131,7 @@ fn version_of(event: &str) -> Result<&str> {
         resource_version: &'a str,
     }
     let Versioned { metadata } = serde_json::from_str::<Event<Versioned<'_>>>(event)?.object;
+    ensure!(!metadata.resource_version.is_empty(), "an event has no resourceVersion");
     Ok(metadata.resource_version)
 }
 

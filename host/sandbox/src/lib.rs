@@ -137,7 +137,7 @@ impl Sandbox {
         script::javascript::imported_packages(self, module).await
     }
 
-    /// The memory that the instance pool keeps between calls. A call takes longer the more of it that its slot has.
+    /// The memory that the instance pool keeps resident between calls. Each call must reset its own slot's share.
     pub fn kept_bytes(&self) -> usize {
         self.code_cache.engine().pooling_allocator_metrics().map_or(0, |pool| pool.unused_memory_bytes_resident())
     }

@@ -45,8 +45,8 @@ enum Language {
         /// Whether another version of this program installed the engine.
         has_foreign_engine: bool,
         imports: python::ImportedTexts,
-        /// The mapping of the engine that is to compile the script: see `CodeCache::map_engine_again`.
-        compiler: Mutex<Option<InstancePre<ComponentState>>>,
+        /// Compiles the script, and is then dropped. `CodeCache::map_engine_again` says why it is a separate one.
+        separate_engine: Mutex<Option<InstancePre<ComponentState>>>,
     },
     Jsonnet(Arc<[jsonnet::File]>),
 }
@@ -110,11 +110,11 @@ impl Script {
         if let Some(compiled) = self.compiled.get() {
             return Ok(compiled);
         }
-        let compiler = match &self.language {
-            Language::Python { compiler, .. } => compiler.lock().take(),
+        let separate_engine = match &self.language {
+            Language::Python { separate_engine, .. } => separate_engine.lock().take(),
             Language::JavaScript(_) | Language::Jsonnet(_) => None,
         };
-        let engine = compiler.as_ref().unwrap_or(&self.engine);
+        let engine = separate_engine.as_ref().unwrap_or(&self.engine);
         let (unanswered_lookups, _) = LookupClient::channel();
         let (mut store, instance) = self.instantiate(engine, context, unanswered_lookups).await?;
         let compiled = match self.language {

@@ -13,6 +13,16 @@ fn a_rule_with_no_rights_names_the_command_that_prints_them() {
 }
 
 #[test]
+fn a_new_rule_that_may_list_its_children_but_not_its_parents_names_the_right() {
+    let test = Test::start();
+    test.allow_only("[{apiGroups: [''], resources: [configmaps], verbs: ['*']}]");
+    test.rule().put(controller(&widget_rule("children: [{apiVersion: v1, kind: ConfigMap}]"), "return {}"));
+    let _host = test.host().start();
+    let status = test.rule().wait_for_message("`wasmcontroller rbac CONTROLLER --namespace $HOST_NAMESPACE`");
+    assert!(status.state == "Failed" && status.message.contains(r#"cannot list resource "widgets""#), "{status:?}");
+}
+
+#[test]
 fn a_crd_that_may_not_be_installed_names_the_right() {
     let test = Test::start();
     test.allow_only("[{apiGroups: [$GROUP, test.example.com, ''], resources: ['*'], verbs: ['*']}]");

@@ -50,8 +50,8 @@ pub async fn load(sandbox: &Sandbox, module: &Module) -> Result<Program, LoadErr
         let cause = format!("the installed Python engine is too old to import {imported}: {INSTALL_ADVICE}");
         return Err(LoadError::unavailable(&module.file_name, cause));
     }
-    let compiler = sandbox.code_cache.map_engine_again(&engine).await.into();
-    Script::new_program(engine, Language::Python { has_foreign_engine, imports, compiler }, module, text)
+    let separate_engine = sandbox.code_cache.map_engine_again(&engine).await.into();
+    Script::new_program(engine, Language::Python { has_foreign_engine, imports, separate_engine }, module, text)
 }
 
 fn decode_imports(module: &Module) -> Result<ImportedTexts, LoadError> {
